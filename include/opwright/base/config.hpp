@@ -1,0 +1,38 @@
+// Macros that the other headers share.
+#pragma once
+
+#if __cplusplus < 202002L
+#error "opwright needs C++20: pass -std=c++20"
+#endif
+
+#define OPWRIGHT_VERSION_MAJOR 0
+#define OPWRIGHT_VERSION_MINOR 1
+#define OPWRIGHT_VERSION_PATCH 0
+
+// Symbols are hidden so that each shared library keeps a registry of its own, and so that
+// libraries built with different releases can live in one process.
+#define OPWRIGHT_BEGIN_NAMESPACE \
+  namespace opwright {           \
+  inline namespace v1 __attribute__((visibility("hidden"))) {
+#define OPWRIGHT_END_NAMESPACE \
+  }                            \
+  }
+
+// For stateless types that users keep in their own classes or catch from another library.
+#define OPWRIGHT_VISIBLE __attribute__((visibility("default")))
+
+// For code that runs once per definition or only on failure: compiled once, and for size.
+#define OPWRIGHT_COLD __attribute__((cold, noinline))
+
+/// Marks a function or lambda that runs on both the CPU and the GPU.
+#ifdef __CUDACC__
+#define OPWRIGHT_HD __host__ __device__
+#else
+#define OPWRIGHT_HD
+#endif
+
+#define OPWRIGHT_DETAIL_JOIN_EXPANDED(a, b) a##b
+#define OPWRIGHT_DETAIL_JOIN(a, b) OPWRIGHT_DETAIL_JOIN_EXPANDED(a, b)
+
+// Used from inside another macro, so the text is what the compiler sees after expansion.
+#define OPWRIGHT_DETAIL_TEXT(...) #__VA_ARGS__

@@ -1,0 +1,61 @@
+// An atomic addition for every device and element type.
+#pragma once
+
+#include <cstdint>
+#include <opwright/kernel/dtype.hpp>
+#include <type_traits>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+template <class T>
+using BitsOf = std::conditional_t<
+    sizeof(T) == 1, uint8_t,
+    std::conditional_t<sizeof(T) == 2, uint16_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t, unsigned long long>>>;
+
+#ifdef __CUDACC__
+template <class T>
+__device__ void cuda_atomic_add(T* target, T value) {
+  using Bits = BitsOf<T>;
+  if constexpr (std::is_floating_point_v<T>) {
+    atomicAdd(target, value);
+  } else if constexpr (sizeof(T) >= 4) {
+    atomicAdd(reinterpret_cast<Bits*>(target), static_cast<Bits>(value));
+  } else {
+    // Narrow elements are swapped inside the aligned word that holds them.
+    const auto address = reinterpret_cast<uintptr_t>(target);
+    auto* word = reinterpret_cast<uint32_t*>(address & ~uintptr_t{3});
+    const uint32_t shift = (address & 3U) * 8;
+    const uint32_t mask = ((1U << (8 * sizeof(T))) - 1) << shift;
+    for (uint32_t seen = *word;;) {
+      const auto sum = static_cast<T>(bit_cast<T>(static_cast<Bits>(seen >> shift)) + value);
+      const uint32_t wanted = (seen & ~mask) | uint32_t{bit_cast<Bits>(sum)} << shift;
+      const uint32_t found = atomicCAS(word, seen, wanted);
+      if (found == seen) return;
+      seen = found;
+    }
+  }
+}
+#endif
+
+}  // namespace detail
+
+/// Adds `value` to `target`, which other threads may add to at the same time. The order of the
+/// additions varies, so a floating-point sum can differ in its last bits from run to run.
+template <class T>
+OPWRIGHT_HD void atomic_add(T& target, std::type_identity_t<T> value) {
+#ifdef __CUDA_ARCH__
+  detail::cuda_atomic_add(&target, value);
+#else
+  T seen;
+  __atomic_load(&target, &seen, __ATOMIC_RELAXED);
+  T sum;
+  do {
+    sum = static_cast<T>(seen + value);
+  } while (!__atomic_compare_exchange(&target, &seen, &sum, true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED));
+#endif
+}
+
+OPWRIGHT_END_NAMESPACE

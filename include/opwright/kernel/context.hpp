@@ -1,0 +1,115 @@
+// The `ctx` of a portable kernel.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <opwright/base/abi.h>
+#include <opwright/base/error.hpp>
+#include <opwright/kernel/cpu_loop.hpp>
+#include <opwright/kernel/cuda_loop.hpp>
+#include <opwright/signature/type.hpp>
+#include <type_traits>
+
+struct CUstream_st;  // cudaStream_t points to this.
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+/// The devices that a portable kernel can be compiled for.
+enum class Device : uint8_t { cpu, cuda };
+
+/// Threads, stream and scratch memory, borrowed from the host for one call. It is cheap to copy.
+/// Only `check` can be used in device code.
+template <Device Where>
+class OPWRIGHT_VISIBLE Context {
+ public:
+  /// The device that this instance of the kernel runs on, for `if constexpr`.
+  static constexpr Device device = Where;
+
+  /// Made by opwright. `elements` is the size of all the call's tensors together.
+  Context(const opwright_host& host, int64_t elements) : host_(&host), elements_(elements) {}
+
+  /// Calls `body(i)` for each index below `count`, or `body(begin, end)` for ranges that cover
+  /// them, in parallel. An exception in `body` reaches the caller.
+  ///
+  /// The CPU gives a thread at least `grain` indices. By default that is chosen from the size of
+  /// the call's tensors, so small calls stay on one thread.
+  template <class Body>
+  void parallel_for(int64_t count, const Body& body, int64_t grain = 0) const {
+    constexpr bool kByRange = std::is_invocable_v<const Body&, int64_t, int64_t>;
+    if (count <= 0) return;
+    if constexpr (Where == Device::cpu) {
+      const detail::RangeFunction run = &run_range<kByRange, Body>;
+      if (grain <= 0) grain = default_grain(count);
+      if (count <= grain) return run(&body, 0, count);
+      detail::CpuLoop::run(*host_, count, grain, run, &body);
+    } else {
+#ifdef __CUDACC__
+      detail::launch_cuda_loop<kByRange>(host_->stream, count, body);
+#else
+      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
+#endif
+    }
+  }
+
+  /// Uninitialised device memory for `count` elements, aligned to 64 bytes, which lasts for this
+  /// call. On the CPU, workers may ask for it too.
+  template <class T>
+  T* scratch(int64_t count) const {
+    static_assert(std::is_trivially_copyable_v<T>, "opwright: scratch memory holds plain data");
+    if (count == 0) return nullptr;
+    const bool possible = count > 0 && count <= PTRDIFF_MAX / static_cast<int64_t>(sizeof(T));
+    void* memory =
+        possible ? host_->allocate(host_->self, static_cast<size_t>(count) * sizeof(T)) : nullptr;
+    if (memory == nullptr) detail::fail({"no scratch memory for ", count, " elements"});
+    return static_cast<T*>(memory);
+  }
+
+  /// Reports bad data: an exception on the CPU, a device assertion in CUDA code.
+  OPWRIGHT_HD void check(bool condition, const char* message) const {
+    if (condition) return;
+#ifdef __CUDA_ARCH__
+    printf("opwright: %s\n", message);
+    __trap();
+#else
+    detail::fail({message});
+#endif
+  }
+
+  /// How many threads the host has for CPU loops.
+  int64_t thread_count() const { return host_->thread_count(host_->self); }
+
+  /// The stream to launch on, as a cudaStream_t. Null on the CPU.
+  CUstream_st* stream() const { return static_cast<CUstream_st*>(host_->stream); }
+
+  /// Which GPU the tensors are on. It is the current device during the call.
+  int device_index() const { return static_cast<int>(host_->device_index); }
+
+ private:
+  // Touching this many elements takes about as long as waking another thread.
+  static constexpr int64_t kElementsPerThread = 32768;
+
+  int64_t default_grain(int64_t count) const {
+    const int64_t work = elements_ > count ? elements_ : count;
+    if (work < 2 * kElementsPerThread) return count;
+    const int64_t grain = count / (work / kElementsPerThread);
+    return grain > 0 ? grain : 1;
+  }
+
+  template <bool ByRange, class Body>
+  static void run_range(const void* shared, int64_t begin, int64_t end) {
+    // Stores cannot alias a local copy, so the captured views stay in registers.
+    using Local = std::conditional_t<std::is_trivially_copyable_v<Body>, const Body, const Body&>;
+    Local body = *static_cast<const Body*>(shared);
+    if constexpr (ByRange) {
+      body(begin, end);
+    } else {
+      for (int64_t i = begin; i < end; ++i) body(i);
+    }
+  }
+
+  const opwright_host* host_;
+  int64_t elements_;
+};
+
+OPWRIGHT_END_NAMESPACE

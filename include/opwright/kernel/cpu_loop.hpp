@@ -1,0 +1,47 @@
+// Runs a loop on the host's threads without letting an exception into the host.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <opwright/base/abi.h>
+#include <opwright/base/error.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
+
+class CpuLoop {
+ public:
+  /// Covers [0, count), and rethrows the first exception of any worker.
+  __attribute__((noinline)) static void run(const opwright_host& host, int64_t count, int64_t grain,
+                                            RangeFunction function, const void* body) {
+    CpuLoop loop(function, body);
+    const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);
+    if (loop.error_) std::rethrow_exception(loop.error_);
+    if (status != 0) throw Error("the host's thread pool failed");
+  }
+
+ private:
+  CpuLoop(RangeFunction function, const void* body) : function_(function), body_(body) {}
+
+  static void work(void* self, int64_t begin, int64_t end) noexcept {
+    auto& loop = *static_cast<CpuLoop*>(self);
+    if (__atomic_load_n(&loop.failed_, __ATOMIC_RELAXED)) return;
+    try {
+      loop.function_(loop.body_, begin, end);
+    } catch (...) {
+      if (!__atomic_exchange_n(&loop.failed_, true, __ATOMIC_RELAXED)) {
+        loop.error_ = std::current_exception();
+      }
+    }
+  }
+
+  RangeFunction function_;
+  const void* body_;
+  bool failed_ = false;
+  std::exception_ptr error_;
+};
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

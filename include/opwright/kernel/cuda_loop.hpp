@@ -1,0 +1,49 @@
+// Runs a loop on a CUDA stream. Empty unless nvcc compiles it.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <opwright/base/error.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+inline constexpr int kThreadsPerBlock = 256;
+// Each thread takes several indices, which keeps more loads in flight.
+inline constexpr int kIndicesPerThread = 4;
+inline constexpr int64_t kMostBlocks = int64_t{1} << 30;
+
+template <bool ByRange, class Body>
+__global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Body body) {
+  const int64_t step = int64_t{gridDim.x} * kThreadsPerBlock;
+  for (int64_t i = int64_t{blockIdx.x} * kThreadsPerBlock + threadIdx.x; i < count; i += step) {
+    if constexpr (ByRange) {
+      body(i, i + 1);
+    } else {
+      body(i);
+    }
+  }
+}
+
+/// Throws if a launch has failed. It does not wait for the GPU.
+inline void check_cuda_launch() {
+  const cudaError_t status = cudaGetLastError();
+  if (status != cudaSuccess) fail({"CUDA launch failed: ", cudaGetErrorString(status)});
+}
+
+template <bool ByRange, class Body>
+void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
+  // A short loop needs every thread it can get to fill the GPU.
+  constexpr int64_t kLongLoop = int64_t{1} << 20;
+  const int64_t per_block = kThreadsPerBlock * (count >= kLongLoop ? kIndicesPerThread : 1);
+  const int64_t wanted = (count - 1) / per_block + 1;
+  const auto blocks = static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks);
+  cuda_loop<ByRange><<<blocks, kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(count, body);
+  check_cuda_launch();
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE
+#endif

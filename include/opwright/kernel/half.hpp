@@ -1,0 +1,100 @@
+// The two 16-bit floating-point types. They store; arithmetic on them happens in float.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <opwright/base/config.hpp>
+#include <type_traits>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// std::bit_cast, also for device code.
+template <class To, class From>
+OPWRIGHT_HD To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+/// IEEE 754 binary16: 5 exponent bits and 10 fraction bits.
+struct OPWRIGHT_VISIBLE Binary16 {
+  static OPWRIGHT_HD uint16_t encode(float value) {
+#ifdef __CUDA_ARCH__
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const auto bits = bit_cast<uint32_t>(value);
+    const uint32_t sign = (bits >> 16U) & 0x8000U;
+    const uint32_t size = bits & 0x7FFFFFFFU;
+    uint32_t result = 0;
+    if (size >= 0x47800000U) {  // 2^16 or more.
+      result = size > 0x7F800000U ? 0x7E00U : 0x7C00U;
+    } else if (size < 0x38800000U) {  // Below 2^-14: adding 0.5 rounds to steps of 2^-24.
+      result = bit_cast<uint32_t>(bit_cast<float>(size) + 0.5F) - 0x3F000000U;
+    } else {
+      result = (size - kBiasGap + 0xFFFU + ((size >> 13U) & 1U)) >> 13U;
+    }
+    return static_cast<uint16_t>(sign | result);
+#endif
+  }
+
+  static OPWRIGHT_HD float decode(uint16_t bits) {
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    const uint32_t sign = (bits & 0x8000U) << 16U;
+    const uint32_t size = bits & 0x7FFFU;
+    uint32_t result = (size << 13U) + kBiasGap;
+    if (size >= 0x7C00U) result |= 0x7F800000U;
+    if (size < 0x0400U) result = bit_cast<uint32_t>(static_cast<float>(size) * 0x1p-24F);
+    return bit_cast<float>(sign | result);
+#endif
+  }
+
+  static constexpr uint32_t kBiasGap = (127U - 15U) << 23U;
+};
+
+/// The upper half of a float.
+struct OPWRIGHT_VISIBLE Brain16 {
+  static OPWRIGHT_HD uint16_t encode(float value) {
+    const auto bits = bit_cast<uint32_t>(value);
+    if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return 0x7FC0U;
+    return static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+  }
+
+  static OPWRIGHT_HD float decode(uint16_t bits) { return bit_cast<float>(uint32_t{bits} << 16U); }
+};
+
+/// Converts to and from float implicitly, rounding to the nearest even value.
+template <class Format>
+struct OPWRIGHT_VISIBLE Half {
+  uint16_t bits;
+
+  Half() = default;
+  // NOLINTBEGIN(google-explicit-constructor): kernels use it like any other number.
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  OPWRIGHT_HD Half(Number value) : bits(Format::encode(static_cast<float>(value))) {}
+  OPWRIGHT_HD operator float() const { return Format::decode(bits); }
+  // NOLINTEND(google-explicit-constructor)
+
+  OPWRIGHT_HD Half& operator+=(float other) { return *this = *this + other; }
+  OPWRIGHT_HD Half& operator-=(float other) { return *this = *this - other; }
+  OPWRIGHT_HD Half& operator*=(float other) { return *this = *this * other; }
+  OPWRIGHT_HD Half& operator/=(float other) { return *this = *this / other; }
+};
+
+}  // namespace detail
+
+/// The element type of float16 tensors.
+using float16 = detail::Half<detail::Binary16>;
+
+/// The element type of bfloat16 tensors.
+using bfloat16 = detail::Half<detail::Brain16>;
+
+OPWRIGHT_END_NAMESPACE

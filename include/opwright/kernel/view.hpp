@@ -1,0 +1,152 @@
+// The tensors of a portable kernel: a pointer with sizes, and the contract in its type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <opwright/base/abi.h>
+#include <opwright/kernel/dtype.hpp>
+#include <opwright/shape/text.hpp>
+#include <type_traits>
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+/// An option of In, InOut or Out, written behind the shape text.
+enum class ViewOption : uint8_t {
+  strided = OPWRIGHT_PARAM_STRIDED,
+  zeroed = OPWRIGHT_PARAM_ZEROED,
+  saved_only = OPWRIGHT_PARAM_SAVED_ONLY,
+};
+
+// NOLINTBEGIN(readability-identifier-naming): these read as keywords in a signature.
+/// For In and InOut: take the caller's strides instead of a contiguous copy.
+inline constexpr ViewOption strided = ViewOption::strided;
+/// For Out: start as zeros instead of uninitialised.
+inline constexpr ViewOption zeroed = ViewOption::zeroed;
+/// For Out: derivatives can bind it, and callers never see it.
+inline constexpr ViewOption saved_only = ViewOption::saved_only;
+// NOLINTEND(readability-identifier-naming)
+
+/// A borrowed tensor of a fixed rank. In, InOut and Out derive from it, so a helper function that
+/// takes a View accepts them with any shape text. `T` is const for an input.
+template <class T, size_t Rank, bool Strided = false>
+class OPWRIGHT_VISIBLE View {
+ public:
+  using element_type = T;                  ///< With const, for an input.
+  using value_type = std::remove_cv_t<T>;  ///< Without const.
+
+  View() = default;
+
+  /// Views `data` with `Rank` sizes. Only a strided view reads `strides`, which count elements.
+  OPWRIGHT_HD View(T* data, const int64_t* sizes, const int64_t* strides = nullptr) : data_(data) {
+    for (size_t d = 0; d != Rank; ++d) {
+      extents_[d] = sizes[d];
+      if constexpr (Strided) extents_[Rank + d] = strides[d];
+    }
+  }
+
+  /// The number of dimensions, where `...` counts as one.
+  static constexpr OPWRIGHT_HD size_t rank() { return Rank; }
+
+  /// The element at index zero.
+  OPWRIGHT_HD T* data() const { return data_; }
+
+  /// The size of a dimension. A negative `d` counts from the end.
+  OPWRIGHT_HD int64_t size(int d) const { return extents_[axis(d)]; }
+
+  /// The distance in elements between neighbours along a dimension.
+  OPWRIGHT_HD int64_t stride(int d) const {
+    if constexpr (Strided) {
+      return extents_[Rank + axis(d)];
+    } else {
+      return product_from(axis(d) + 1);
+    }
+  }
+
+  /// The number of elements.
+  OPWRIGHT_HD int64_t numel() const { return product_from(0); }
+
+  /// The element at one index per dimension.
+  template <class... Index>
+  OPWRIGHT_HD T& operator()(Index... index) const {
+    static_assert(sizeof...(Index) == Rank,
+                  "opwright: a view takes one index per dimension, where \"...\" counts as one");
+    static_assert((std::is_integral_v<Index> && ...), "opwright: an index must be an integer");
+    int64_t offset = 0;
+    [[maybe_unused]] size_t d = 0;
+    if constexpr (Strided) {
+      ((offset += static_cast<int64_t>(index) * extents_[Rank + d++]), ...);
+    } else {
+      ((offset = offset * extents_[d++] + static_cast<int64_t>(index)), ...);
+    }
+    return data_[offset];
+  }
+
+  /// The element at a flat index in row-major order, whatever the strides.
+  OPWRIGHT_HD T& operator[](int64_t index) const {
+    if constexpr (Strided && Rank > 0) {
+      int64_t offset = 0;
+      for (size_t d = Rank - 1; d > 0; --d) {
+        offset += index % extents_[d] * extents_[Rank + d];
+        index /= extents_[d];
+      }
+      return data_[offset + index * extents_[Rank]];
+    } else {
+      return data_[index];
+    }
+  }
+
+ private:
+  static OPWRIGHT_HD size_t axis(int d) {
+    return static_cast<size_t>(d < 0 ? d + static_cast<int>(Rank) : d);
+  }
+
+  OPWRIGHT_HD int64_t product_from(size_t first) const {
+    int64_t product = 1;
+    for (size_t d = Rank; d > first; --d) product *= extents_[d - 1];
+    return product;
+  }
+
+  T* data_ = nullptr;
+  // Sizes, then any strides. std::array is not usable in device code.
+  int64_t extents_[Rank == 0 ? 1 : Rank * (Strided ? 2 : 1)]{};  // NOLINT(modernize-avoid-c-arrays)
+};
+
+namespace detail {
+
+template <ViewOption... Options>
+inline constexpr uint32_t kViewFlags = (0U | ... | static_cast<uint32_t>(Options));
+
+/// The base of In, InOut and Out, which tells the registry what they stand for.
+template <class T, ShapeText Text, uint32_t Flags>
+struct OPWRIGHT_VISIBLE ViewParam
+    : View<T, CheckedShape<Text>::rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0> {
+  using Shape = CheckedShape<Text>;
+  using Plain = View<T, Shape::rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>;
+  static constexpr uint32_t kFlags = Flags;
+
+  static_assert(kDType<std::remove_const_t<T>> != OPWRIGHT_NO_DTYPE,
+                "opwright: the elements of a view are bool, integers, opwright::float16, "
+                "opwright::bfloat16, float or double");
+  static_assert((Flags & OPWRIGHT_PARAM_RESULT) != 0
+                    ? (Flags & OPWRIGHT_PARAM_STRIDED) == 0
+                    : (Flags & (OPWRIGHT_PARAM_ZEROED | OPWRIGHT_PARAM_SAVED_ONLY)) == 0,
+                "opwright: `strided` is for In and InOut; `zeroed` and `saved_only` are for Out");
+};
+
+}  // namespace detail
+
+/// A tensor that the kernel reads.
+template <class T, detail::ShapeText Shape, ViewOption... Options>
+struct OPWRIGHT_VISIBLE In : detail::ViewParam<const T, Shape, detail::kViewFlags<Options...>> {};
+
+/// A tensor of the caller's that the kernel changes.
+template <class T, detail::ShapeText Shape, ViewOption... Options>
+struct OPWRIGHT_VISIBLE InOut
+    : detail::ViewParam<T, Shape, detail::kViewFlags<Options...> | OPWRIGHT_PARAM_MUTATED> {};
+
+/// A tensor that the host allocates, the kernel fills, and the op returns.
+template <class T, detail::ShapeText Shape, ViewOption... Options>
+struct OPWRIGHT_VISIBLE Out
+    : detail::ViewParam<T, Shape, detail::kViewFlags<Options...> | OPWRIGHT_PARAM_RESULT> {};
+
+OPWRIGHT_END_NAMESPACE

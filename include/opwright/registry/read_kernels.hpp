@@ -1,0 +1,102 @@
+// Collects an op's kernels, and checks each against the definition.
+#pragma once
+
+#include <cstddef>
+#include <opwright/kernel/dtype.hpp>
+#include <opwright/registry/op.hpp>
+#include <opwright/registry/read_params.hpp>
+#include <string>
+#include <string_view>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// The types of a signature as one text, so that comparing and reporting agree.
+OPWRIGHT_COLD inline std::string types_text(const opwright_signature& signature, bool with_views) {
+  std::string arguments;
+  std::string results;
+  for (size_t slot = 0; slot < signature.param_count; ++slot) {
+    const opwright_param& param = param_at(signature, slot);
+    const bool is_result = (param.flags & OPWRIGHT_PARAM_RESULT) != 0;
+    std::string& list = is_result && !with_views ? results : arguments;
+    append_item(list, {type_text(type_of(param))});
+    if (!with_views || param.kind != OPWRIGHT_KIND_TENSOR) continue;
+    const bool mutated = (param.flags & OPWRIGHT_PARAM_MUTATED) != 0;
+    Symbols symbols;
+    append(list, {is_result ? " Out" : mutated ? " InOut" : " In",
+                  symbols.text(symbols.read_shape(view(param.shape)))});
+  }
+  return with_views ? concat({"(", arguments, ")"}) : concat({"(", arguments, ") -> (", results, ")"});
+}
+
+OPWRIGHT_COLD inline void check_signature(const Op& op, const Kernel& kernel) {
+  const opwright_signature* signature = kernel.option->signature;
+  if (signature == nullptr || signature == op.signature) return;
+  const bool portable = signature->portable != 0;
+  if (portable && !op.portable()) {
+    fail({"its ", kernel.device, " kernel is portable, so the op must be defined from one too"});
+  }
+  const std::string expected = types_text(*op.signature, portable);
+  const std::string found = types_text(*signature, portable);
+  if (found != expected) {
+    fail({"its ", kernel.device == "Meta" ? "fake" : concat({kernel.device, " kernel"}),
+          " has another signature\n  expected  ", expected, "\n  got       ", found});
+  }
+  for (size_t slot = 0; portable == op.portable() && slot < signature->param_count; ++slot) {
+    refuse_swap(*op.signature, slot, view(param_at(*signature, slot).name));
+  }
+}
+
+/// Whether a call could not tell the two kernels apart.
+OPWRIGHT_COLD inline bool take_same_inputs(const Op& op, const Kernel& a, const Kernel& b) {
+  if (a.device != b.device || a.is_body() != b.is_body()) return false;
+  if (a.portable() == nullptr || b.portable() == nullptr) return true;
+  for (const Param& argument : op.arguments) {
+    if (!argument.type.is_optional() && a.dtype(argument) != b.dtype(argument)) return false;
+  }
+  return true;
+}
+
+OPWRIGHT_COLD inline void add_kernel(Op& op, const opwright_option& option) {
+  const Kernel kernel{view(option.key), &option};
+  check_signature(op, kernel);
+  for (const Kernel& other : op.kernels) {
+    if (!take_same_inputs(op, kernel, other)) continue;
+    if (other.option->data == option.data && other.option->function == option.function) return;
+    if (kernel.portable() != nullptr && other.portable() != nullptr &&
+        kernel.element_type() != other.element_type()) {
+      fail({"its inputs do not tell T = ", kDTypes[other.element_type()].name, " from T = ",
+            kDTypes[kernel.element_type()].name, ". Use T in an input that is not optional"});
+    }
+    // Two files that name one backward each bring an instance of it.
+    if (kernel.is_body()) return;
+    fail({"it has two kernels for ", kernel.device});
+  }
+  op.kernels.push_back(kernel);
+}
+
+OPWRIGHT_COLD inline void require_dtypes(const Options& options, const opwright_option& untyped) {
+  for (const opwright_option* option : options) {
+    if (option->signature == untyped.signature && option->data != nullptr) return;
+    const bool same_body = option->kind == OPWRIGHT_OPTION_BODY && option->kind == untyped.kind;
+    if (same_body && option->data != nullptr) return;
+  }
+  fail({untyped.signature->name, " uses T. List its types in the same statement, as in "
+        ".dtypes<float, double>()"});
+}
+
+OPWRIGHT_COLD inline void read_kernels(Op& op, const Options& options) {
+  for (const auto kind : {OPWRIGHT_OPTION_KERNEL, OPWRIGHT_OPTION_BODY}) {
+    for (const opwright_option* option : options) {
+      if (option->kind != kind) continue;
+      if (option->data != nullptr) {
+        add_kernel(op, *option);
+      } else {
+        require_dtypes(options, *option);
+      }
+    }
+  }
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

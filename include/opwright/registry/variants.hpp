@@ -1,0 +1,90 @@
+// Compiles a kernel for the element types and devices that a definition asks for.
+#pragma once
+
+#include <opwright/kernel/entry.hpp>
+#include <opwright/kernel/kernel.hpp>
+#include <opwright/registry/declarations.hpp>
+#include <string_view>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// Erases what only a host understands: functions on its tensors, and its enums.
+/// <opwright/torch.hpp> defines it.
+template <class T>
+struct HostPart;
+
+template <class T>
+concept HasHostPart = requires { sizeof(HostPart<T>); };
+
+template <class T>
+constexpr auto host_part() {
+  static_assert(HasHostPart<T>,
+                "opwright: this is neither a portable kernel nor an ATen function. For ATen "
+                "functions, include <opwright/torch.hpp>; write a lambda as +[](...) {...}");
+  return HostPart<T>{};
+}
+
+template <class Kernel>
+constexpr auto signature_type() {
+  if constexpr (PortableKernel<Kernel>) {
+    return PortableSignature<Kernel>{};
+  } else {
+    return typename decltype(host_part<Kernel>())::Signature{};
+  }
+}
+
+template <class Kernel>
+using SignatureOf = decltype(signature_type<Kernel>());
+
+/// The instances of a portable kernel that one builder call asks for.
+template <class Kernel, Targets Devices, opwright_option_kind Kind>
+struct Variants {
+  using Signature = PortableSignature<Kernel>;
+
+  /// Adds an instance per type. With no types, that is all there is to a kernel without `T`.
+  template <class... Ts>
+  static void add([[maybe_unused]] Declaration* to) {
+    if constexpr (!Signature::kValid) {
+      return;
+    } else if constexpr (sizeof...(Ts) == 0 && !kIsGeneric<Kernel>) {
+      add_one<float>(to);
+    } else if constexpr (sizeof...(Ts) == 0) {
+      // An entry without a kernel lets the host see that .dtypes<>() never followed.
+      add_option(to, Kind, Devices == Targets::cuda ? "CUDA" : "CPU", {}, {&Signature::value});
+    } else if constexpr (kIsGeneric<Kernel>) {
+      (add_one<Ts>(to), ...);
+    }
+  }
+
+  template <class T>
+  static void add_one(Declaration* to) {
+    if constexpr (Devices != Targets::cuda) {
+      add_option(to, Kind, "CPU", {}, {&Signature::value, &Entry<Kernel, T, Device::cpu>::value});
+    }
+    if constexpr (Devices != Targets::cpu) {
+      add_option(to, Kind, "CUDA", {}, {&Signature::value, &Entry<Kernel, T, Device::cuda>::value});
+    }
+  }
+};
+
+struct NoVariants {
+  template <class... Ts>
+  static void add(Declaration* /*to*/) {}
+};
+
+/// Adds the function that a definition is made from. Returns what `.dtypes<>()` must compile.
+template <class Kernel>
+auto add_body(Declaration* to, const Kernel& kernel) {
+  if constexpr (PortableKernel<Kernel>) {
+    using Body = Variants<Kernel, Kernel::targets, OPWRIGHT_OPTION_BODY>;
+    Body::add(to);
+    return Body{};
+  } else {
+    add_option(to, OPWRIGHT_OPTION_BODY, "CPU", {}, host_part<Kernel>().payload(kernel));
+    return NoVariants{};
+  }
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

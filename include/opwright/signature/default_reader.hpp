@@ -1,0 +1,184 @@
+// Decides whether a default can be read as the compiler reads it, given the parameter's type.
+//
+// The same reader runs at compile time, to refuse a default, and in the host, to get its value.
+// Besides C++ it takes the two forms that `arg("x") = value` writes: `[a, b]` and `<number>`.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <opwright/signature/literal.hpp>
+#include <opwright/signature/type.hpp>
+#include <string_view>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// Receives what a DefaultReader finds. This one drops it.
+struct IgnoreValue {
+  constexpr void none() {}
+  constexpr void boolean(bool /*value*/) {}
+  constexpr void integer(int64_t /*value*/) {}
+  constexpr void real(double /*value*/) {}
+  constexpr void real(const RealLiteral& /*literal*/, bool /*negative*/, opwright_dtype /*to*/) {}
+  constexpr void constant(std::string_view /*name*/) {}
+  constexpr void begin_string() {}
+  constexpr void character(char /*c*/) {}
+  constexpr void begin_list() {}
+  constexpr IgnoreValue item() { return {}; }
+};
+
+template <class Sink>
+class DefaultReader {
+ public:
+  /// Returns false, leaving `sink` half filled, unless all of `text` is a known value of `type`.
+  static constexpr bool read(std::string_view text, TypeCode type, Sink sink) {
+    DefaultReader reader(text);
+    return reader.value(type, sink, /*outermost=*/true) && reader.lexer_.done();
+  }
+
+ private:
+  static constexpr int kDeepestParentheses = 8;
+
+  constexpr explicit DefaultReader(std::string_view text) : lexer_(text) {}
+
+  constexpr bool value(TypeCode type, Sink sink, bool outermost) {
+    if (type.is_optional() && nullopt()) {
+      sink.none();
+      return true;
+    }
+    if (lexer_.accept('[')) return type.required().is_list() && list(type.required(), sink, ']');
+    // Nested braces may call a constructor instead of listing items.
+    if (lexer_.accept('{')) return outermost && braces(type, sink);
+    type = type.required();
+    if (type.wrappers != 0 || type.converted) return false;
+    switch (type.kind) {
+      case OPWRIGHT_KIND_STRING: return string(sink);
+      case OPWRIGHT_KIND_DEVICE: return string(sink) || constant(type.kind, sink);
+      case OPWRIGHT_KIND_DTYPE:
+      case OPWRIGHT_KIND_LAYOUT:
+      case OPWRIGHT_KIND_MEMORY_FORMAT: return constant(type.kind, sink);
+      default: return number(type, sink, /*negative=*/false, /*depth=*/0);
+    }
+  }
+
+  constexpr bool nullopt() {
+    Lexer rest = lexer_;
+    if (!is_one_of(rest.take().text(), {"std", "c10", "at", "torch"})) return false;
+    if (rest.take().text() != "::" || rest.take().text() != "nullopt") return false;
+    lexer_ = rest;
+    return true;
+  }
+
+  constexpr bool braces(TypeCode type, Sink sink) {
+    if (type.is_optional()) {
+      sink.none();
+      return lexer_.accept('}');
+    }
+    if (type.converted) return false;
+    if (type.is_list()) return list(type, sink, '}');
+    if (type.kind == OPWRIGHT_KIND_STRING) {
+      sink.begin_string();
+      return lexer_.accept('}');
+    }
+    return type.kind != OPWRIGHT_KIND_SCALAR && integer(0, type, sink) && lexer_.accept('}');
+  }
+
+  constexpr bool list(TypeCode type, Sink sink, char close) {
+    sink.begin_list();
+    int count = 0;
+    for (; !lexer_.accept(close); ++count) {
+      if (!value(type.unwrapped(), sink.item(), /*outermost=*/false)) return false;
+      if (!lexer_.accept(',') && !lexer_.peek().is(close)) return false;
+    }
+    return type.fixed_length < 0 || type.fixed_length == count;
+  }
+
+  constexpr bool string(Sink sink) {
+    if (lexer_.peek().kind != Token::Kind::quoted) return false;
+    sink.begin_string();
+    while (lexer_.peek().kind == Token::Kind::quoted) {
+      if (!read_string(lexer_.take().text(), [&](char c) { sink.character(c); })) return false;
+    }
+    return true;
+  }
+
+  constexpr bool constant(opwright_kind kind, Sink sink) {
+    if (lexer_.accept('<')) {
+      const auto code = read_integer(lexer_.take().text(), /*negative=*/false);
+      if (code) sink.integer(*code);
+      return code && kind != OPWRIGHT_KIND_DEVICE && lexer_.accept('>');
+    }
+    const std::string_view space = lexer_.take().text();
+    if (lexer_.take().text() != "::") return false;
+    std::string_view scope;
+    std::string_view name = lexer_.take().text();
+    if (lexer_.peek().text() == "::") {
+      lexer_.take();
+      scope = name;
+      name = lexer_.take().text();
+    }
+    const Constant* found = find_constant(kind, space, scope, name);
+    if (found != nullptr) sink.constant(found->schema_name);
+    return found != nullptr;
+  }
+
+  constexpr bool number(TypeCode type, Sink sink, bool negative, int depth) {
+    if (!negative) negative = lexer_.accept('-');
+    if (!negative) lexer_.accept('+');
+    if (lexer_.accept('(')) {
+      return depth < kDeepestParentheses && number(type, sink, negative, depth + 1) &&
+             lexer_.accept(')');
+    }
+    const bool takes_reals = type.kind == OPWRIGHT_KIND_REAL || type.kind == OPWRIGHT_KIND_SCALAR;
+    const Token token = lexer_.take();
+    const std::string_view text = token.text();
+    if (text == "true" || text == "false") {
+      sink.boolean(text == "true");
+      return !negative && (type.kind == OPWRIGHT_KIND_BOOLEAN || type.kind == OPWRIGHT_KIND_SCALAR);
+    }
+    if (token.kind == Token::Kind::word) return takes_reals && non_finite(text, sink, negative);
+    if (token.kind != Token::Kind::number) return false;
+    if (const auto whole = read_integer(text, negative)) return integer(*whole, type, sink);
+    const auto real = read_real(text);
+    if (real) sink.real(*real, negative, type.width);
+    return real && takes_reals;
+  }
+
+  // What the macros INFINITY and NAN expand to.
+  constexpr bool non_finite(std::string_view builtin, Sink sink, bool negative) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    if (!lexer_.accept('(')) return false;
+    if (builtin == "__builtin_inff") {
+      sink.real(negative ? -kInfinity : kInfinity);
+    } else if (builtin == "__builtin_nanf" && lexer_.take().text() == "\"\"") {
+      sink.real(std::numeric_limits<double>::quiet_NaN());
+    } else {
+      return false;
+    }
+    return lexer_.accept(')');
+  }
+
+  static constexpr bool integer(int64_t value, TypeCode type, Sink sink) {
+    constexpr int64_t kExactInDouble = int64_t{1} << 53;
+    switch (type.kind) {
+      case OPWRIGHT_KIND_BOOLEAN: sink.boolean(value != 0); return value == 0 || value == 1;
+      case OPWRIGHT_KIND_SCALAR: sink.integer(value); return true;
+      case OPWRIGHT_KIND_INTEGER:
+        sink.integer(value);
+        return value >= smallest(type.width) && value <= largest(type.width);
+      case OPWRIGHT_KIND_REAL:
+        sink.real(static_cast<double>(value));
+        return value >= -kExactInDouble && value <= kExactInDouble;
+      default: return false;
+    }
+  }
+
+  Lexer lexer_;
+};
+
+constexpr bool is_readable_default(std::string_view text, TypeCode type) {
+  return DefaultReader<IgnoreValue>::read(text, type, {});
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,209 @@
+// How a C++ type appears in a schema.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <opwright/base/error.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+/// Specialise this to use a type of your own as a parameter or result. It travels as a type that
+/// opwright knows, and `from` may throw to refuse a value.
+///
+///     template <>
+///     struct opwright::Convert<Mode> {
+///       using As = std::string;
+///       static Mode from(const std::string& name);
+///       static std::string to(Mode mode);
+///     };
+template <class T>
+struct Convert {};
+
+namespace detail {
+
+template <class...>
+inline constexpr bool kNever = false;
+
+template <class... Ts>
+struct TypeList {};
+
+/// A schema type: a kind inside any number of optionals and lists.
+struct TypeCode {
+  opwright_kind kind = OPWRIGHT_KIND_TENSOR;
+  opwright_dtype width = OPWRIGHT_NO_DTYPE;
+  uint32_t wrappers = 0;
+  // These two only restrict which defaults can be read from C++ text.
+  bool converted = false;
+  int fixed_length = -1;
+
+  constexpr bool is_optional() const { return (wrappers & 3U) == OPWRIGHT_OPTIONAL; }
+  constexpr bool is_list() const { return (wrappers & 3U) == OPWRIGHT_LIST; }
+  constexpr bool is(opwright_kind plain) const { return kind == plain && wrappers == 0; }
+  constexpr bool holds_tensors() const { return kind == OPWRIGHT_KIND_TENSOR; }
+
+  constexpr TypeCode wrapped(opwright_wrapper wrapper) const {
+    return {kind, width, wrappers << 2U | wrapper, converted, fixed_length};
+  }
+  constexpr TypeCode unwrapped() const {
+    return {kind, width, wrappers >> 2U, converted, fixed_length};
+  }
+  constexpr TypeCode required() const { return is_optional() ? unwrapped() : *this; }
+
+  /// Whether a schema spells both alike.
+  constexpr bool matches(TypeCode other) const {
+    return kind == other.kind && wrappers == other.wrappers;
+  }
+};
+
+/// Has a `code` if and only if `T` can appear in a schema. Optionals and lists also have an
+/// `Element`. Hosts specialise it for the types of their frameworks.
+template <class T>
+struct Type {};
+
+template <class T>
+concept Supported = requires { Type<T>::code; };
+
+template <class T>
+concept Converted = requires { typename Convert<T>::As; };
+
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= sizeof(int64_t);
+
+template <class T>
+concept OptionalType = !Converted<T> && Type<T>::code.is_optional();
+
+template <class T>
+concept ListType = !Converted<T> && Type<T>::code.is_list();
+
+template <class T>
+concept StringType = !Converted<T> && Type<T>::code.is(OPWRIGHT_KIND_STRING);
+
+template <Integer T>
+inline constexpr auto kIntegerDType = static_cast<opwright_dtype>(
+    (std::is_signed_v<T> ? OPWRIGHT_INT8 : OPWRIGHT_UINT8) + std::countr_zero(sizeof(T)));
+
+template <opwright_kind Kind, opwright_dtype Width = OPWRIGHT_NO_DTYPE>
+struct PlainType {
+  static constexpr TypeCode code{Kind, Width};
+};
+
+template <class T, opwright_wrapper Wrapper>
+struct WrapperType {
+  using Element = T;
+  static constexpr TypeCode code = Type<T>::code.wrapped(Wrapper);
+};
+
+template <>
+struct Type<bool> : PlainType<OPWRIGHT_KIND_BOOLEAN> {};
+template <Integer T>
+struct Type<T> : PlainType<OPWRIGHT_KIND_INTEGER, kIntegerDType<T>> {};
+template <std::floating_point T>
+struct Type<T>
+    : PlainType<OPWRIGHT_KIND_REAL, sizeof(T) == 4 ? OPWRIGHT_FLOAT32 : OPWRIGHT_FLOAT64> {};
+template <>
+struct Type<std::string> : PlainType<OPWRIGHT_KIND_STRING> {};
+template <>
+struct Type<std::string_view> : PlainType<OPWRIGHT_KIND_STRING> {};
+
+template <Supported T>
+  requires(!Type<std::remove_const_t<T>>::code.is_optional())
+struct Type<std::optional<T>> : WrapperType<std::remove_const_t<T>, OPWRIGHT_OPTIONAL> {};
+template <Supported T>
+struct Type<const T> : Type<T> {};
+template <Supported T>
+struct Type<std::vector<T>> : WrapperType<T, OPWRIGHT_LIST> {};
+
+template <Supported T, size_t N>
+struct Type<std::array<T, N>> {
+  using Element = T;
+  static constexpr TypeCode code = [] {
+    TypeCode list = Type<T>::code.wrapped(OPWRIGHT_LIST);
+    list.fixed_length = N;
+    return list;
+  }();
+};
+
+template <Converted T>
+struct Type<T> {
+  static constexpr TypeCode code = [] {
+    TypeCode carrier = Type<typename Convert<T>::As>::code;
+    carrier.converted = true;
+    return carrier;
+  }();
+};
+
+/// The shortest text that reads back as `value`.
+template <std::floating_point T>
+OPWRIGHT_COLD std::string real_text(T value, std::chars_format format) {
+  std::array<char, 64> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
+}
+
+constexpr bool is_signed(opwright_dtype width) { return width < OPWRIGHT_UINT8; }
+
+/// The largest value of an integer type that a schema's 64 bits can carry.
+constexpr int64_t largest(opwright_dtype width) {
+  const int bits = 8 << (width - (is_signed(width) ? OPWRIGHT_INT8 : OPWRIGHT_UINT8));
+  const int value_bits = is_signed(width) || bits == 64 ? bits - 1 : bits;
+  return static_cast<int64_t>((uint64_t{1} << value_bits) - 1);
+}
+
+constexpr int64_t smallest(opwright_dtype width) {
+  return is_signed(width) ? -largest(width) - 1 : 0;
+}
+
+/// Converts to a parameter's own type, or throws if the value does not fit.
+template <Integer T>
+T narrow(int64_t value) {
+  constexpr int64_t kLow = smallest(kIntegerDType<T>);
+  constexpr int64_t kHigh = largest(kIntegerDType<T>);
+  if (value < kLow || value > kHigh) {
+    fail({"expected an integer from ", kLow, " to ", kHigh, ", got ", value});
+  }
+  return static_cast<T>(value);
+}
+
+template <std::floating_point T>
+T narrow(double value) {
+  const auto result = static_cast<T>(value);
+  if (__builtin_isinf(result) && !__builtin_isinf(value)) {
+    fail({"expected a number in the range of float32, got ",
+          real_text(value, std::chars_format::general)});
+  }
+  return result;
+}
+
+/// Builds the vector or array `List` from `count` items.
+template <class List, class ItemAt>
+List make_list(size_t count, const ItemAt& item_at) {
+  List list{};
+  if constexpr (requires { list.reserve(count); }) {
+    list.reserve(count);
+    for (size_t i = 0; i < count; ++i) list.push_back(item_at(i));
+  } else {
+    if (count != list.size()) fail({"expected a list of ", list.size(), ", got ", count});
+    for (size_t i = 0; i < count; ++i) list[i] = item_at(i);
+  }
+  return list;
+}
+
+/// The schema's spelling, with `alias` (such as `(a!)`) behind the kind.
+OPWRIGHT_COLD inline std::string type_text(TypeCode type, std::string_view alias = {}) {
+  static constexpr std::array kNames{"Tensor", "SymInt", "float",        "bool",
+                                     "str",    "Scalar", "ScalarType",   "Device",
+                                     "Layout", "MemoryFormat", "Generator"};
+  if (type.wrappers == 0) return concat({kNames[type.kind], alias});
+  return concat({type_text(type.unwrapped(), alias), type.is_list() ? "[]" : "?"});
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,119 @@
+// The value of a default, in a form that belongs to no host.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <opwright/signature/default_reader.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+struct Value {
+  enum class Kind : uint8_t { none, boolean, integer, real, string, constant, list };
+  Kind kind = Kind::none;
+  int64_t integer = 0;  // Also a boolean.
+  double real = 0;
+  std::string text;  // A string, or the schema's name of a constant.
+  std::vector<Value> items;
+};
+
+/// The value that a parameter of type `width` gets from a literal.
+OPWRIGHT_COLD inline double real_value(const RealLiteral& literal, opwright_dtype width) {
+  // Moving the point into the exponent keeps the locale out of strtod.
+  std::string text = literal.hexadecimal ? "0x0" : "0";
+  int64_t exponent = literal.exponent;
+  bool in_fraction = false;
+  for (const char c : literal.mantissa) {
+    in_fraction = in_fraction || c == '.';
+    if (c == '.' || c == '\'') continue;
+    text += c;
+    if (in_fraction) exponent -= literal.hexadecimal ? 4 : 1;
+  }
+  append(text, {literal.hexadecimal ? "p" : "e", exponent});
+
+  const double written = std::strtod(text.c_str(), nullptr);
+  long double exact = written;
+  if (literal.suffix == 'f') exact = std::strtof(text.c_str(), nullptr);
+  if (literal.suffix == 'l') exact = std::strtold(text.c_str(), nullptr);
+  if (width != OPWRIGHT_FLOAT32) return static_cast<double>(exact);
+  // `float eps = 1e-5f` may show as 1e-05, because the kernel receives the same float.
+  const auto received = static_cast<float>(exact);
+  return static_cast<float>(written) == received ? written : received;
+}
+
+/// Fills a Value from a DefaultReader.
+class StoreValue {
+ public:
+  explicit StoreValue(Value& value) : value_(&value) {}
+
+  void none() { become(Value::Kind::none); }
+  void boolean(bool value) { become(Value::Kind::boolean).integer = value ? 1 : 0; }
+  void integer(int64_t value) { become(Value::Kind::integer).integer = value; }
+  void real(double value) { become(Value::Kind::real).real = value; }
+  void real(const RealLiteral& literal, bool negative, opwright_dtype width) {
+    real(negative ? -real_value(literal, width) : real_value(literal, width));
+  }
+  void constant(std::string_view name) { become(Value::Kind::constant).text = name; }
+  void begin_string() { become(Value::Kind::string); }
+  void character(char c) { value_->text += c; }
+  void begin_list() { become(Value::Kind::list); }
+  StoreValue item() { return StoreValue(value_->items.emplace_back()); }
+
+ private:
+  Value& become(Value::Kind kind) {
+    value_->kind = kind;
+    return *value_;
+  }
+
+  Value* value_;
+};
+
+OPWRIGHT_COLD inline std::optional<Value> read_default(std::string_view text, TypeCode type) {
+  std::optional<Value> value(std::in_place);
+  if (!DefaultReader<StoreValue>::read(text, type, StoreValue(*value))) value.reset();
+  return value;
+}
+
+OPWRIGHT_COLD inline std::string quoted(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\' || c == '\n') result += '\\';
+    result += c == '\n' ? 'n' : c;
+  }
+  result += '"';
+  return result;
+}
+
+/// As Python's `repr` writes it.
+OPWRIGHT_COLD inline std::string python_real_text(double value) {
+  const double size = value < 0 ? -value : value;
+  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+  std::string text =
+      real_text(value, fixed ? std::chars_format::fixed : std::chars_format::scientific);
+  if (fixed && text.find('.') == std::string::npos) text += ".0";
+  return text;
+}
+
+/// As a schema writes it.
+OPWRIGHT_COLD inline std::string value_text(const Value& value, TypeCode type) {
+  switch (value.kind) {
+    case Value::Kind::none: return "None";
+    case Value::Kind::boolean: return value.integer != 0 ? "True" : "False";
+    case Value::Kind::integer: return concat({value.integer});
+    case Value::Kind::real: return python_real_text(value.real);
+    case Value::Kind::string: return quoted(value.text);
+    case Value::Kind::constant:
+      return type.kind == OPWRIGHT_KIND_DEVICE ? quoted(value.text) : value.text;
+    case Value::Kind::list: break;
+  }
+  std::string items;
+  for (const Value& item : value.items) append_item(items, {value_text(item, type)});
+  return concat({"[", items, "]"});
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE
