@@ -66,7 +66,10 @@ typedef enum opwright_kind OPWRIGHT_ENUM_BASE {
 } opwright_kind;
 
 /** Layers around a kind: two bits each, the outermost in the lowest bits. */
-typedef enum opwright_wrapper OPWRIGHT_ENUM_BASE { OPWRIGHT_OPTIONAL = 1, OPWRIGHT_LIST = 2 } opwright_wrapper;
+typedef enum opwright_wrapper OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_OPTIONAL = 1,
+  OPWRIGHT_LIST = 2
+} opwright_wrapper;
 
 /** The bits of `opwright_param::flags`. */
 typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
@@ -173,7 +176,7 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_ANY_DEVICE = 21,         /**< No fields. */
   OPWRIGHT_OPTION_COMPOSITE = 22,          /**< No fields. */
   OPWRIGHT_OPTION_FAKE_LIKE = 23,          /**< key: argument; value: dtype, or empty. */
-  OPWRIGHT_OPTION_SCHEMA = 24,             /**< key: schema; function: its reader. */
+  OPWRIGHT_OPTION_SCHEMA = 24,             /**< key: the schema. */
   OPWRIGHT_OPTION_CPU_FALLBACK = 25,       /**< No fields. */
   OPWRIGHT_OPTION_METAL = 26               /**< key: entry name; value: source. */
 } opwright_option_kind;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+
 #include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE

@@ -5,11 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <opwright/base/abi.h>
-#include <opwright/base/config.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include <opwright/base/abi.h>
+#include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 

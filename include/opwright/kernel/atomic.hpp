@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <opwright/kernel/dtype.hpp>
 #include <type_traits>
+
+#include <opwright/kernel/dtype.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -53,8 +54,8 @@ OPWRIGHT_HD void atomic_add(T& target, std::type_identity_t<T> value) {
   T sum;
   do {
     sum = static_cast<T>(seen + value);
-  } while (!__atomic_compare_exchange(&target, &seen, &sum, true, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED));
+  } while (
+      !__atomic_compare_exchange(&target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 #endif
 }
 

@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <type_traits>
+
 #include <opwright/base/abi.h>
 #include <opwright/base/error.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/signature/type.hpp>
-#include <type_traits>
 
 struct CUstream_st;  // cudaStream_t points to this.
 

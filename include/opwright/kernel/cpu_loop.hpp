@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+
 #include <opwright/base/abi.h>
 #include <opwright/base/error.hpp>
 

@@ -5,6 +5,7 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+
 #include <opwright/base/error.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -40,7 +41,8 @@ void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
   const int64_t per_block = kThreadsPerBlock * (count >= kLongLoop ? kIndicesPerThread : 1);
   const int64_t wanted = (count - 1) / per_block + 1;
   const auto blocks = static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks);
-  cuda_loop<ByRange><<<blocks, kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(count, body);
+  cuda_loop<ByRange>
+      <<<blocks, kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(count, body);
   check_cuda_launch();
 }
 

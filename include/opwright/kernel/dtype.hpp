@@ -4,10 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+
 #include <opwright/base/abi.h>
 #include <opwright/kernel/half.hpp>
 #include <opwright/signature/type.hpp>
-#include <type_traits>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

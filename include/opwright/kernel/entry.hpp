@@ -6,13 +6,14 @@
 #include <cstdint>
 #include <cstdio>
 #include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
 #include <opwright/base/abi.h>
 #include <opwright/kernel/context.hpp>
 #include <opwright/kernel/view.hpp>
 #include <opwright/signature/erase.hpp>
-#include <optional>
-#include <type_traits>
-#include <utility>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -21,8 +22,8 @@ template <class T>
 concept ViewType = requires { typename T::Plain; };
 
 template <class T>
-concept OptionalView = ViewType<typename T::value_type> &&
-                       std::same_as<T, std::optional<typename T::value_type>>;
+concept OptionalView =
+    ViewType<typename T::value_type> && std::same_as<T, std::optional<typename T::value_type>>;
 
 /// Describes the parameters of a portable kernel to Signature.
 struct PortableStyle {
@@ -63,7 +64,8 @@ template <class T>
 T from_value(const opwright_value& value) {
   if constexpr (ViewType<T>) {
     using Plain = typename T::Plain;
-    return T{{Plain(static_cast<typename T::element_type*>(value.data), value.sizes, value.strides)}};
+    return T{
+        {Plain(static_cast<typename T::element_type*>(value.data), value.sizes, value.strides)}};
   } else if constexpr (Converted<T>) {
     return Convert<T>::from(from_value<typename Convert<T>::As>(value));
   } else if constexpr (OptionalView<T> || OptionalType<T>) {

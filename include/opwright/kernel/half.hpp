@@ -3,8 +3,9 @@
 
 #include <cstdint>
 #include <cstring>
-#include <opwright/base/config.hpp>
 #include <type_traits>
+
+#include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

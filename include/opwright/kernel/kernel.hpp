@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+
 #include <opwright/kernel/context.hpp>
 #include <opwright/signature/declared.hpp>
 #include <opwright/signature/erase.hpp>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -65,22 +66,23 @@ OPWRIGHT_END_NAMESPACE
 // defined and only gives the types, and `run` finds the body, which comes later, by its tag.
 // Internal linkage lets two files use one name.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define OPWRIGHT_DETAIL_KERNEL(devices, id, parameters)                                    \
-  struct opwright_tag_##id {};                                                             \
-  namespace {                                                                              \
-  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {               \
-    OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                               \
-    [[maybe_unused]] static constexpr ::opwright::detail::Targets targets = devices;       \
-    template <class T>                                                                     \
-    static void signature parameters;                                                      \
-    template <class T, class Context, class... Args>                                       \
-    static void run(Context ctx, Args&&... args) {                                         \
-      opwright_body<T>(opwright_tag_##id{}, ctx, static_cast<Args&&>(args)...);            \
-    }                                                                                      \
-  };                                                                                       \
-  }                                                                                        \
-  [[maybe_unused]] static constexpr opwright_op_##id id{};                                 \
-  template <class T, class OpwrightContext>                                                \
-  static void opwright_body(opwright_tag_##id, [[maybe_unused]] const OpwrightContext ctx  \
-                                                   OPWRIGHT_DETAIL_AFTER_COMMA parameters)
+#define OPWRIGHT_DETAIL_KERNEL(devices, id, parameters)                              \
+  struct opwright_tag_##id {};                                                       \
+  namespace {                                                                        \
+  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {         \
+    OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                         \
+    [[maybe_unused]] static constexpr ::opwright::detail::Targets targets = devices; \
+    template <class T>                                                               \
+    [[maybe_unused]] static void signature parameters;                               \
+    template <class T, class Context, class... Args>                                 \
+    static void run(Context ctx, Args&&... args) {                                   \
+      opwright_body<T>(opwright_tag_##id{}, ctx, static_cast<Args&&>(args)...);      \
+    }                                                                                \
+  };                                                                                 \
+  }                                                                                  \
+  [[maybe_unused]] static constexpr opwright_op_##id id{};                           \
+  template <class T, class OpwrightContext>                                          \
+  static void opwright_body(                                                         \
+      opwright_tag_##id,                                                             \
+      [[maybe_unused]] const OpwrightContext ctx OPWRIGHT_DETAIL_AFTER_COMMA parameters)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -3,10 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+
 #include <opwright/base/abi.h>
 #include <opwright/kernel/dtype.hpp>
 #include <opwright/shape/text.hpp>
-#include <type_traits>
 
 OPWRIGHT_BEGIN_NAMESPACE
 

@@ -4,14 +4,15 @@
 #include <cstddef>
 #include <exception>
 #include <map>
-#include <opwright/registry/declarations.hpp>
-#include <opwright/registry/derivative.hpp>
-#include <opwright/registry/describe.hpp>
-#include <opwright/registry/schema.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include <opwright/registry/declarations.hpp>
+#include <opwright/registry/derivative.hpp>
+#include <opwright/registry/describe.hpp>
+#include <opwright/registry/schema.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

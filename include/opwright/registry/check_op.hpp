@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+
 #include <opwright/registry/op.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -71,7 +72,11 @@ OPWRIGHT_COLD inline void check_combinations(const Op& op) {
   if (with_rule != 0 && with_rule != fresh) {
     fail({".fake() has ", with_rule, " rules for ", fresh, " results"});
   }
+  if (op.metal != nullptr && !op.portable()) {
+    fail({"Metal source needs shape text, so the op must be defined from a portable kernel"});
+  }
   for (const Kernel& kernel : op.kernels) {
+    if (kernel.device == "MPS" && op.metal != nullptr) fail({"it has two kernels for MPS"});
     if (kernel.device != "Meta") continue;
     require_aten(op, ".fake", "the shape text is the fake");
     if (with_rule != 0) fail({"it has two fakes: a function and a rule"});
@@ -79,8 +84,9 @@ OPWRIGHT_COLD inline void check_combinations(const Op& op) {
   if (op.mode == Op::Mode::composite &&
       (has_derivative || !op.vmap.empty() || op.kernels.size() > 1 || with_rule != 0 || reshaped ||
        op.side_effects)) {
-    fail({"PyTorch sees only the ops inside a .composite() body, so it takes no other kernel, fake, "
-          "rule, hidden result or side effect. Use .any_device() instead"});
+    fail(
+        {"PyTorch sees only the ops inside a .composite() body, so it takes no other kernel, fake, "
+         "rule, hidden result or side effect. Use .any_device() instead"});
   }
 }
 

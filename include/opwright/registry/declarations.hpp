@@ -4,9 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
+
 #include <opwright/base/abi.h>
 #include <opwright/base/error.hpp>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -164,9 +165,14 @@ OPWRIGHT_COLD inline void add_option(Declaration* to, opwright_option_kind kind,
         {to->name, " was changed after it was registered. Make all builder calls in one statement"},
         Place(to->file.data, to->line));
   }
-  auto* option = new opwright_option{sizeof(opwright_option), nullptr,      kind,
-                                     keep(key),               keep(value),  payload.signature,
-                                     payload.data,            payload.function};
+  auto* option = new opwright_option{sizeof(opwright_option),
+                                     nullptr,
+                                     kind,
+                                     keep(key),
+                                     keep(value),
+                                     payload.signature,
+                                     payload.data,
+                                     payload.function};
   (to->last_option != nullptr ? to->last_option->next : to->options) = option;
   to->last_option = option;
 }

@@ -4,11 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
+#include <type_traits>
+
 #include <opwright/registry/declarations.hpp>
 #include <opwright/registry/variants.hpp>
 #include <opwright/shape/dim.hpp>
-#include <string_view>
-#include <type_traits>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -70,6 +71,14 @@ class Definition<TypeList<Ts...>, Kernels...> {
   Definition mps(Function function) const {
     return kernel("MPS", function);
   }
+
+  /// Sets the function `entry` of Metal `source` as the MPS kernel of a portable op.
+  Definition mps(std::string_view source, std::string_view entry) const {
+    return with(OPWRIGHT_OPTION_METAL, entry, source);
+  }
+
+  /// On a device with no kernel, copies the tensors to the CPU and back, and warns once.
+  Definition cpu_fallback() const { return with(OPWRIGHT_OPTION_CPU_FALLBACK); }
 
   /// Sets an ATen function as the kernel of any back end, named like "XPU" or by its DispatchKey.
   template <class Key, class Function>
@@ -190,12 +199,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
 
   /// Takes an ATen op's names, defaults and mutation from a schema such as
   /// `"(Tensor! out, Tensor x) -> ()"`, which is checked against the C++ types.
-  template <Text Schema>
-  Definition schema(const Schema& text) const {
-    add_option(op_, OPWRIGHT_OPTION_SCHEMA, text, {},
-               host_part<std::conditional_t<kNever<Schema>, Schema, std::string_view>>().reader());
-    return *this;
-  }
+  Definition schema(std::string_view text) const { return with(OPWRIGHT_OPTION_SCHEMA, text); }
 
   // NOLINTEND(modernize-use-nodiscard)
 
@@ -253,8 +257,8 @@ class Definition<TypeList<Ts...>, Kernels...> {
                     "opwright: a plain function has no parameter names to bind. Define it with "
                     "m.def<&function>(\"name\", ow::arg(...)...) and pass \"name\" here");
       with(kind, Op::name);
-      Declaration* implied =
-          block_->declare(OPWRIGHT_IMPLIED, Op::name, &SignatureOf<Op>::value, Place(Op::file, Op::line));
+      Declaration* implied = block_->declare(OPWRIGHT_IMPLIED, Op::name, &SignatureOf<Op>::value,
+                                             Place(Op::file, Op::line));
       return remember(add_body(implied, op), implied);
     }
   }

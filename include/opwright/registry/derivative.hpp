@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstddef>
-#include <opwright/registry/op.hpp>
-#include <opwright/registry/read_kernels.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include <opwright/registry/op.hpp>
+#include <opwright/registry/read_kernels.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -32,7 +33,8 @@ class DerivativeBinder {
   }
 
  private:
-  OPWRIGHT_COLD size_t find_prefixed(const std::vector<Param>& params, std::string_view name) const {
+  OPWRIGHT_COLD size_t find_prefixed(const std::vector<Param>& params,
+                                     std::string_view name) const {
     if (!name.starts_with(prefix_)) return kNone;
     const size_t index = find_param(params, name.substr(prefix_.size()));
     return index != kNone && params[index].type.holds_tensors() ? index : kNone;
@@ -61,7 +63,8 @@ class DerivativeBinder {
     Source size = find_dimension(name);
     if (!is_integer) size.index = kNone;
     const bool wants_size = size.index != kNone;
-    const Source argument{Source::Kind::argument, wants_size ? kNone : find_param(op_.arguments, name)};
+    const Source argument{Source::Kind::argument,
+                          wants_size ? kNone : find_param(op_.arguments, name)};
     const Source result{Source::Kind::result, wants_size ? kNone : find_param(op_.results, name)};
     const Source derivative{flow_, find_prefixed(from_, name)};
 
@@ -75,9 +78,10 @@ class DerivativeBinder {
       found = candidate;
     }
     if (found == nullptr) {
-      fail({"the parameter ", name, " of ", rule_.name, " matches nothing. It can be named like an ",
-            "argument ", names_of(op_.arguments), ", a result ", names_of(op_.results),
-            " or a dimension, or be ", prefix_, " and one of ", names_of(from_)});
+      fail({"the parameter ", name, " of ", rule_.name,
+            " matches nothing. It can be named like an ", "argument ", names_of(op_.arguments),
+            ", a result ", names_of(op_.results), " or a dimension, or be ", prefix_,
+            " and one of ", names_of(from_)});
     }
     if (found == &argument) check_type(param, op_.arguments[found->index].type);
     if (found == &result) check_type(param, op_.results[found->index].type);
@@ -94,13 +98,14 @@ class DerivativeBinder {
   OPWRIGHT_COLD size_t target(const Param& result) const {
     const size_t index = find_prefixed(to_, result.name);
     if (index == kNone) {
-      fail({"the result ", result.name, " of ", rule_.name, " matches nothing. It must be ", prefix_,
-            " and one of ", names_of(to_), rule_.portable() ? "" : ". Name it with .returns()"});
+      fail({"the result ", result.name, " of ", rule_.name, " matches nothing. It must be ",
+            prefix_, " and one of ", names_of(to_),
+            rule_.portable() ? "" : ". Name it with .returns()"});
     }
     if (!result.type.holds_tensors() ||
         result.type.required().is_list() != to_[index].type.required().is_list()) {
-      fail({"the result ", result.name, " of ", rule_.name, " is ", type_text(result.type), ", but ",
-            to_[index].name, " is ", type_text(to_[index].type)});
+      fail({"the result ", result.name, " of ", rule_.name, " is ", type_text(result.type),
+            ", but ", to_[index].name, " is ", type_text(to_[index].type)});
     }
     return index;
   }

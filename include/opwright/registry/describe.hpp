@@ -2,19 +2,20 @@
 #pragma once
 
 #include <cstddef>
-#include <opwright/registry/check_op.hpp>
-#include <opwright/registry/op.hpp>
-#include <opwright/registry/read_kernels.hpp>
-#include <opwright/registry/read_params.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <opwright/registry/check_op.hpp>
+#include <opwright/registry/op.hpp>
+#include <opwright/registry/read_kernels.hpp>
+#include <opwright/registry/read_params.hpp>
+
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// The function of a SCHEMA option.
-using SchemaReader = void (*)(Op& op, std::string_view schema);
+/// Applies a written schema to an op. The PyTorch host sets it, since the parser is PyTorch's.
+inline void (*schema_reader)(Op& op, std::string_view schema) = nullptr;
 
 /// The name that a declaration ends up with, as in "demo::add.out".
 OPWRIGHT_COLD inline std::string declared_name(const opwright_declaration& declaration) {
@@ -60,7 +61,8 @@ OPWRIGHT_COLD inline void apply_mutation(Op& op, const Options& options) {
     const char* call = mutates ? ".mutates" : ".reads";
     require_aten(op, call, "use In or InOut");
     for (const opwright_option* other : options) {
-      if (mutates && other->kind == OPWRIGHT_OPTION_READS && view(other->key) == view(option->key)) {
+      if (mutates && other->kind == OPWRIGHT_OPTION_READS &&
+          view(other->key) == view(option->key)) {
         fail({"both .mutates and .reads name ", option->key});
       }
     }
@@ -74,12 +76,14 @@ OPWRIGHT_COLD inline void apply_written_schema(Op& op, const Options& options) {
   for (const opwright_option* option : options) {
     if (option->kind == OPWRIGHT_OPTION_SCHEMA) written = option;
     other_sources = other_sources || option->kind == OPWRIGHT_OPTION_ARG ||
-                    option->kind == OPWRIGHT_OPTION_MUTATES || option->kind == OPWRIGHT_OPTION_READS;
+                    option->kind == OPWRIGHT_OPTION_MUTATES ||
+                    option->kind == OPWRIGHT_OPTION_READS;
   }
   if (written == nullptr) return;
   require_aten(op, ".schema", "the signature says it all");
   if (other_sources) fail({".schema() replaces arg(), .mutates() and .reads(); give only one"});
-  reinterpret_cast<SchemaReader>(written->function)(op, view(written->key));
+  if (schema_reader == nullptr) fail({"only the PyTorch host can read .schema()"});
+  schema_reader(op, view(written->key));
 }
 
 OPWRIGHT_COLD inline void apply_trim(Op& op, const opwright_option& option) {
@@ -147,6 +151,10 @@ OPWRIGHT_COLD inline void apply_option(Op& op, opwright_text space, const opwrig
     case OPWRIGHT_OPTION_NON_DIFFERENTIABLE: return mark_non_differentiable(op, option.key);
     case OPWRIGHT_OPTION_TRIM: return apply_trim(op, option);
     case OPWRIGHT_OPTION_FAKE_LIKE: return apply_fake_like(op, option);
+    case OPWRIGHT_OPTION_METAL:
+      if (op.metal != nullptr) fail({"it has two kernels for MPS"});
+      op.metal = &option;
+      return;
     case OPWRIGHT_OPTION_SAVED_ONLY:
       op.results[find_tensor(op.results, option.key, ".saved_only")].hidden = true;
       return;

@@ -4,10 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+
 #include <opwright/base/abi.h>
 #include <opwright/base/buffer.hpp>
 #include <opwright/registry/op.hpp>
-
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

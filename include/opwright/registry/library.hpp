@@ -3,10 +3,11 @@
 
 #include <cstddef>
 #include <exception>
-#include <opwright/registry/definition.hpp>
-#include <opwright/signature/arg.hpp>
 #include <string_view>
 #include <type_traits>
+
+#include <opwright/registry/definition.hpp>
+#include <opwright/signature/arg.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -115,12 +116,12 @@ OPWRIGHT_END_NAMESPACE
   OPWRIGHT_DETAIL_LIBRARY(#space, m, OPWRIGHT_DETAIL_JOIN(opwright_block_, __COUNTER__))
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define OPWRIGHT_DETAIL_LIBRARY(space, m, block)                                          \
-  static void block(::opwright::Library&);                                                \
-  __attribute__((constructor(200))) static void OPWRIGHT_DETAIL_JOIN(block, _expect)() {  \
-    ::opwright::detail::Registry::local().expect_block();                                 \
-  }                                                                                       \
-  [[maybe_unused]] static const bool OPWRIGHT_DETAIL_JOIN(block, _ran) =                  \
-      ::opwright::detail::run_static_block(space, &block);                                \
+#define OPWRIGHT_DETAIL_LIBRARY(space, m, block)                                         \
+  static void block(::opwright::Library&);                                               \
+  __attribute__((constructor(200))) static void OPWRIGHT_DETAIL_JOIN(block, _expect)() { \
+    ::opwright::detail::Registry::local().expect_block();                                \
+  }                                                                                      \
+  [[maybe_unused]] static const bool OPWRIGHT_DETAIL_JOIN(block, _ran) =                 \
+      ::opwright::detail::run_static_block(space, &block);                               \
   __attribute__((cold)) static void block(::opwright::Library& m)
 // NOLINTEND(bugprone-macro-parentheses)

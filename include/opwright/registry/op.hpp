@@ -3,14 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <opwright/base/abi.h>
-#include <opwright/shape/contract.hpp>
-#include <opwright/signature/erase.hpp>
-#include <opwright/signature/value.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <opwright/base/abi.h>
+#include <opwright/shape/contract.hpp>
+#include <opwright/signature/erase.hpp>
+#include <opwright/signature/value.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -66,7 +67,7 @@ struct Kernel {
 struct Source {
   enum class Kind : uint8_t { argument, result, gradient, tangent, argument_size, result_size };
   Kind kind;
-  size_t index;        // Of a result for `result`, `gradient` and `result_size`, else an argument.
+  size_t index;         // Of a result for `result`, `gradient` and `result_size`, else an argument.
   size_t from_end = 0;  // For a size: 1 is the last dimension.
 };
 
@@ -94,6 +95,7 @@ struct Op {
 
   Mode mode = Mode::kernels;
   std::vector<Kernel> kernels;  // Replacements come before bodies. A fake has the device "Meta".
+  const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
   bool side_effects = false;
   bool cpu_fallback = false;
   std::string_view autocast;  // An Autocast by name, or empty.

@@ -3,13 +3,14 @@
 
 #include <cstdio>
 #include <mutex>
-#include <opwright/kernel/dtype.hpp>
-#include <opwright/registry/catalog.hpp>
-#include <opwright/registry/library.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <opwright/kernel/dtype.hpp>
+#include <opwright/registry/catalog.hpp>
+#include <opwright/registry/library.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -44,6 +45,7 @@ OPWRIGHT_COLD inline OpInfo info_of(const Op& op) {
       }
     }
   }
+  if (op.metal != nullptr) add_once(info.devices, "MPS");
   return info;
 }
 

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+#include <string_view>
+
 #include <opwright/kernel/dtype.hpp>
 #include <opwright/registry/op.hpp>
 #include <opwright/registry/read_params.hpp>
-#include <string>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -23,10 +24,13 @@ OPWRIGHT_COLD inline std::string types_text(const opwright_signature& signature,
     if (!with_views || param.kind != OPWRIGHT_KIND_TENSOR) continue;
     const bool mutated = (param.flags & OPWRIGHT_PARAM_MUTATED) != 0;
     Symbols symbols;
-    append(list, {is_result ? " Out" : mutated ? " InOut" : " In",
+    append(list, {is_result ? " Out"
+                  : mutated ? " InOut"
+                            : " In",
                   symbols.text(symbols.read_shape(view(param.shape)))});
   }
-  return with_views ? concat({"(", arguments, ")"}) : concat({"(", arguments, ") -> (", results, ")"});
+  return with_views ? concat({"(", arguments, ")"})
+                    : concat({"(", arguments, ") -> (", results, ")"});
 }
 
 OPWRIGHT_COLD inline void check_signature(const Op& op, const Kernel& kernel) {
@@ -81,7 +85,8 @@ OPWRIGHT_COLD inline void require_dtypes(const Options& options, const opwright_
     const bool same_body = option->kind == OPWRIGHT_OPTION_BODY && option->kind == untyped.kind;
     if (same_body && option->data != nullptr) return;
   }
-  fail({untyped.signature->name, " uses T. List its types in the same statement, as in "
+  fail({untyped.signature->name,
+        " uses T. List its types in the same statement, as in "
         ".dtypes<float, double>()"});
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <opwright/registry/op.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <opwright/registry/op.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -54,7 +55,8 @@ OPWRIGHT_COLD inline void refuse_swap(const opwright_signature& signature, size_
 
 OPWRIGHT_COLD inline void apply_args(Op& op, const Options& options) {
   size_t count = 0;
-  for (const opwright_option* option : options) count += option->kind == OPWRIGHT_OPTION_ARG ? 1 : 0;
+  for (const opwright_option* option : options)
+    count += option->kind == OPWRIGHT_OPTION_ARG ? 1 : 0;
   const bool in_order = count == op.arguments.size();
   if (count != 0 && !in_order && op.signature->text.size == 0) {
     fail({"the function has ", op.arguments.size(), " arguments, but ", count, " are named"});
@@ -140,7 +142,8 @@ OPWRIGHT_COLD inline void check_params(const Op& op) {
   for (const Param& argument : op.arguments) {
     if (argument.default_value) {
       defaulted = &argument;
-    } else if ((param_at(*op.signature, argument.slot).flags & OPWRIGHT_PARAM_UNREAD_DEFAULT) != 0) {
+    } else if ((param_at(*op.signature, argument.slot).flags & OPWRIGHT_PARAM_UNREAD_DEFAULT) !=
+               0) {
       fail({"the default of ", argument.name, " is not a plain literal, so it cannot be read. ",
             "Repeat it in the definition: m.def(op, ow::arg(\"", argument.name, "\") = ...)"});
     } else if (defaulted != nullptr && !argument.keyword_only) {
@@ -149,8 +152,9 @@ OPWRIGHT_COLD inline void check_params(const Op& op) {
     }
   }
   if (op.results.empty() && !op.mutates() && !op.side_effects) {
-    fail({"it returns nothing and mutates nothing, so a compiler would drop the call. Declare what "
-          "it writes with .mutates(\"x\") or InOut, or say .side_effects()"});
+    fail(
+        {"it returns nothing and mutates nothing, so a compiler would drop the call. Declare what "
+         "it writes with .mutates(\"x\") or InOut, or say .side_effects()"});
   }
 }
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstddef>
-#include <opwright/registry/op.hpp>
 #include <string>
+
+#include <opwright/registry/op.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <opwright/kernel/dtype.hpp>
-#include <opwright/registry/op.hpp>
 #include <string>
 #include <string_view>
+
+#include <opwright/kernel/dtype.hpp>
+#include <opwright/registry/op.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -49,6 +50,7 @@ OPWRIGHT_COLD inline void append_once(std::string& list, std::string_view item) 
   for (const Kernel& kernel : op.kernels) {
     if (kernel.device != "Meta") append_once(devices, kernel.device);
   }
+  if (op.metal != nullptr) append_once(devices, "MPS");
   fail({"no kernel for ", device, "; there are kernels for ", devices});
 }
 

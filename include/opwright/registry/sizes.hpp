@@ -3,10 +3,11 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+
 #include <opwright/base/buffer.hpp>
 #include <opwright/registry/op.hpp>
 #include <opwright/shape/arithmetic.hpp>
-#include <string>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -1,10 +1,11 @@
 // Compiles a kernel for the element types and devices that a definition asks for.
 #pragma once
 
+#include <string_view>
+
 #include <opwright/kernel/entry.hpp>
 #include <opwright/kernel/kernel.hpp>
 #include <opwright/registry/declarations.hpp>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

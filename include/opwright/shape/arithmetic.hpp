@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <opwright/base/error.hpp>
 #include <string>
+
+#include <opwright/base/error.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

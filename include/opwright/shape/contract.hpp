@@ -3,12 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <opwright/base/error.hpp>
-#include <opwright/shape/text.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include <opwright/base/error.hpp>
+#include <opwright/shape/text.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <concepts>
-#include <opwright/base/error.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include <opwright/base/error.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 

@@ -4,8 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <opwright/signature/lexer.hpp>
 #include <string_view>
+
+#include <opwright/signature/lexer.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

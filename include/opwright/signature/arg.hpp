@@ -2,11 +2,12 @@
 #pragma once
 
 #include <initializer_list>
-#include <opwright/signature/value.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
+
+#include <opwright/signature/value.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

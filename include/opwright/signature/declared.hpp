@@ -3,8 +3,9 @@
 
 #include <concepts>
 #include <cstdint>
-#include <opwright/base/config.hpp>
 #include <string_view>
+
+#include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

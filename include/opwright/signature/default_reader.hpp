@@ -6,9 +6,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <string_view>
+
 #include <opwright/signature/literal.hpp>
 #include <opwright/signature/type.hpp>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -3,13 +3,14 @@
 
 #include <array>
 #include <cstddef>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
 #include <opwright/base/abi.h>
 #include <opwright/signature/default_reader.hpp>
 #include <opwright/signature/parameter_list.hpp>
 #include <opwright/signature/type.hpp>
-#include <string_view>
-#include <type_traits>
-#include <utility>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -125,9 +126,9 @@ struct Signature<Source, Style, TypeList<Ps...>, TypeList<Rs...>> {
   static constexpr size_t kCount = sizeof...(Ps) + sizeof...(Rs);
   static_assert(sizeof...(Ps) <= kMaxParameters, "opwright: an op takes at most 128 parameters");
 
-  static constexpr ErasedParams<kCount> erased = erase_params<kCount>(
-      {Style::template of<Ps>()..., Style::template of_result<Rs>()...}, sizeof...(Ps),
-      Source::text);
+  static constexpr ErasedParams<kCount> erased =
+      erase_params<kCount>({Style::template of<Ps>()..., Style::template of_result<Rs>()...},
+                           sizeof...(Ps), Source::text);
   static_assert(erased.text_matches,
                 "opwright: the parameter list could not be read. Define the op with "
                 "m.def<&function>(\"name\", ow::arg(\"x\")...)");

@@ -3,8 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <opwright/base/config.hpp>
 #include <string_view>
+
+#include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -30,7 +31,9 @@ struct Token {
   const char* end = nullptr;
 
   constexpr std::string_view text() const { return {begin, static_cast<size_t>(end - begin)}; }
-  constexpr bool is(char c) const { return kind == Kind::symbol && end - begin == 1 && *begin == c; }
+  constexpr bool is(char c) const {
+    return kind == Kind::symbol && end - begin == 1 && *begin == c;
+  }
   constexpr bool opens() const { return is('(') || is('[') || is('{'); }
   constexpr bool closes() const { return is(')') || is(']') || is('}'); }
 };

@@ -4,11 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <string_view>
+
 #include <opwright/base/abi.h>
 #include <opwright/signature/lexer.hpp>
 #include <opwright/signature/parameter_list.hpp>
-#include <optional>
-#include <string_view>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -3,8 +3,9 @@
 
 #include <cstddef>
 #include <initializer_list>
-#include <opwright/signature/lexer.hpp>
 #include <string_view>
+
+#include <opwright/signature/lexer.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

@@ -7,12 +7,13 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
-#include <opwright/base/error.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
+
+#include <opwright/base/error.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -198,8 +199,8 @@ List make_list(size_t count, const ItemAt& item_at) {
 
 /// The schema's spelling, with `alias` (such as `(a!)`) behind the kind.
 OPWRIGHT_COLD inline std::string type_text(TypeCode type, std::string_view alias = {}) {
-  static constexpr std::array kNames{"Tensor", "SymInt", "float",        "bool",
-                                     "str",    "Scalar", "ScalarType",   "Device",
+  static constexpr std::array kNames{"Tensor", "SymInt",       "float",      "bool",
+                                     "str",    "Scalar",       "ScalarType", "Device",
                                      "Layout", "MemoryFormat", "Generator"};
   if (type.wrappers == 0) return concat({kNames[type.kind], alias});
   return concat({type_text(type.unwrapped(), alias), type.is_list() ? "[]" : "?"});

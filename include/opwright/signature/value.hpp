@@ -3,11 +3,12 @@
 
 #include <cstdint>
 #include <cstdlib>
-#include <opwright/signature/default_reader.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <opwright/signature/default_reader.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
