@@ -1,0 +1,23 @@
+# The portable kernels of all examples. They include no framework.
+opwright_add_library(example_kernels STATIC SOURCES
+  addition/add.cu
+  attention/attention.cpp
+  grayscale/grayscale.cu
+  matmul/matmul.cpp
+  nms/nms.cpp
+  roi_align/roi_align.cu)
+# Grayscale rounds after each step, so no multiplication may be fused with an addition.
+set_source_files_properties(grayscale/grayscale.cu PROPERTIES COMPILE_OPTIONS
+  "$<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false;-Xcompiler=-ffp-contract=off,-ffp-contract=off>")
+include(tuned.cmake OPTIONAL)
+include(gpu.cmake OPTIONAL)
+
+# libexamples_portable links no framework, and every host can load it.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+opwright_add_library(examples_portable SOURCES ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(examples_portable PRIVATE example_kernels)
+
+add_custom_target(examples DEPENDS examples_portable)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/onnx/CMakeLists.txt)
+  add_subdirectory(onnx)
+endif()
