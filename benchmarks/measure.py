@@ -1,0 +1,48 @@
+"""Timing and reporting, shared by the benchmarks."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCE_DIR = Path(__file__).parents[1]
+BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", SOURCE_DIR / "build" / "dev"))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One comparison. Times are in seconds, and the target bounds ours / peer from above."""
+
+    work: str
+    ours: float
+    peer_name: str
+    peer: float
+    target: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer
+
+
+def built_library(target: str) -> Path:
+    """The shared library that a CMake target builds."""
+    (path,) = (BUILD_DIR / "lib").glob(f"lib{target}.*")
+    return path
+
+
+def interleaved(
+    functions: Mapping[str, Callable[[], object]], *, rounds: int, calls: int = 1
+) -> dict[str, float]:
+    """The median seconds per call of each function, taking turns so that all see the same noise."""
+    samples: dict[str, list[float]] = {name: [] for name in functions}
+    for function in functions.values():
+        function()
+    for _ in range(rounds):
+        for name, function in functions.items():
+            start = time.perf_counter()
+            for _ in range(calls):
+                function()
+            samples[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(times) for name, times in samples.items()}

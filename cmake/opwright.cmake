@@ -1,0 +1,17 @@
+# The targets and functions of opwright, for a source tree and for an installed package alike.
+# The includer sets OPWRIGHT_INCLUDE_DIR.
+if(TARGET opwright::opwright)
+  return()
+endif()
+cmake_policy(VERSION 3.25)
+
+add_library(opwright INTERFACE)
+add_library(opwright::opwright ALIAS opwright)
+target_include_directories(opwright INTERFACE ${OPWRIGHT_INCLUDE_DIR})
+target_compile_features(opwright INTERFACE cxx_std_20)
+
+include(${CMAKE_CURRENT_LIST_DIR}/add_library.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/torch.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/onnxruntime.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/xla.cmake OPTIONAL)

@@ -1,0 +1,55 @@
+# Finds PyTorch or libtorch, and adds opwright::torch and opwright::testing.
+#
+# PyTorch's own CMake package is not used: in a CUDA build it demands a CUDA toolkit.
+function(_opwright_find_torch)
+  set(roots)
+  if(Torch_DIR)
+    list(APPEND roots ${Torch_DIR}/../../..)
+  endif()
+  foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
+    # torch.utils.cmake_prefix_path is <root>/share/cmake.
+    list(APPEND roots ${prefix} ${prefix}/../..)
+  endforeach()
+
+  find_package(Python QUIET COMPONENTS Interpreter)
+  if(Python_EXECUTABLE)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} -c
+              "import importlib.util as u, os, sys; print(os.path.dirname(u.find_spec('torch').origin), sys.prefix, sep=';')"
+      OUTPUT_VARIABLE python_roots OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    list(APPEND roots ${python_roots})
+  endif()
+
+  find_path(OPWRIGHT_TORCH_ROOT include/ATen/core/Tensor.h HINTS ${roots}
+            DOC "The folder with PyTorch's include and lib folders")
+  if(NOT OPWRIGHT_TORCH_ROOT)
+    set_property(GLOBAL PROPERTY OPWRIGHT_MISSING_torch
+                 "Install PyTorch, or set OPWRIGHT_TORCH_ROOT to the folder of a libtorch.")
+    return()
+  endif()
+
+  set(root ${OPWRIGHT_TORCH_ROOT})
+  add_library(opwright_libtorch INTERFACE IMPORTED GLOBAL)
+  target_include_directories(opwright_libtorch
+                             INTERFACE ${root}/include ${root}/include/torch/csrc/api/include)
+  foreach(name torch_cpu c10)
+    find_library(library ${name} PATHS ${root}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
+    target_link_libraries(opwright_libtorch INTERFACE ${library})
+    unset(library)
+  endforeach()
+
+  _opwright_add_host(torch opwright/hosts/torch/host.hpp)
+  target_link_libraries(opwright_torch PUBLIC opwright_libtorch)
+  target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST)
+  # In a program, only this library brings in the GPU back ends, and nothing refers to it.
+  if(EXISTS ${root}/lib/libtorch.so)
+    target_link_libraries(opwright_torch INTERFACE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-Wl,--push-state,--no-as-needed,${root}/lib/libtorch.so,--pop-state>")
+  endif()
+
+  add_library(opwright_testing INTERFACE)
+  add_library(opwright::testing ALIAS opwright_testing)
+  target_link_libraries(opwright_testing INTERFACE opwright::torch)
+endfunction()
+
+_opwright_find_torch()

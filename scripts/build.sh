@@ -1,0 +1,3 @@
+# Builds everything, or the given targets.
+use_environment
+build "$@"

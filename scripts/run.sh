@@ -1,0 +1,3 @@
+# Runs a command in the development environment.
+use_environment
+"$@"

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def source_dir():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def build_dir(source_dir):
+    return Path(os.environ.get("OPWRIGHT_BUILD_DIR", source_dir / "build" / "dev"))
+
+
+@pytest.fixture(scope="session")
+def built_library(build_dir):
+    """Gives the path of the shared library that a CMake target builds."""
+
+    def find(target):
+        (path,) = (build_dir / "lib").glob(f"lib{target}.*")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def examples(built_library):
+    """torch.ops.examples, with the example ops loaded."""
+    import torch
+
+    torch.ops.load_library(built_library("examples_torch"))
+    return torch.ops.examples
