@@ -28,11 +28,10 @@ struct ParsedShape {
 
 /// The value of a decimal literal without leading zeros, or -1.
 constexpr int64_t size_literal(std::string_view word) {
-  constexpr size_t kMostDigits = 18;
-  if (word.empty() || word.size() > kMostDigits || (word[0] == '0' && word.size() > 1)) return -1;
+  if (word.empty() || (word[0] == '0' && word.size() > 1)) return -1;
   int64_t value = 0;
   for (const char c : word) {
-    if (!is_digit(c)) return -1;
+    if (!is_digit(c) || value > (INT64_MAX - (c - '0')) / 10) return -1;
     value = value * 10 + (c - '0');
   }
   return value;

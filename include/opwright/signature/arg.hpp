@@ -25,13 +25,16 @@ OPWRIGHT_COLD std::string spell(const T& value) {
     return value ? "true" : "false";
   } else if constexpr (std::integral<T>) {
     return std::to_string(value);
+  } else if constexpr (std::same_as<T, long double>) {
+    return spell(static_cast<double>(value));
   } else if constexpr (std::floating_point<T>) {
     if (__builtin_isnan(value)) return "__builtin_nanf(\"\")";
     if (__builtin_isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
-    const char* suffix = std::same_as<T, float> ? "f" : std::same_as<T, double> ? "" : "l";
+    const char* suffix = std::same_as<T, float> ? "f" : "";
     return concat({real_text(value, std::chars_format::scientific), suffix});
-  } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
-    return quoted(value);
+  } else if constexpr (std::is_convertible_v<const T&, std::string_view> &&
+                       !std::is_null_pointer_v<T>) {
+    return detail::quoted(value);
   } else if constexpr (OptionalType<T>) {
     return value.has_value() ? spell(*value) : spell(std::nullopt);
   } else if constexpr (requires { value.begin() != value.end(); }) {
@@ -40,8 +43,8 @@ OPWRIGHT_COLD std::string spell(const T& value) {
     return concat({"[", items, "]"});
   } else {
     static_assert(kNever<T>,
-                  "opwright: this value cannot be a default. For a type of your own, specialise "
-                  "opwright::Convert");
+                  "opwright: this value cannot be a default. For none, write std::nullopt; for a "
+                  "type of your own, specialise opwright::Convert");
     return {};
   }
 }

@@ -20,7 +20,10 @@ struct IgnoreValue {
   constexpr void boolean(bool /*value*/) {}
   constexpr void integer(int64_t /*value*/) {}
   constexpr void real(double /*value*/) {}
-  constexpr void real(const RealLiteral& /*literal*/, bool /*negative*/, opwright_dtype /*to*/) {}
+  /// Returns whether the literal is in the range of the type.
+  constexpr bool real(const RealLiteral& /*literal*/, bool /*negative*/, opwright_dtype /*to*/) {
+    return true;
+  }
   constexpr void constant(std::string_view /*name*/) {}
   constexpr void begin_string() {}
   constexpr void character(char /*c*/) {}
@@ -43,6 +46,8 @@ class DefaultReader {
   constexpr explicit DefaultReader(std::string_view text) : lexer_(text) {}
 
   constexpr bool value(TypeCode type, Sink sink, bool outermost) {
+    // A user's type gives its own meaning to every C++ expression.
+    if (type.is_converted()) return false;
     if (type.is_optional() && nullopt()) {
       sink.none();
       return true;
@@ -51,7 +56,7 @@ class DefaultReader {
     // Nested braces may call a constructor instead of listing items.
     if (lexer_.accept('{')) return outermost && braces(type, sink);
     type = type.required();
-    if (type.wrappers != 0 || type.converted) return false;
+    if (type.wrappers != 0 || type.is_converted()) return false;
     switch (type.kind) {
       case OPWRIGHT_KIND_STRING: return string(sink);
       case OPWRIGHT_KIND_DEVICE: return string(sink) || constant(type.kind, sink);
@@ -75,7 +80,6 @@ class DefaultReader {
       sink.none();
       return lexer_.accept('}');
     }
-    if (type.converted) return false;
     if (type.is_list()) return list(type, sink, '}');
     if (type.kind == OPWRIGHT_KIND_STRING) {
       sink.begin_string();
@@ -125,7 +129,9 @@ class DefaultReader {
 
   constexpr bool number(TypeCode type, Sink sink, bool negative, int depth) {
     if (!negative) negative = lexer_.accept('-');
-    if (!negative) lexer_.accept('+');
+    // `+true` is an integer.
+    const bool has_sign = negative || lexer_.accept('+');
+    if (has_sign && starts_with_boolean()) return false;
     if (lexer_.accept('(')) {
       return depth < kDeepestParentheses && number(type, sink, negative, depth + 1) &&
              lexer_.accept(')');
@@ -135,14 +141,19 @@ class DefaultReader {
     const std::string_view text = token.text();
     if (text == "true" || text == "false") {
       sink.boolean(text == "true");
-      return !negative && (type.kind == OPWRIGHT_KIND_BOOLEAN || type.kind == OPWRIGHT_KIND_SCALAR);
+      return type.kind == OPWRIGHT_KIND_BOOLEAN || type.kind == OPWRIGHT_KIND_SCALAR;
     }
     if (token.kind == Token::Kind::word) return takes_reals && non_finite(text, sink, negative);
     if (token.kind != Token::Kind::number) return false;
     if (const auto whole = read_integer(text, negative)) return integer(*whole, type, sink);
     const auto real = read_real(text);
-    if (real) sink.real(*real, negative, type.width);
-    return real && takes_reals;
+    return real && takes_reals && sink.real(*real, negative, type.width);
+  }
+
+  constexpr bool starts_with_boolean() const {
+    Lexer rest = lexer_;
+    while (rest.peek().is('(')) rest.take();
+    return is_one_of(rest.peek().text(), {"true", "false"});
   }
 
   // What the macros INFINITY and NAN expand to.
@@ -151,7 +162,7 @@ class DefaultReader {
     if (!lexer_.accept('(')) return false;
     if (builtin == "__builtin_inff") {
       sink.real(negative ? -kInfinity : kInfinity);
-    } else if (builtin == "__builtin_nanf" && lexer_.take().text() == "\"\"") {
+    } else if (builtin == "__builtin_nanf" && !negative && lexer_.take().text() == "\"\"") {
       sink.real(std::numeric_limits<double>::quiet_NaN());
     } else {
       return false;

@@ -102,10 +102,12 @@ constexpr void refuse_aten_type() {
 
 template <Named Parameter, size_t Position, class Type>
 constexpr void refuse_portable_type() {
-  static_assert(kNever<Type>,
-                "opwright: the parameter shown above has a type that a portable kernel cannot "
-                "take. Use In, Out or InOut, an optional In or InOut, a number (double, not T), "
-                "bool or string, an optional or list of those, or specialise opwright::Convert");
+  static_assert(
+      kNever<Type>,
+      "opwright: the parameter shown above has a type that a portable kernel cannot "
+      "take. Use In, Out or InOut, an optional In or InOut, a number (double, not T), "
+      "bool or string, or an optional or list of those, by value or const reference. For a "
+      "type of your own, specialise opwright::Convert");
 }
 
 template <Named Parameter, size_t Position>

@@ -56,9 +56,10 @@ struct RealLiteral {
   std::string_view mantissa;  // Digits, separators and the point.
   int exponent = 0;
   bool hexadecimal = false;
-  char suffix = 0;  // 'f', 'l' or none.
+  bool is_float = false;  // It has the suffix f.
 };
 
+/// A long double is refused, because a schema could not carry its value.
 constexpr std::optional<RealLiteral> read_real(std::string_view text) {
   RealLiteral real;
   real.hexadecimal = has_prefix(text, 'x');
@@ -84,9 +85,8 @@ constexpr std::optional<RealLiteral> read_real(std::string_view text) {
     if (at == first) return std::nullopt;
     if (negative) real.exponent = -real.exponent;
   }
-  if (at < text.size() && ((text[at] | ' ') == 'f' || (text[at] | ' ') == 'l')) {
-    real.suffix = static_cast<char>(text[at++] | ' ');
-  }
+  real.is_float = at < text.size() && (text[at] | ' ') == 'f';
+  if (real.is_float) ++at;
   const bool complete = scaled || (points == 1 && !real.hexadecimal);
   if (!complete || points > 1 || at != text.size()) return std::nullopt;
   return real;

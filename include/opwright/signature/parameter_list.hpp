@@ -24,7 +24,8 @@ constexpr bool is_one_of(std::string_view word, std::initializer_list<std::strin
 }
 
 constexpr bool is_qualifier(std::string_view word) {
-  return is_one_of(word, {"const", "volatile", "typename", "struct", "class", "enum"});
+  return is_one_of(word, {"const", "volatile", "typename", "struct", "class", "enum", "__restrict",
+                          "__restrict__"});
 }
 
 constexpr bool is_type_keyword(std::string_view word) {
@@ -78,6 +79,7 @@ constexpr std::string_view read_default_text(Lexer& lexer) {
 constexpr size_t read_parameter_list(std::string_view text, ParameterText* out, size_t capacity) {
   Lexer lexer(text);
   if (!lexer.accept('(') || lexer.peek().is(')')) return 0;
+  if (Lexer rest = lexer; rest.take().text() == "void" && rest.peek().is(')')) return 0;
   size_t count = 0;
   do {
     ParameterText parameter{read_declaration(lexer), {}};

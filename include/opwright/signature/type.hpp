@@ -43,19 +43,21 @@ struct TypeCode {
   opwright_dtype width = OPWRIGHT_NO_DTYPE;
   uint32_t wrappers = 0;
   // These two only restrict which defaults can be read from C++ text.
-  bool converted = false;
-  int fixed_length = -1;
+  uint32_t converted = 0;  // A bit per layer that is a user's type, the outermost lowest.
+  int fixed_length = -1;   // Of the outermost list.
 
   constexpr bool is_optional() const { return (wrappers & 3U) == OPWRIGHT_OPTIONAL; }
   constexpr bool is_list() const { return (wrappers & 3U) == OPWRIGHT_LIST; }
+  constexpr bool is_converted() const { return (converted & 1U) != 0; }
   constexpr bool is(opwright_kind plain) const { return kind == plain && wrappers == 0; }
   constexpr bool holds_tensors() const { return kind == OPWRIGHT_KIND_TENSOR; }
 
   constexpr TypeCode wrapped(opwright_wrapper wrapper) const {
-    return {kind, width, wrappers << 2U | wrapper, converted, fixed_length};
+    return {kind, width, wrappers << 2U | wrapper, converted << 1U,
+            wrapper == OPWRIGHT_LIST ? -1 : fixed_length};
   }
   constexpr TypeCode unwrapped() const {
-    return {kind, width, wrappers >> 2U, converted, fixed_length};
+    return {kind, width, wrappers >> 2U, converted >> 1U, fixed_length};
   }
   constexpr TypeCode required() const { return is_optional() ? unwrapped() : *this; }
 
@@ -137,7 +139,7 @@ template <Converted T>
 struct Type<T> {
   static constexpr TypeCode code = [] {
     TypeCode carrier = Type<typename Convert<T>::As>::code;
-    carrier.converted = true;
+    carrier.converted |= 1U;
     return carrier;
   }();
 };

@@ -37,13 +37,11 @@ OPWRIGHT_COLD inline double real_value(const RealLiteral& literal, opwright_dtyp
   append(text, {literal.hexadecimal ? "p" : "e", exponent});
 
   const double written = std::strtod(text.c_str(), nullptr);
-  long double exact = written;
-  if (literal.suffix == 'f') exact = std::strtof(text.c_str(), nullptr);
-  if (literal.suffix == 'l') exact = std::strtold(text.c_str(), nullptr);
-  if (width != OPWRIGHT_FLOAT32) return static_cast<double>(exact);
+  const double exact = literal.is_float ? std::strtof(text.c_str(), nullptr) : written;
+  if (width != OPWRIGHT_FLOAT32) return exact;
   // `float eps = 1e-5f` may show as 1e-05, because the kernel receives the same float.
   const auto received = static_cast<float>(exact);
-  return static_cast<float>(written) == received ? written : received;
+  return static_cast<float>(written) == received && !__builtin_isinf(received) ? written : received;
 }
 
 /// Fills a Value from a DefaultReader.
@@ -55,8 +53,10 @@ class StoreValue {
   void boolean(bool value) { become(Value::Kind::boolean).integer = value ? 1 : 0; }
   void integer(int64_t value) { become(Value::Kind::integer).integer = value; }
   void real(double value) { become(Value::Kind::real).real = value; }
-  void real(const RealLiteral& literal, bool negative, opwright_dtype width) {
-    real(negative ? -real_value(literal, width) : real_value(literal, width));
+  bool real(const RealLiteral& literal, bool negative, opwright_dtype width) {
+    const double size = real_value(literal, width);
+    real(negative ? -size : size);
+    return !__builtin_isinf(size);
   }
   void constant(std::string_view name) { become(Value::Kind::constant).text = name; }
   void begin_string() { become(Value::Kind::string); }
@@ -79,6 +79,7 @@ OPWRIGHT_COLD inline std::optional<Value> read_default(std::string_view text, Ty
   return value;
 }
 
+/// Call it with its namespace, or a std::string argument finds std::quoted.
 OPWRIGHT_COLD inline std::string quoted(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
@@ -106,9 +107,9 @@ OPWRIGHT_COLD inline std::string value_text(const Value& value, TypeCode type) {
     case Value::Kind::boolean: return value.integer != 0 ? "True" : "False";
     case Value::Kind::integer: return concat({value.integer});
     case Value::Kind::real: return python_real_text(value.real);
-    case Value::Kind::string: return quoted(value.text);
+    case Value::Kind::string: return detail::quoted(value.text);
     case Value::Kind::constant:
-      return type.kind == OPWRIGHT_KIND_DEVICE ? quoted(value.text) : value.text;
+      return type.kind == OPWRIGHT_KIND_DEVICE ? detail::quoted(value.text) : value.text;
     case Value::Kind::list: break;
   }
   std::string items;
