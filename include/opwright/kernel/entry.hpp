@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <exception>
 #include <optional>
 #include <type_traits>
@@ -32,7 +33,9 @@ struct PortableStyle {
   template <class Param>
   static constexpr ParamType of() {
     using T = std::remove_cvref_t<Param>;
-    if constexpr (ViewType<T>) {
+    if constexpr (!std::is_convertible_v<T, Param>) {
+      return {};
+    } else if constexpr (ViewType<T>) {
       return {true, {}, T::kFlags, T::Shape::text};
     } else if constexpr (OptionalView<T>) {
       ParamType type = of<typename T::value_type>();
@@ -41,8 +44,7 @@ struct PortableStyle {
       return type;
     } else if constexpr (Supported<T>) {
       constexpr TypeCode kCode = Type<T>::code;
-      constexpr bool kTakesValue = std::is_convertible_v<T, Param>;
-      return {kTakesValue && !kCode.holds_tensors() && kCode.kind <= OPWRIGHT_KIND_STRING, kCode};
+      return {!kCode.holds_tensors() && kCode.kind <= OPWRIGHT_KIND_STRING, kCode};
     } else {
       return {};
     }
@@ -110,6 +112,12 @@ OPWRIGHT_COLD inline int report_exception(opwright_error& report) noexcept {
   }
   // The caller's handler keeps the exception, and so its message, alive.
   std::snprintf(report.message, sizeof(report.message), "%s", message);
+  if (std::strlen(message) >= sizeof(report.message)) {
+    // Cut between characters: Python cannot decode half of one.
+    size_t end = sizeof(report.message) - 1;
+    while (end > 0 && (static_cast<unsigned char>(message[end]) & 0xC0U) == 0x80U) --end;
+    report.message[end] = '\0';
+  }
   return 1;
 }
 
@@ -125,20 +133,41 @@ inline constexpr bool kIsGeneric =
 template <class Kernel>
 using PortableSignature = Signature<Kernel, PortableStyle, KernelParams<Kernel, float16>>;
 
+template <class Params>
+struct WithoutViews;
+
+template <class... Ps>
+struct WithoutViews<TypeList<Ps...>> {
+  using Params = TypeList<
+      std::conditional_t<view_dtype<std::remove_cvref_t<Ps>>() != OPWRIGHT_NO_DTYPE, void, Ps>...>;
+};
+
+/// Whether the one signature also describes the parameters of `Kernel` for this `T`.
+template <class Kernel, class T>
+inline constexpr bool kFitsSignature =
+    std::is_same_v<typename WithoutViews<KernelParams<Kernel, T>>::Params,
+                   typename WithoutViews<KernelParams<Kernel, float16>>::Params>;
+
 /// `Kernel` compiled for one element type and one device.
 template <class Kernel, class T, Device Where, class Params = KernelParams<Kernel, T>>
 struct Entry;
 
 template <class Kernel, class T, Device Where, class... Ps>
 struct Entry<Kernel, T, Where, TypeList<Ps...>> {
+  static_assert(kFitsSignature<Kernel, T>,
+                "opwright: an op has one schema, so only the types of views can depend on T. Take "
+                "a double or int64_t, and convert it in the body");
+
   static constexpr std::array<uint8_t, sizeof...(Ps)> dtypes{
       view_dtype<std::remove_cvref_t<Ps>>()...};
 
   template <size_t... I>
   static void call([[maybe_unused]] const opwright_value* values, const opwright_host& host,
                    std::index_sequence<I...> /*positions*/) {
-    const int64_t elements = (0 + ... + (dtypes[I] != OPWRIGHT_NO_DTYPE ? values[I].count : 0));
-    Kernel::template run<T>(Context<Where>(host, elements),
+    // Unsigned, because expanded tensors can be large enough to overflow the sum.
+    const auto elements =
+        (uint64_t{0} + ... + (dtypes[I] != OPWRIGHT_NO_DTYPE ? values[I].count : 0));
+    Kernel::template run<T>(Context<Where>(host, static_cast<int64_t>(elements)),
                             argument_from_value<std::remove_cvref_t<Ps>>(values, I)...);
 #ifdef __CUDACC__
     if constexpr (Where == Device::cuda) check_cuda_launch();

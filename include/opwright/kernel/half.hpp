@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include <opwright/base/config.hpp>
@@ -58,6 +59,7 @@ struct OPWRIGHT_VISIBLE Binary16 {
   }
 
   static constexpr uint32_t kBiasGap = (127U - 15U) << 23U;
+  static constexpr int kFractionBits = 10;
 };
 
 /// The upper half of a float.
@@ -69,6 +71,8 @@ struct OPWRIGHT_VISIBLE Brain16 {
   }
 
   static OPWRIGHT_HD float decode(uint16_t bits) { return bit_cast<float>(uint32_t{bits} << 16U); }
+
+  static constexpr int kFractionBits = 7;
 };
 
 /// Converts to and from float implicitly, rounding to the nearest even value.
@@ -83,6 +87,8 @@ struct OPWRIGHT_VISIBLE Half {
   OPWRIGHT_HD Half(Number value) : bits(Format::encode(static_cast<float>(value))) {}
   OPWRIGHT_HD operator float() const { return Format::decode(bits); }
   // NOLINTEND(google-explicit-constructor)
+  template <class Other>
+  OPWRIGHT_HD explicit Half(Half<Other> other) : bits(Format::encode(other)) {}
 
   OPWRIGHT_HD Half& operator+=(float other) { return *this = *this + other; }
   OPWRIGHT_HD Half& operator-=(float other) { return *this = *this - other; }
@@ -99,3 +105,45 @@ using float16 = detail::Half<detail::Binary16>;
 using bfloat16 = detail::Half<detail::Brain16>;
 
 OPWRIGHT_END_NAMESPACE
+
+/// Without this, `std::numeric_limits<T>::lowest()` and the like would compile and give zero.
+template <class Format>
+class std::numeric_limits<opwright::detail::Half<Format>> : public std::numeric_limits<float> {
+  using Half = opwright::detail::Half<Format>;
+  static constexpr int kFraction = Format::kFractionBits;
+  static constexpr int kBias = (1 << (14 - kFraction)) - 1;
+  static constexpr int kInfinity = (2 * kBias + 1) << kFraction;
+
+  static constexpr OPWRIGHT_HD Half from_bits(int bits) {
+    Half half{};
+    half.bits = static_cast<uint16_t>(bits);
+    return half;
+  }
+
+ public:
+  static constexpr bool is_iec559 = kFraction == 10;
+  static constexpr int digits = kFraction + 1;
+  static constexpr int min_exponent = 2 - kBias;
+  static constexpr int max_exponent = kBias + 1;
+  // 0.301 is the decimal logarithm of 2.
+  static constexpr int digits10 = kFraction * 301 / 1000;
+  static constexpr int max_digits10 = digits * 301 / 1000 + 2;
+  static constexpr int min_exponent10 = (min_exponent - 1) * 301 / 1000;
+  static constexpr int max_exponent10 = max_exponent * 301 / 1000;
+
+  // NOLINTBEGIN(readability-identifier-naming): the standard's names.
+  static constexpr OPWRIGHT_HD Half min() { return from_bits(1 << kFraction); }
+  static constexpr OPWRIGHT_HD Half max() { return from_bits(kInfinity - 1); }
+  static constexpr OPWRIGHT_HD Half lowest() { return from_bits(0x8000 + kInfinity - 1); }
+  static constexpr OPWRIGHT_HD Half epsilon() {
+    return from_bits((kBias - kFraction) << kFraction);
+  }
+  static constexpr OPWRIGHT_HD Half round_error() { return from_bits((kBias - 1) << kFraction); }
+  static constexpr OPWRIGHT_HD Half denorm_min() { return from_bits(1); }
+  static constexpr OPWRIGHT_HD Half infinity() { return from_bits(kInfinity); }
+  static constexpr OPWRIGHT_HD Half quiet_NaN() {
+    return from_bits(kInfinity + (1 << (kFraction - 1)));
+  }
+  static constexpr OPWRIGHT_HD Half signaling_NaN() { return from_bits(kInfinity + 1); }
+  // NOLINTEND(readability-identifier-naming)
+};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include <opwright/kernel/context.hpp>
 #include <opwright/signature/declared.hpp>
@@ -29,6 +30,9 @@ struct FunctionKernel {};
 
 template <auto Function, Device Where, class... Ps>
 struct FunctionKernel<Function, TypeList<Context<Where>, Ps...>> : NoText {
+  static_assert(std::is_void_v<typename FunctionTraits<decltype(Function)>::Result>,
+                "opwright: a portable kernel returns void. Its results are its Out parameters");
+
   static constexpr Targets targets = Where == Device::cpu ? Targets::cpu : Targets::cuda;
 
   template <class T>
@@ -39,6 +43,10 @@ struct FunctionKernel<Function, TypeList<Context<Where>, Ps...>> : NoText {
     Function(ctx, static_cast<Ps&&>(args)...);
   }
 };
+
+template <auto Function, Device Where, class... Ps>
+struct FunctionKernel<Function, TypeList<const Context<Where>&, Ps...>>
+    : FunctionKernel<Function, TypeList<Context<Where>, Ps...>> {};
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE
