@@ -167,9 +167,9 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_SIDE_EFFECTS = 12,       /**< No fields. */
   OPWRIGHT_OPTION_DIMENSION = 13,          /**< key: its name; value: a postfix formula. */
   OPWRIGHT_OPTION_TRIM = 14,               /**< key: result; value: the result that counts. */
-  OPWRIGHT_OPTION_BACKWARD = 15,           /**< key: op. */
-  OPWRIGHT_OPTION_JVP = 16,                /**< key: op. */
-  OPWRIGHT_OPTION_VMAP = 17,               /**< key: op. */
+  OPWRIGHT_OPTION_BACKWARD = 15,           /**< key: op; value: its "file:line", or empty. */
+  OPWRIGHT_OPTION_JVP = 16,                /**< Likewise. */
+  OPWRIGHT_OPTION_VMAP = 17,               /**< Likewise. */
   OPWRIGHT_OPTION_NON_DIFFERENTIABLE = 18, /**< key: argument or result. */
   OPWRIGHT_OPTION_SAVED_ONLY = 19,         /**< key: result. */
   OPWRIGHT_OPTION_AUTOCAST = 20,           /**< key: policy. */

@@ -41,6 +41,7 @@ class Catalog {
   /// From now on, each update hands its ops to `installer`, starting with those already read.
   OPWRIGHT_COLD void install_with(Installer installer) {
     installer_ = installer;
+    changed_ = true;
     for (Entry* entry : order_) {
       if (std::exchange(entry->op, nullptr) != nullptr) touch(*entry);
     }
@@ -52,6 +53,8 @@ class Catalog {
     while (const opwright_declaration* next = next_declaration(*registry_, last_read_)) {
       read(*(last_read_ = next));
     }
+    if (!std::exchange(changed_, false)) return news_;
+    touch_dependents();
     std::vector<Entry*> touched;
     touched.swap(touched_);
     // Ops can name each other in a circle, so all are described before any is linked.
@@ -75,9 +78,12 @@ class Catalog {
     return ops;
   }
 
+  /// The refusals so far, then what still waits for a later declaration.
   OPWRIGHT_COLD std::vector<std::string> errors() const {
     std::vector<std::string> errors = errors_;
-    for (const Entry* entry : touched_) errors.push_back(entry->waits_for);
+    for (const Entry* entry : touched_) {
+      if (!entry->waits_for.empty()) errors.push_back(entry->waits_for);
+    }
     return errors;
   }
 
@@ -89,15 +95,29 @@ class Catalog {
     const opwright_declaration* accepted = nullptr;
     const Op* op = nullptr;
     Declarations definitions;  // Not yet accepted or refused.
-    Declarations extras;       // Extensions and implied definitions.
-    size_t accepted_extras = 0;
-    std::vector<Op*> drafts;  // One per definition, null if it was refused.
-    std::string waits_for;    // An error that a later declaration can mend.
+    Declarations extensions;
+    size_t earlier_extensions = 0;  // How many came before this update.
+    Declarations implied;           // Instances of the first kernel of this name that was a rule.
+    std::vector<Op*> drafts;        // One per definition, null if it was refused.
+    std::string waits_for;          // An error that a later declaration can mend.
     bool touched = false;
   };
 
   OPWRIGHT_COLD void touch(Entry& entry) {
     if (!std::exchange(entry.touched, true)) touched_.push_back(&entry);
+  }
+
+  /// A rule is bound by position, so an op must be bound anew when its rule changes.
+  OPWRIGHT_COLD void touch_dependents() {
+    for (size_t i = 0, count = touched_.size(); i < count; ++i) {
+      if (touched_[i]->op == nullptr) continue;
+      const std::string rule = touched_[i]->op->full_name();
+      for (Entry* entry : order_) {
+        const Op* op = entry->op;
+        if (op == nullptr) continue;
+        if (op->backward.name == rule || op->jvp.name == rule || op->vmap == rule) touch(*entry);
+      }
+    }
   }
 
   OPWRIGHT_COLD static std::string located(const opwright_declaration& declaration,
@@ -113,11 +133,12 @@ class Catalog {
     append_item(news_, {errors_.back()}, "\n");
   }
 
-  /// Keeps an entry for the next update, and reports why unless that is known.
-  OPWRIGHT_COLD void wait(Entry& entry, const std::string& error) {
-    if (entry.waits_for != error) append_item(news_, {error}, "\n");
-    entry.waits_for = error;
-    touch(entry);
+  OPWRIGHT_COLD void refuse(const opwright_declaration& definition, const Entry& entry,
+                            std::string message) {
+    for (const opwright_declaration* extension : entry.extensions) {
+      append(message, {"\n  m.impl() adds to it at ", place_of(*extension)});
+    }
+    refuse(definition, message);
   }
 
   OPWRIGHT_COLD void read(const opwright_declaration& declaration) {
@@ -125,13 +146,19 @@ class Catalog {
     const size_t known = entries_.size();
     Entry& entry = entries_[declared_name(declaration)];
     if (entries_.size() != known) order_.push_back(&entry);
-    (declaration.kind == OPWRIGHT_DEFINITION ? entry.definitions : entry.extras)
-        .push_back(&declaration);
+    if (declaration.kind == OPWRIGHT_DEFINITION) {
+      entry.definitions.push_back(&declaration);
+    } else if (declaration.kind == OPWRIGHT_EXTENSION) {
+      entry.extensions.push_back(&declaration);
+    } else if (entry.implied.empty() || place_of(*entry.implied[0]) == place_of(declaration)) {
+      entry.implied.push_back(&declaration);
+    }
     touch(entry);
+    changed_ = true;
   }
 
   OPWRIGHT_COLD static Options options_of(const opwright_declaration& definition,
-                                          const Declarations& extras) {
+                                          const Entry& entry) {
     Options options;
     const auto add = [&](const opwright_declaration& from) {
       for (const auto* option = from.options; option != nullptr; option = option->next) {
@@ -139,30 +166,62 @@ class Catalog {
       }
     };
     add(definition);
-    for (const opwright_declaration* extra : extras) {
-      if (extra != &definition) add(*extra);
+    for (const opwright_declaration* extension : entry.extensions) add(*extension);
+    // Each op that names this kernel as its rule brings it compiled for that op's dtypes.
+    for (const opwright_declaration* instance : entry.implied) {
+      if (instance != &definition && place_of(*instance) == place_of(definition)) add(*instance);
     }
     return options;
   }
 
+  /// Lists the definitions to try, in order. One that was accepted is tried again, with what has
+  /// been added to it, unless a new one is about to replace it.
+  OPWRIGHT_COLD static void choose_definitions(Entry& entry) {
+    Declarations& definitions = entry.definitions;
+    if (definitions.empty()) {
+      if (entry.accepted != nullptr) return definitions.push_back(entry.accepted);
+      if (!entry.implied.empty()) definitions.push_back(entry.implied.front());
+    } else if (entry.accepted != nullptr && entry.accepted != definitions.front() &&
+               (entry.op == nullptr || !entry.waits_for.empty())) {
+      definitions.insert(definitions.begin(), entry.accepted);
+    }
+  }
+
   OPWRIGHT_COLD void describe_definitions(Entry& entry) {
-    if (entry.definitions.empty() && entry.accepted != nullptr) {
-      entry.definitions.push_back(entry.accepted);
-    }
-    for (const opwright_declaration* extra : entry.extras) {
-      if (entry.definitions.empty() && extra->kind == OPWRIGHT_IMPLIED) {
-        entry.definitions.push_back(extra);
-      }
-    }
+    choose_definitions(entry);
     for (const opwright_declaration* definition : entry.definitions) {
       owned_.push_back(new Op);
       entry.drafts.push_back(owned_.back());
       try {
-        describe(*owned_.back(), *definition, options_of(*definition, entry.extras));
+        const Options options = options_of(*definition, entry);
+        describe(*owned_.back(), *definition, options);
+        check_rule_places(definition->space, options);
       } catch (const std::exception& error) {
-        refuse(*definition, error.what());
+        refuse(*definition, entry, error.what());
         entry.drafts.back() = nullptr;
       }
+    }
+  }
+
+  OPWRIGHT_COLD static bool can_replace(const Entry& entry, const Op* first, const Op& second) {
+    if (first == nullptr) return true;
+    const bool is_implied = first == entry.op && entry.accepted->kind == OPWRIGHT_IMPLIED;
+    return is_implied || schema_text(*first) == schema_text(second);
+  }
+
+  /// Two files may each have a kernel of one name, and an op must not get the other's.
+  OPWRIGHT_COLD void check_rule_places(opwright_text space, const Options& options) const {
+    for (const opwright_option* option : options) {
+      const bool is_rule = option->kind == OPWRIGHT_OPTION_BACKWARD ||
+                           option->kind == OPWRIGHT_OPTION_JVP ||
+                           option->kind == OPWRIGHT_OPTION_VMAP;
+      if (!is_rule || option->value.size == 0) continue;
+      const auto rule = entries_.find(concat({space, "::", option->key}));
+      if (rule == entries_.end() || rule->second.implied.empty()) continue;
+      const std::string first = place_of(*rule->second.implied.front());
+      if (first == view(option->value)) continue;
+      fail({"its rule ", option->key, " (", option->value, ") is named like another (", first,
+            "). Rename one"});
     }
   }
 
@@ -172,9 +231,7 @@ class Catalog {
     if (found == entries_.end()) return nullptr;
     const Op* rule = found->second.op;
     for (const Op* draft : found->second.drafts) {
-      if (draft != nullptr && (rule == nullptr || schema_text(*draft) == schema_text(*rule))) {
-        rule = draft;
-      }
+      if (draft != nullptr && can_replace(found->second, rule, *draft)) rule = draft;
     }
     return rule;
   }
@@ -196,43 +253,55 @@ class Catalog {
   }
 
   OPWRIGHT_COLD void accept(Entry& entry, const opwright_declaration& definition, const Op& op) {
-    const bool replaces_implied =
-        entry.accepted != nullptr && entry.accepted->kind == OPWRIGHT_IMPLIED;
-    if (entry.op != nullptr && !replaces_implied && schema_text(*entry.op) != schema_text(op)) {
+    if (!can_replace(entry, entry.op, op)) {
       fail({"it is already defined with another schema, which stays\n  first   ",
             schema_text(*entry.op), " (", entry.op->place, ")\n  second  ", schema_text(op)});
     }
     if (installer_ != nullptr) installer_(op);
     entry.op = &op;
     entry.accepted = &definition;
-    entry.accepted_extras = entry.extras.size();
   }
 
-  OPWRIGHT_COLD void finish(Entry& entry) {
-    entry.touched = false;
+  /// Accepts or refuses each definition. Returns why the newest must wait, or nothing.
+  OPWRIGHT_COLD std::string settle(Entry& entry) {
     Declarations definitions;
     definitions.swap(entry.definitions);
     if (definitions.empty()) {
-      return wait(entry, located(*entry.extras.front(), "m.impl() names no op of this library"));
+      return located(*entry.extensions.front(), "m.impl() names no op of this library");
     }
+    std::string reason;
     for (size_t i = 0; i < definitions.size(); ++i) {
       if (entry.drafts[i] == nullptr) continue;
       try {
         if (const std::string* missing = link(*entry.drafts[i])) {
-          entry.definitions.push_back(definitions[i]);
-          wait(entry, located(*definitions[i], concat({*missing, " is not defined"})));
+          entry.definitions.assign(1, definitions[i]);
+          reason = located(*definitions[i], concat({*missing, " is not defined"}));
         } else {
           accept(entry, *definitions[i], *entry.drafts[i]);
+          entry.definitions.clear();
+          reason.clear();
         }
       } catch (const std::exception& error) {
-        refuse(*definitions[i], error.what());
+        refuse(*definitions[i], entry, error.what());
       }
     }
-    // An extension that spoiled a working op must not spoil its later updates.
-    if (definitions[0] == entry.accepted && !entry.touched) {
-      entry.extras.resize(entry.accepted_extras);
-    }
+    return reason;
+  }
+
+  OPWRIGHT_COLD void finish(Entry& entry) {
+    const Op* const before = entry.op;
+    const std::string reason = settle(entry);
     entry.drafts.clear();
+    entry.touched = false;
+    if (!reason.empty()) {
+      if (reason != entry.waits_for) append_item(news_, {reason}, "\n");
+      touch(entry);
+    } else if (entry.op == before) {
+      // Extensions that were refused must not spoil later definitions.
+      entry.extensions.resize(entry.earlier_extensions);
+    }
+    entry.waits_for = reason;
+    entry.earlier_extensions = entry.extensions.size();
   }
 
   const opwright_registry* registry_;
@@ -244,6 +313,7 @@ class Catalog {
   std::vector<Op*> owned_;
   std::vector<std::string> errors_;
   std::string news_;
+  bool changed_ = false;
 };
 
 }  // namespace detail

@@ -96,10 +96,13 @@ class Block {
   explicit Block(std::string_view space) : space_(keep(space)) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() = default;
+  ~Block() {
+    if (!space_is_shared_) delete[] space_.data;
+  }
 
   OPWRIGHT_COLD Declaration* declare(opwright_declaration_kind kind, std::string_view name,
                                      const opwright_signature* signature, Place place) {
+    space_is_shared_ = true;
     last_ = new Declaration{{sizeof(opwright_declaration), nullptr, kind, place.line,
                              abi_text(place.file), space_, keep(name), signature, nullptr},
                             nullptr,
@@ -138,6 +141,7 @@ class Block {
   }
 
   opwright_text space_;
+  bool space_is_shared_ = false;
   Declaration* last_ = nullptr;
 };
 

@@ -46,12 +46,17 @@ class Definition<TypeList<Ts...>, Kernels...> {
   /// The types that `T` takes, in this op's portable kernels and in those of its derivatives.
   template <class... Us>
   auto dtypes() const {
-    static_assert(sizeof...(Us) > 0 && ((kDType<Us> != OPWRIGHT_NO_DTYPE) && ...),
+    constexpr bool kValid = sizeof...(Us) > 0 && ((kDType<Us> != OPWRIGHT_NO_DTYPE) && ...);
+    static_assert(kValid,
                   "opwright: dtypes are bool, integers, opwright::float16, opwright::bfloat16, "
                   "float or double");
-    [[maybe_unused]] size_t index = 0;
-    (Kernels::template add<Us...>(owners_[index++]), ...);
-    return Definition<TypeList<Ts..., Us...>, Kernels...>(block_, op_, owners_);
+    if constexpr (kValid) {
+      [[maybe_unused]] size_t index = 0;
+      (Kernels::template add<Us...>(owners_[index++]), ...);
+      return Definition<TypeList<Ts..., Us...>, Kernels...>(block_, op_, owners_);
+    } else {
+      return *this;
+    }
   }
 
   /// Replaces the body on the CPU with a portable kernel or an ATen function.
@@ -252,11 +257,13 @@ class Definition<TypeList<Ts...>, Kernels...> {
   auto companion(opwright_option_kind kind, Op op) const {
     if constexpr (Text<Op>) {
       return with(kind, op);
-    } else {
-      static_assert(Declared<Op>,
+    } else if constexpr (!Declared<Op>) {
+      static_assert(kNever<Op>,
                     "opwright: a plain function has no parameter names to bind. Define it with "
                     "m.def<&function>(\"name\", ow::arg(...)...) and pass \"name\" here");
-      with(kind, Op::name);
+      return *this;
+    } else {
+      with(kind, Op::name, concat({Op::file, ":", Op::line}));
       Declaration* implied = block_->declare(OPWRIGHT_IMPLIED, Op::name, &SignatureOf<Op>::value,
                                              Place(Op::file, Op::line));
       return remember(add_body(implied, op), implied);

@@ -49,7 +49,8 @@ class DerivativeBinder {
       for (size_t i = 0; is_dimension && i < params.size(); ++i) {
         const std::vector<Term>& terms = params[i].shape.dimensions;
         for (size_t d = 0; d < terms.size() && !params[i].type.is_optional(); ++d) {
-          if (terms[d].symbol == symbol) return {kind, i, terms.size() - d};
+          const bool is_cut = d == 0 && params[i].cut_to != kNone;
+          if (terms[d].symbol == symbol && !is_cut) return {kind, i, terms.size() - d};
         }
       }
     }
@@ -79,7 +80,7 @@ class DerivativeBinder {
     }
     if (found == nullptr) {
       fail({"the parameter ", name, " of ", rule_.name,
-            " matches nothing. It can be named like an ", "argument ", names_of(op_.arguments),
+            " matches nothing. It can be named like an argument ", names_of(op_.arguments),
             ", a result ", names_of(op_.results), " or a dimension, or be ", prefix_,
             " and one of ", names_of(from_)});
     }

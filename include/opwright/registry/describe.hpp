@@ -173,10 +173,18 @@ OPWRIGHT_COLD inline void apply_option(Op& op, opwright_text space, const opwrig
   }
 }
 
+/// Shape text may use an argument's C++ name, even if the definition renames it.
+OPWRIGHT_COLD inline size_t find_size_argument(const Op& op, std::string_view name) {
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    if (view(param_at(*op.signature, op.arguments[i].slot).name) == name) return i;
+  }
+  return find_param(op.arguments, name);
+}
+
 OPWRIGHT_COLD inline void link_symbols(Op& op) {
   for (size_t i = 0; i < op.symbols.size(); ++i) {
     Symbol& symbol = op.symbols[i];
-    const size_t argument = find_param(op.arguments, symbol.name);
+    const size_t argument = find_size_argument(op, symbol.name);
     if (argument == kNone || op.arguments[argument].type.holds_tensors()) continue;
     if (!op.arguments[argument].type.is(OPWRIGHT_KIND_INTEGER)) {
       fail({"the size ", symbol.name, " is named like an argument that is not a plain integer"});

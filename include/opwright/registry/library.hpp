@@ -67,7 +67,11 @@ class Library {
     static_assert(detail::Declared<Op>,
                   "opwright: m.def(op) takes what OPWRIGHT_OP or OPWRIGHT_KERNEL declares. For a "
                   "plain function, write m.def<&function>(\"name\", ow::arg(\"x\")...)");
-    return detail::define_op(*block_, {Op::name, detail::Place(Op::file, Op::line)}, op, args...);
+    if constexpr (detail::Declared<Op>) {
+      return detail::define_op(*block_, {Op::name, detail::Place(Op::file, Op::line)}, op, args...);
+    } else {
+      return impl("");
+    }
   }
 
   /// Defines an existing function as the op `name`: an ATen function, or a portable one whose first

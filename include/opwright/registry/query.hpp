@@ -15,7 +15,7 @@
 OPWRIGHT_BEGIN_NAMESPACE
 
 /// What the registry knows of an op.
-struct OpInfo {
+struct OPWRIGHT_VISIBLE OpInfo {
   std::string name;                  ///< As in "demo::add" or "demo::add.out".
   std::string schema;                ///< In PyTorch's notation.
   std::vector<std::string> devices;  ///< Dispatch keys such as "CPU", or just "any".
@@ -78,20 +78,28 @@ class LocalCatalog {
   std::lock_guard<std::mutex> lock_;
 };
 
+/// Registers what a block declared, and returns its errors. The lock keeps out those of others.
+OPWRIGHT_COLD inline std::string publish_now(Block& block) {
+  const LocalCatalog catalog;
+  catalog.refreshed();
+  block.publish();
+  return catalog->update();
+}
+
 }  // namespace detail
 
 /// The ops that this binary defines.
 OPWRIGHT_COLD inline std::vector<OpInfo> ops() {
+  const detail::LocalCatalog catalog;
   std::vector<OpInfo> infos;
-  for (const detail::Op* op : detail::LocalCatalog().refreshed()->ops()) {
-    infos.push_back(detail::info_of(*op));
-  }
+  for (const detail::Op* op : catalog.refreshed()->ops()) infos.push_back(detail::info_of(*op));
   return infos;
 }
 
 /// The op of this binary with a name such as "demo::add" or "demo::add.out".
 OPWRIGHT_COLD inline std::optional<OpInfo> find_op(const std::string& name) {
-  const detail::Op* op = detail::LocalCatalog().refreshed()->find(name);
+  const detail::LocalCatalog catalog;
+  const detail::Op* op = catalog.refreshed()->find(name);
   if (op == nullptr) return std::nullopt;
   return detail::info_of(*op);
 }
@@ -111,14 +119,10 @@ void define(std::string_view space, Body body, detail::Place place = detail::Pla
     body(library);
   } catch (...) {
     block.abandon("the library block threw", place);
-    block.publish();
-    detail::LocalCatalog()->update();
+    detail::publish_now(block);
     throw;
   }
-  const detail::LocalCatalog catalog;
-  catalog.refreshed();
-  block.publish();
-  if (const std::string errors = catalog->update(); !errors.empty()) throw Error(errors);
+  if (const std::string errors = detail::publish_now(block); !errors.empty()) throw Error(errors);
 }
 
 OPWRIGHT_END_NAMESPACE

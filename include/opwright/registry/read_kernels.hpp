@@ -51,9 +51,8 @@ OPWRIGHT_COLD inline void check_signature(const Op& op, const Kernel& kernel) {
   }
 }
 
-/// Whether a call could not tell the two kernels apart.
+/// Whether the dtypes of a call could not tell the two kernels apart.
 OPWRIGHT_COLD inline bool take_same_inputs(const Op& op, const Kernel& a, const Kernel& b) {
-  if (a.device != b.device || a.is_body() != b.is_body()) return false;
   if (a.portable() == nullptr || b.portable() == nullptr) return true;
   for (const Param& argument : op.arguments) {
     if (!argument.type.is_optional() && a.dtype(argument) != b.dtype(argument)) return false;
@@ -61,11 +60,32 @@ OPWRIGHT_COLD inline bool take_same_inputs(const Op& op, const Kernel& a, const 
   return true;
 }
 
+/// One fake serves all devices, so kernels for the same inputs must give the same results.
+OPWRIGHT_COLD inline void check_result_dtypes(const Op& op, const Kernel& a, const Kernel& b) {
+  if (a.portable() == nullptr || b.portable() == nullptr) return;
+  for (const Param& result : op.results) {
+    if (a.dtype(result) == b.dtype(result)) continue;
+    fail({"for the same inputs, one of its kernels makes ", result.name, " ",
+          kDTypes[a.dtype(result)].name, " and another ", kDTypes[b.dtype(result)].name});
+  }
+}
+
+OPWRIGHT_COLD inline void check_dtypes_are_known(const Kernel& kernel) {
+  if (kernel.portable() == nullptr) return;
+  bool known = kernel.portable()->element_type < kDTypes.size();
+  for (size_t slot = 0; slot < kernel.option->signature->param_count; ++slot) {
+    known = known && kernel.portable()->dtypes[slot] < kDTypes.size();
+  }
+  if (!known) fail({"it needs a newer release of opwright"});
+}
+
 OPWRIGHT_COLD inline void add_kernel(Op& op, const opwright_option& option) {
   const Kernel kernel{view(option.key), &option};
   check_signature(op, kernel);
+  check_dtypes_are_known(kernel);
   for (const Kernel& other : op.kernels) {
     if (!take_same_inputs(op, kernel, other)) continue;
+    if (kernel.device != other.device || kernel.is_body() != other.is_body()) continue;
     if (other.option->data == option.data && other.option->function == option.function) return;
     if (kernel.portable() != nullptr && other.portable() != nullptr &&
         kernel.element_type() != other.element_type()) {
@@ -75,6 +95,9 @@ OPWRIGHT_COLD inline void add_kernel(Op& op, const opwright_option& option) {
     // Two files that name one backward each bring an instance of it.
     if (kernel.is_body()) return;
     fail({"it has two kernels for ", kernel.device});
+  }
+  for (const Kernel& other : op.kernels) {
+    if (take_same_inputs(op, kernel, other)) check_result_dtypes(op, kernel, other);
   }
   op.kernels.push_back(kernel);
 }

@@ -25,6 +25,7 @@ OPWRIGHT_COLD inline void set_default(Param& argument, std::string_view text) {
 OPWRIGHT_COLD inline void read_signature(Op& op) {
   for (size_t slot = 0; slot < op.signature->param_count; ++slot) {
     const opwright_param& declared = param_at(*op.signature, slot);
+    if (declared.kind > OPWRIGHT_KIND_GENERATOR) fail({"it needs a newer release of opwright"});
     const bool is_result = (declared.flags & OPWRIGHT_PARAM_RESULT) != 0;
     std::vector<Param>& list = is_result ? op.results : op.arguments;
     Param& param = list.emplace_back();
@@ -55,8 +56,9 @@ OPWRIGHT_COLD inline void refuse_swap(const opwright_signature& signature, size_
 
 OPWRIGHT_COLD inline void apply_args(Op& op, const Options& options) {
   size_t count = 0;
-  for (const opwright_option* option : options)
+  for (const opwright_option* option : options) {
     count += option->kind == OPWRIGHT_OPTION_ARG ? 1 : 0;
+  }
   const bool in_order = count == op.arguments.size();
   if (count != 0 && !in_order && op.signature->text.size == 0) {
     fail({"the function has ", op.arguments.size(), " arguments, but ", count, " are named"});
@@ -119,6 +121,9 @@ OPWRIGHT_COLD inline void link_returned_arguments(Op& op) {
       }
       result.same_as = only;
     }
+    if (result.same_as != kNone && op.portable()) {
+      fail({"its result ", result.name, " is an Out, so it cannot be named like an InOut"});
+    }
     if (result.same_as != kNone && !(result.type.is(OPWRIGHT_KIND_TENSOR) &&
                                      op.arguments[result.same_as].type.is(OPWRIGHT_KIND_TENSOR))) {
       fail({"it returns its argument ", op.arguments[result.same_as].name,
@@ -151,7 +156,9 @@ OPWRIGHT_COLD inline void check_params(const Op& op) {
             ", which has one. Give it a default or make it keyword-only"});
     }
   }
-  if (op.results.empty() && !op.mutates() && !op.side_effects) {
+  bool returns = false;
+  for (const Param& result : op.results) returns = returns || !result.hidden;
+  if (!returns && !op.mutates() && !op.side_effects) {
     fail(
         {"it returns nothing and mutates nothing, so a compiler would drop the call. Declare what "
          "it writes with .mutates(\"x\") or InOut, or say .side_effects()"});

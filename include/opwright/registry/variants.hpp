@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <type_traits>
 
 #include <opwright/kernel/entry.hpp>
 #include <opwright/kernel/kernel.hpp>
@@ -18,12 +19,20 @@ struct HostPart;
 template <class T>
 concept HasHostPart = requires { sizeof(HostPart<T>); };
 
+/// Stands in for a HostPart that does not exist, so that one error is all there is.
+struct NoHostPart {
+  using Signature = detail::Signature<NoText, PortableStyle, TypeList<>>;
+  static Payload payload(const auto& /*function*/) { return {}; }
+  static void add_fake(Declaration* /*to*/, const auto& /*rule*/) {}
+  static std::string_view text(const auto& /*key*/) { return {}; }
+};
+
 template <class T>
 constexpr auto host_part() {
   static_assert(HasHostPart<T>,
                 "opwright: this is neither a portable kernel nor an ATen function. For ATen "
                 "functions, include <opwright/torch.hpp>; write a lambda as +[](...) {...}");
-  return HostPart<T>{};
+  return std::conditional_t<HasHostPart<T>, HostPart<T>, NoHostPart>{};
 }
 
 template <class Kernel>
