@@ -1,0 +1,103 @@
+// Loads a library in a C++ program, and calls its ops.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <opwright/hosts/dlpack/argument.hpp>
+#include <opwright/hosts/dlpack/call.hpp>
+#include <opwright/registry/open.hpp>
+#include <opwright/registry/query.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace dlpack {
+
+/// An op that can be called, from any number of threads. It may outlive its Module.
+class OPWRIGHT_VISIBLE Function {
+ public:
+  /// Runs the op on the CPU and returns its results. Arguments with defaults may be left out.
+  /// Throws Error for a wrong call, and for whatever the kernel reports.
+  template <std::convertible_to<Argument>... Args>
+  std::vector<Array> operator()(const Args&... args) const {
+    return call(std::array<Argument, sizeof...(Args)>{Argument(args)...});
+  }
+
+  /// The same, for a list of arguments that is made at run time.
+  std::vector<Array> call(std::span<const Argument> arguments) const {
+    const detail::Op& op = *op_;
+    size_t positional = 0;
+    while (positional < arguments.size() && arguments[positional].name_.empty()) ++positional;
+    detail::Binding binding(op, positional);
+    detail::Buffer<detail::Operand> operands(op.arguments.size());
+    detail::ValueStore store;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (i >= positional && arguments[i].name_.empty()) {
+        detail::wrong_call(op, {"a positional argument follows a named one"});
+      }
+      const size_t index = i < positional ? i : binding.give(arguments[i].name_);
+      operands[index] = arguments[i].operand(op, op.arguments[index], store);
+    }
+    for (size_t i = 0; i < op.arguments.size(); ++i) {
+      if (!binding.takes_default(i)) continue;
+      operands[i] = {false, store.from(*op.arguments[i].default_value), {}};
+    }
+
+    detail::ArrayBackend backend;
+    detail::ArrayCall::run(op, operands.data(), backend);
+    std::vector<Array> results;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      if (!op.results[i].hidden) results.push_back(backend.result(i));
+    }
+    return results;
+  }
+
+  /// Its name, schema, devices and dtypes.
+  OpInfo info() const { return detail::info_of(*op_); }
+
+ private:
+  friend class Module;
+  explicit Function(std::shared_ptr<const detail::Op> op) : op_(std::move(op)) {}
+
+  std::shared_ptr<const detail::Op> op_;
+};
+
+/// The ops of one library.
+class OPWRIGHT_VISIBLE Module {
+ public:
+  /// Loads a shared library until the process ends. Throws Error if the file is no library that
+  /// this release can read, or if one of its definitions is wrong.
+  explicit Module(const std::string& path) : Module(detail::open_registry(path)) {}
+
+  /// Reads the ops that a program has linked in: `Module(*opwright_registry_v1())`.
+  explicit Module(const opwright_registry& registry)
+      : catalog_(std::make_shared<detail::Catalog>(registry)) {
+    if (const std::string errors = catalog_->update(); !errors.empty()) throw Error(errors);
+  }
+
+  /// In the order of their definitions.
+  std::vector<OpInfo> ops() const {
+    std::vector<OpInfo> infos;
+    for (const detail::Op* op : catalog_->ops()) infos.push_back(detail::info_of(*op));
+    return infos;
+  }
+
+  /// The op with a name such as "demo::add" or "demo::add.out". Throws Error if there is none.
+  Function op(const std::string& name) const {
+    if (const detail::Op* found = catalog_->find(name)) return Function({catalog_, found});
+    std::string names;
+    for (const detail::Op* other : catalog_->ops())
+      detail::append_item(names, {other->full_name()});
+    detail::fail({"the library has no op ", name, "; it has ", names.empty() ? "none" : names});
+  }
+
+ private:
+  std::shared_ptr<detail::Catalog> catalog_;
+};
+
+}  // namespace dlpack
+OPWRIGHT_END_NAMESPACE
