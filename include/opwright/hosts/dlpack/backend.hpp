@@ -74,12 +74,8 @@ class CpuBackend : public Backend {
         .self = &scratch_,
         .stream = nullptr,
         .device_index = 0,
-        .thread_count = [](void*) { return ThreadPool::thread_count(); },
-        .parallel_for =
-            [](void*, int64_t count, int64_t grain, opwright_task task, void* data) {
-              ThreadPool::parallel_for(count, grain, task, data);
-              return 0;
-            },
+        .thread_count = &ThreadPool::lend_thread_count,
+        .parallel_for = &ThreadPool::lend_parallel_for,
         .allocate = [](void* self,
                        size_t bytes) { return static_cast<Scratch*>(self)->allocate(bytes); },
     });

@@ -17,6 +17,12 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
+inline Extents<int64_t> extents_of(const Param& argument, const Operand& operand) {
+  if (operand.is_array) return {operand.array.sizes, operand.array.rank};
+  if (argument.type.is(OPWRIGHT_KIND_INTEGER)) return {&operand.value.integer, 1};
+  return Extents<int64_t>::absent();
+}
+
 class ArrayCall {
  public:
   /// `operands` has one entry per argument. The results, hidden ones too, end up in `backend`.
@@ -36,7 +42,9 @@ class ArrayCall {
     if (!op_.portable()) fail({"it is an ATen op, so it takes only PyTorch tensors"});
     const Kernel& kernel = choose_kernel();
     Buffer<Extents<int64_t>> extents(op_.arguments.size());
-    for (size_t i = 0; i < op_.arguments.size(); ++i) extents[i] = extents_of(i);
+    for (size_t i = 0; i < op_.arguments.size(); ++i) {
+      extents[i] = extents_of(op_.arguments[i], operands_[i]);
+    }
     const Sizes<int64_t> sizes(op_, extents.data());
 
     Frame frame(op_, kernel);
@@ -88,13 +96,6 @@ class ArrayCall {
     }
     fail({place(argument), ", but arrays of this kind must be on ",
           dl::device_name(backend_.device())});
-  }
-
-  Extents<int64_t> extents_of(size_t argument) const {
-    const Operand& operand = operands_[argument];
-    if (operand.is_array) return {operand.array.sizes, operand.array.rank};
-    if (op_.arguments[argument].type.is(OPWRIGHT_KIND_INTEGER)) return {&operand.value.integer, 1};
-    return Extents<int64_t>::absent();
   }
 
   /// Throws if a mutated array cannot be written safely. Returns whether an input needs a copy,

@@ -44,6 +44,18 @@ class ThreadPool {
     of_this_process().run(loop);
   }
 
+  // The same two, as an opwright_host holds them.
+  static int64_t lend_thread_count(void* /*self*/) { return thread_count(); }
+  static int lend_parallel_for(void* /*self*/, int64_t count, int64_t grain, opwright_task task,
+                               void* data) noexcept {
+    try {
+      parallel_for(count, grain, task, data);
+      return 0;
+    } catch (const std::exception&) {
+      return 1;
+    }
+  }
+
  private:
   struct Loop {
     opwright_task task;

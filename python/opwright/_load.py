@@ -1,0 +1,98 @@
+"""`opwright.load`."""
+
+import errno
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from . import _compile, _sources, _toolchain, _torch
+from ._binary import Binary, File
+from ._library import Library
+
+# The content of each path's latest library, and that library.
+_latest: dict[Path, tuple[str, Library]] = {}
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    flags: Sequence[str] = (),
+    link_flags: Sequence[str] = (),
+    cuda: bool | None = None,
+    cuda_flags: Sequence[str] = (),
+) -> Library:
+    """Loads the ops of a source file, a folder of sources or a built library.
+
+    Sources are compiled unless the cache has them. Loading a path again after a change gives the
+    new code, and without one the same Library.
+
+    Args:
+        path: a .cpp, .cc, .cxx, .c++ or .cu file, a folder with such files, or a shared library.
+        flags: more options for compiling, such as ["-Iinclude", "-DTILE=8"].
+        link_flags: more options for linking, such as ["-lz"].
+        cuda: whether nvcc compiles the .cu files. By default it does if there is an NVIDIA driver
+            and a toolkit. Otherwise they are compiled as C++, for the CPU.
+        cuda_flags: more options for nvcc alone.
+
+    Raises:
+        FileNotFoundError: there is no such path, or the folder has no sources.
+        CompileError: the sources cannot be built.
+        RuntimeError: the file is no library that can be loaded here, or a definition is wrong.
+    """
+    source = Path(path).expanduser().absolute()
+    flags, link_flags, cuda_flags = map(_words, (flags, link_flags, cuda_flags))
+    if not source.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
+    if source.is_dir() or _sources.is_source(source):
+        built = _compile.library(
+            source.stem,
+            _sources.sources_in(source) if source.is_dir() else [source],
+            flags=flags,
+            link_flags=link_flags,
+            cuda=cuda,
+            cuda_flags=cuda_flags,
+        )
+    elif flags or link_flags or cuda_flags or cuda is not None:
+        raise ValueError(
+            f"{source} is no source ({', '.join(_sources.SUFFIXES)}), so it takes no options"
+        )
+    else:
+        built = source
+    file = File.read(built)
+    source = source.parent.resolve() / source.name
+
+    with _torch.lock:
+        content, library = _latest.pop(source, ("", None))
+        if library is None or content != file.content:
+            again = partial(
+                load, source, flags=flags, link_flags=link_flags, cuda=cuda, cuda_flags=cuda_flags
+            )
+            library = Library(str(source), *_open(str(source), file), again)
+        # Without a compiler, a built library still serves the other hosts.
+        if "torch" in sys.modules and _toolchain.has_cxx():
+            _torch.attach(str(source))
+        _latest[source] = (file.content, library)
+    return library
+
+
+def _words(flags: Sequence[str]) -> Sequence[str]:
+    return shlex.split(flags) if isinstance(flags, str) else [os.fspath(flag) for flag in flags]
+
+
+def _open(source: str, file: File) -> tuple[Binary, dict[str, tuple[str, str]]]:
+    """The binary, and the schema and documentation of each of its ops."""
+    if file.torch_version:
+        binary, names = _torch.open_with_host(source, file)
+        texts = {name: _torch.schema_and_doc(name) for name in names}
+    else:
+        binary = file.open()
+        if binary.errors:
+            raise RuntimeError(f"cannot load {source}:\n{binary.errors}")
+        _torch.expect(source, binary)
+        texts = {name: (op.schema, op.doc) for name, op in binary.ops.items()}
+    if not texts:
+        raise RuntimeError(f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block")
+    return binary, texts
