@@ -23,12 +23,20 @@ __device__ void cuda_atomic_add(T* target, T value) {
     atomicAdd(target, value);
   } else if constexpr (sizeof(T) >= 4) {
     atomicAdd(reinterpret_cast<Bits*>(target), static_cast<Bits>(value));
+  } else if constexpr (sizeof(T) == 2) {
+    auto* bits = reinterpret_cast<Bits*>(target);
+    for (Bits seen = *bits;;) {
+      const auto sum = static_cast<T>(bit_cast<T>(seen) + value);
+      const Bits found = atomicCAS(bits, seen, bit_cast<Bits>(sum));
+      if (found == seen) return;
+      seen = found;
+    }
   } else {
-    // Narrow elements are swapped inside the aligned word that holds them.
-    const auto address = reinterpret_cast<uintptr_t>(target);
-    auto* word = reinterpret_cast<uint32_t*>(address & ~uintptr_t{3});
-    const uint32_t shift = (address & 3U) * 8;
-    const uint32_t mask = ((1U << (8 * sizeof(T))) - 1) << shift;
+    // A byte is swapped inside the aligned word that holds it.
+    const uint32_t place = reinterpret_cast<uintptr_t>(target) & 3U;
+    auto* word = reinterpret_cast<uint32_t*>(reinterpret_cast<Bits*>(target) - place);
+    const uint32_t shift = place * 8;
+    const uint32_t mask = 0xFFU << shift;
     for (uint32_t seen = *word;;) {
       const auto sum = static_cast<T>(bit_cast<T>(static_cast<Bits>(seen >> shift)) + value);
       const uint32_t wanted = (seen & ~mask) | uint32_t{bit_cast<Bits>(sum)} << shift;

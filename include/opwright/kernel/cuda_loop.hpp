@@ -12,7 +12,7 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
 inline constexpr int kThreadsPerBlock = 256;
-// Each thread takes several indices, which keeps more loads in flight.
+// In a long loop each thread takes several indices, which spreads the cost of starting a block.
 inline constexpr int kIndicesPerThread = 4;
 inline constexpr int64_t kMostBlocks = int64_t{1} << 30;
 
@@ -40,9 +40,11 @@ void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
   constexpr int64_t kLongLoop = int64_t{1} << 20;
   const int64_t per_block = kThreadsPerBlock * (count >= kLongLoop ? kIndicesPerThread : 1);
   const int64_t wanted = (count - 1) / per_block + 1;
-  const auto blocks = static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks);
-  cuda_loop<ByRange>
-      <<<blocks, kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(count, body);
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
+  config.blockDim = dim3(kThreadsPerBlock);
+  config.stream = static_cast<cudaStream_t>(stream);
+  cudaLaunchKernelEx(&config, &cuda_loop<ByRange, Body>, count, body);
   check_cuda_launch();
 }
 
