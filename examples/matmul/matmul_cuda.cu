@@ -10,7 +10,7 @@ namespace examples::tiles {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     multiply_tile(Grid grid, Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
   __shared__ Multiplier<acc_t<T>> multiplier;
   const Corner corner = grid.corner();

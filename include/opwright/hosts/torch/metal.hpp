@@ -6,6 +6,9 @@
 #include <opwright/base/error.hpp>
 #include <opwright/registry/frame.hpp>
 #include <opwright/registry/op.hpp>
+#ifdef __APPLE__
+#include <opwright/hosts/torch/metal_launch.hpp>
+#endif
 
 namespace at {
 class Tensor;
@@ -29,7 +32,11 @@ inline void run_metal(const Op& op, const Kernel& kernel, const Frame& frame,
                       [[maybe_unused]] const at::Tensor* tensors) {
   refuse_float64(kernel, op.arguments, frame);
   refuse_float64(kernel, op.results, frame);
+#ifdef __APPLE__
+  metal_pipeline(op, kernel.element_type()).launch(frame, tensors);
+#else
   fail({"its MPS kernel is a Metal shader, and this PyTorch has no Metal"});
+#endif
 }
 
 }  // namespace detail
