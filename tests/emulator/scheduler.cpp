@@ -1,0 +1,191 @@
+#include "scheduler.hpp"
+
+#include <sanitizer/asan_interface.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <exception>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+// Frames must stay on the fibers' own stacks.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+
+namespace emulator {
+namespace {
+
+enum class State : uint8_t { ready, at_warp_barrier, at_block_barrier, done };
+
+/// A GPU thread. It keeps its stack from block to block.
+struct Fiber {
+  static constexpr size_t kStackBytes = size_t{48} << 10U;
+
+  std::vector<char> stack = std::vector<char>(kStackBytes);
+  ucontext_t context{};
+  Position position;
+  State state = State::done;
+  unsigned exchanges = 0;
+};
+
+class Scheduler {
+ public:
+  void run_block(Position first, Index size, void (*body)(void*), void* data) {
+    body_ = body;
+    data_ = data;
+    count_ = size.x * size.y * size.z;
+    if (fibers_.size() < count_) fibers_.resize(count_);
+    for (unsigned number = 0; number < count_; ++number) {
+      first.thread = {number % size.x, number / size.x % size.y, number / size.x / size.y};
+      first.lane = number % kWarpSize;
+      first.number = number;
+      prepare(fibers_[number], first);
+    }
+    const unsigned warps = (count_ + kWarpSize - 1) / kWarpSize;
+    do {
+      for (unsigned turn = 0; turn < warps; ++turn) run_warp(in_order(turn, warps));
+    } while (release(0, count_, State::at_block_barrier));
+    for (unsigned number = 0; number < count_; ++number) {
+      if (fibers_[number].state != State::done) {
+        throw std::runtime_error("some threads wait at a barrier that others never reach");
+      }
+    }
+  }
+
+  const Position& position() const { return running_->position; }
+
+  void pause(State state) {
+    running_->state = state;
+    __sanitizer_start_switch_fiber(nullptr, home_stack_, home_stack_bytes_);
+    swapcontext(&running_->context, &home_);
+    __sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr);
+  }
+
+  // A lane can be one exchange ahead of the others in its warp, so two buffers take turns.
+  const void* share_with_warp(const void* bytes, size_t size) {
+    if (size > kMostShared) throw std::logic_error("too many bytes to share");
+    char* all = shared_.at(running_->exchanges++ % 2).data();
+    std::memcpy(all + position().lane * size, bytes, size);
+    pause(State::at_warp_barrier);
+    return all;
+  }
+
+  bool backwards = false;
+
+ private:
+  static constexpr size_t kMostShared = 32;
+
+  static void start();
+
+  static void prepare(Fiber& fiber, const Position& position) {
+    fiber.position = position;
+    fiber.state = State::ready;
+    fiber.exchanges = 0;
+    // Its last run never returned, and left red zones behind.
+    __asan_unpoison_memory_region(fiber.stack.data(), fiber.stack.size());
+    getcontext(&fiber.context);
+    fiber.context.uc_stack.ss_sp = fiber.stack.data();
+    fiber.context.uc_stack.ss_size = fiber.stack.size();
+    makecontext(&fiber.context, &start, 0);
+    // Or AddressSanitizer would forget the stack's red zones at each switch.
+    fiber.context.uc_stack = {};
+  }
+
+  unsigned in_order(unsigned turn, unsigned count) const {
+    return backwards ? count - 1 - turn : turn;
+  }
+
+  void run_warp(unsigned warp) {
+    const unsigned first = warp * kWarpSize;
+    const unsigned lanes = std::min(kWarpSize, count_ - first);
+    for (bool any_ready = true; any_ready;) {
+      any_ready = false;
+      for (unsigned turn = 0; turn < lanes; ++turn) {
+        Fiber& fiber = fibers_[first + in_order(turn, lanes)];
+        if (fiber.state == State::ready) resume(fiber);
+        any_ready = any_ready || fiber.state == State::ready;
+      }
+      any_ready = any_ready || release(first, first + lanes, State::at_warp_barrier);
+    }
+  }
+
+  void resume(Fiber& fiber) {
+    running_ = &fiber;
+    void* frames = nullptr;
+    __sanitizer_start_switch_fiber(&frames, fiber.stack.data(), fiber.stack.size());
+    swapcontext(&home_, &fiber.context);
+    __sanitizer_finish_switch_fiber(frames, nullptr, nullptr);
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+  /// Lets a range of threads go on if all wait at this kind of barrier.
+  bool release(unsigned begin, unsigned end, State barrier) {
+    for (unsigned number = begin; number < end; ++number) {
+      if (fibers_[number].state != barrier) return false;
+    }
+    for (unsigned number = begin; number < end; ++number) fibers_[number].state = State::ready;
+    return true;
+  }
+
+  std::deque<Fiber> fibers_;
+  unsigned count_ = 0;
+  Fiber* running_ = nullptr;
+  void (*body_)(void*) = nullptr;
+  void* data_ = nullptr;
+  std::exception_ptr error_;
+  ucontext_t home_{};
+  const void* home_stack_ = nullptr;
+  size_t home_stack_bytes_ = 0;
+  alignas(16) std::array<std::array<char, kMostShared * kWarpSize>, 2> shared_{};
+};
+
+Scheduler scheduler;
+
+void Scheduler::start() {
+  __sanitizer_finish_switch_fiber(nullptr, &scheduler.home_stack_, &scheduler.home_stack_bytes_);
+  try {
+    scheduler.body_(scheduler.data_);
+  } catch (...) {
+    scheduler.error_ = std::current_exception();
+  }
+  scheduler.pause(State::done);
+}
+
+}  // namespace
+
+const Position& position() { return scheduler.position(); }
+
+void block_barrier() { scheduler.pause(State::at_block_barrier); }
+
+void let_others_run() { scheduler.pause(State::ready); }
+
+const void* share_with_warp(const void* bytes, size_t size) {
+  return scheduler.share_with_warp(bytes, size);
+}
+
+void run_backwards(bool backwards) { scheduler.backwards = backwards; }
+
+void run_grid(Index threads, Index block_size, void (*body)(void*), void* data) {
+  const auto blocks_in = [](unsigned count, unsigned size) { return (count + size - 1) / size; };
+  Position at;
+  at.block_size = block_size;
+  at.blocks = {blocks_in(threads.x, block_size.x), blocks_in(threads.y, block_size.y),
+               blocks_in(threads.z, block_size.z)};
+  for (at.block.z = 0; at.block.z < at.blocks.z; ++at.block.z) {
+    for (at.block.y = 0; at.block.y < at.blocks.y; ++at.block.y) {
+      for (at.block.x = 0; at.block.x < at.blocks.x; ++at.block.x) {
+        const Index size{std::min(block_size.x, threads.x - at.block.x * block_size.x),
+                         std::min(block_size.y, threads.y - at.block.y * block_size.y),
+                         std::min(block_size.z, threads.z - at.block.z * block_size.z)};
+        scheduler.run_block(at, size, body, data);
+      }
+    }
+  }
+}
+
+}  // namespace emulator

@@ -1,0 +1,48 @@
+// Runs the threads of a GPU kernel on the CPU, one at a time.
+//
+// Each warp runs as far ahead of the next as barriers let it, so a missing barrier gives wrong
+// results on every run. This header stays light, since each Metal shader is compiled with it.
+#pragma once
+
+#include <cstddef>
+
+namespace emulator {
+
+inline constexpr unsigned kWarpSize = 32;
+
+struct Index {
+  unsigned x = 0;
+  unsigned y = 0;
+  unsigned z = 0;
+};
+
+/// Where the running thread is.
+struct Position {
+  Index thread;
+  Index block;
+  Index block_size;
+  Index blocks;
+  unsigned lane = 0;
+  unsigned number = 0;  // Within the block.
+};
+
+const Position& position();
+
+/// Waits for the whole block.
+void block_barrier();
+
+/// Gives the other lanes of the warp a turn.
+void let_others_run();
+
+/// Waits for the whole warp, and returns the `size` bytes that each lane gave, in lane order. They
+/// last until this thread's next call.
+const void* share_with_warp(const void* bytes, size_t size);
+
+/// Runs `body(data)` once per thread, in blocks of `block_size` that the last block of each
+/// dimension may not fill. Throws what a thread throws, and if threads disagree about a barrier.
+void run_grid(Index threads, Index block_size, void (*body)(void*), void* data);
+
+/// Whether the threads of a block take their turns from last to first.
+void run_backwards(bool backwards);
+
+}  // namespace emulator
