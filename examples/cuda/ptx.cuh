@@ -14,6 +14,7 @@
 #define EXAMPLES_PTX(...) __trap()
 #endif
 
+// clang-format off: it does not know that the macro is an asm statement.
 namespace examples::ptx {
 
 __device__ inline uint32_t shared_address(const void* pointer) {
@@ -27,7 +28,7 @@ __device__ inline void copy_async(void* shared, const void* global, bool real) {
 }
 
 /// Makes a group of the copies that this thread has started since the last call.
-__device__ inline void commit_copies() { EXAMPLES_PTX("cp.async.commit_group;" :: : "memory"); }
+__device__ inline void commit_copies() { EXAMPLES_PTX("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits for all of this thread's groups but the last `Pending`.
 template <int Pending>
@@ -39,12 +40,13 @@ __device__ void wait_for_copies() {
 template <bool Transposed>
 __device__ void load_matrices(uint32_t* to, const void* row) {
   if constexpr (Transposed) {
-    EXAMPLES_PTX(
-        "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]),
-        "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(row)) : "memory");
+    EXAMPLES_PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row)) : "memory");
   } else {
-    EXAMPLES_PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]),
-                 "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(row)) : "memory");
+    EXAMPLES_PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row)) : "memory");
   }
 }
 
@@ -52,17 +54,15 @@ __device__ void load_matrices(uint32_t* to, const void* row) {
 template <class T>
 __device__ void multiply_add(float* c, const uint32_t* a, const uint32_t* b) {
   if constexpr (std::is_same_v<T, opwright::float16>) {
-    EXAMPLES_PTX(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c[0]),
-        "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]),
-        "r"(b[1]));
+    EXAMPLES_PTX("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
   } else {
-    EXAMPLES_PTX(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c[0]),
-        "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]),
-        "r"(b[1]));
+    EXAMPLES_PTX("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
   }
 }
 
@@ -79,5 +79,6 @@ __device__ uint32_t pack(float first, float second) {
 }
 
 }  // namespace examples::ptx
+// clang-format on
 
 #undef EXAMPLES_PTX
