@@ -26,6 +26,8 @@ if(developing)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  # PyTorch's headers then leave out the operators that a file does not ask for.
+  add_compile_definitions(AT_PER_OPERATOR_HEADERS)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
 endif()
 

@@ -39,8 +39,9 @@ function(_opwright_find_torch)
   endforeach()
 
   _opwright_add_host(torch opwright/hosts/torch/host.hpp)
-  target_link_libraries(opwright_torch PUBLIC opwright_libtorch)
-  target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST)
+  target_link_libraries(opwright_torch PUBLIC opwright_libtorch ${CMAKE_DL_LIBS})
+  target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST
+                                            PRIVATE AT_PER_OPERATOR_HEADERS)
   # In a program, only this library brings in the GPU back ends, and nothing refers to it.
   if(EXISTS ${root}/lib/libtorch.so)
     target_link_libraries(opwright_torch INTERFACE

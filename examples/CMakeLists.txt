@@ -18,6 +18,17 @@ opwright_add_library(examples_portable SOURCES ${CMAKE_CURRENT_BINARY_DIR}/empty
 target_link_libraries(examples_portable PRIVATE example_kernels)
 
 add_custom_target(examples DEPENDS examples_portable)
+
+if(TARGET opwright::torch)
+  # libexamples_torch is for torch.ops.load_library.
+  opwright_add_library(examples_torch HOSTS torch
+                       SOURCES grayscale/grayscale_aten.cpp matmul/matmul_aten.cpp)
+  target_link_libraries(examples_torch PRIVATE example_kernels)
+  add_dependencies(examples examples_torch)
+else()
+  message(STATUS "opwright: no PyTorch was found, so only the portable examples are built")
+endif()
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/onnx/CMakeLists.txt)
   add_subdirectory(onnx)
 endif()

@@ -3,15 +3,21 @@ from pathlib import Path
 
 import pytest
 
+SOURCE_DIR = Path(__file__).parents[1]
+BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", SOURCE_DIR / "build" / "dev"))
+
+# All tests share one compiled PyTorch host.
+os.environ.setdefault("OPWRIGHT_CACHE_DIR", str(BUILD_DIR / "cache"))
+
 
 @pytest.fixture(scope="session")
 def source_dir():
-    return Path(__file__).parents[1]
+    return SOURCE_DIR
 
 
 @pytest.fixture(scope="session")
-def build_dir(source_dir):
-    return Path(os.environ.get("OPWRIGHT_BUILD_DIR", source_dir / "build" / "dev"))
+def build_dir():
+    return BUILD_DIR
 
 
 @pytest.fixture(scope="session")

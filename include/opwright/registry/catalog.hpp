@@ -244,6 +244,7 @@ class Catalog {
       if (rule == nullptr) return name;
       if (name == &op.vmap) {
         check_vmap_rule(op, *rule);
+        op.vmap_rule = rule;
       } else {
         const bool is_backward = name == &op.backward.name;
         DerivativeBinder(op, *rule, is_backward).bind(is_backward ? op.backward : op.jvp);

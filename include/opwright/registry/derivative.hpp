@@ -26,6 +26,7 @@ class DerivativeBinder {
 
   OPWRIGHT_COLD void bind(Derivative& derivative) const {
     if (rule_.mutates()) fail({rule_.name, " is a derivative, so it cannot mutate"});
+    derivative.rule = &rule_;
     for (const Param& argument : rule_.arguments) derivative.inputs.push_back(source(argument));
     for (const Param& result : rule_.results) {
       if (!result.hidden) derivative.outputs.push_back(target(result));

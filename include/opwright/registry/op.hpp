@@ -71,9 +71,12 @@ struct Source {
   size_t from_end = 0;  // For a size: 1 is the last dimension.
 };
 
+struct Op;
+
 /// Another op, bound to this one.
 struct Derivative {
-  std::string name;             // With its namespace. Empty if there is none.
+  std::string name;  // With its namespace. Empty if there is none.
+  const Op* rule = nullptr;
   std::vector<Source> inputs;   // One per argument of that op.
   std::vector<size_t> outputs;  // Per result of it: the argument (backward) or result (jvp).
 
@@ -105,6 +108,7 @@ struct Op {
   Derivative backward;
   Derivative jvp;
   std::string vmap;  // The op to call instead, or empty.
+  const Op* vmap_rule = nullptr;
 
   bool portable() const { return signature->portable != 0; }
 

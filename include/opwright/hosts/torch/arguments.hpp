@@ -1,0 +1,86 @@
+// Makes a call's tensors safe for a kernel: on one device, apart in memory, and contiguous.
+#pragma once
+
+#include <ATen/MemoryOverlap.h>
+
+#include <optional>
+#include <vector>
+
+#include <opwright/hosts/torch/operator.hpp>
+#include <opwright/hosts/torch/overlap.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+[[noreturn]] OPWRIGHT_COLD inline void two_devices(const Param& first, c10::Device expected,
+                                                   const Param& second, c10::Device found) {
+  fail({first.name, " is on ", expected.str(), ", but ",
+        &first == &second ? "a later item of " : "", second.name, " is on ", found.str()});
+}
+
+/// The one device of a call's tensors, or the CPU if there are none.
+inline c10::Device common_device(const Operator& self, const IValue* arguments) {
+  if (self.anchored) return arguments[-1].toTensor().device();
+  c10::Device device = at::kCPU;
+  const Param* first = nullptr;
+  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
+    if (first == nullptr) {
+      first = &param;
+      device = tensor.device();
+    } else if (tensor.device() != device) {
+      two_devices(*first, device, param, tensor.device());
+    }
+  });
+  return device;
+}
+
+OPWRIGHT_COLD inline at::Tensor contiguous_copy(const at::Tensor& tensor) {
+  return tensor.clone(at::MemoryFormat::Contiguous);
+}
+
+/// Copies each input that shares memory with a mutated argument, so the kernel reads the values
+/// from before the call, as it would in a compiled graph. Throws if writes could collide.
+OPWRIGHT_COLD inline void separate_writes(const Operator& self, IValue* arguments) {
+  c10::SmallVector<std::pair<const Param*, const at::Tensor*>, 4> written;
+  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
+    if (!param.mutated) return;
+    if (is_plain(tensor) && at::has_internal_overlap(tensor) == at::MemOverlap::Yes) {
+      fail({param.name, " is mutated, but several of its elements share memory. Clone it first"});
+    }
+    for (const auto& [other_param, other] : written) {
+      if (!may_overlap(*other, tensor)) continue;
+      fail({other_param->name, " and ", param.name, " are both mutated, but they overlap"});
+    }
+    written.emplace_back(&param, &tensor);
+  });
+  for (const size_t i : self.tensors) {
+    if (self.op.arguments[i].mutated) continue;
+    arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
+      for (const auto& [param, other] : written) {
+        if (may_overlap(*other, tensor)) return tensor.clone();
+      }
+      return tensor;
+    });
+  }
+}
+
+/// The copies that stand in for mutated arguments.
+class WriteBacks {
+ public:
+  /// Returns `copy`, and remembers it if the kernel writes to it.
+  OPWRIGHT_COLD at::Tensor replace(const Param& param, const at::Tensor& original,
+                                   at::Tensor copy) {
+    if (param.mutated) pairs_.emplace_back(original, copy);
+    return copy;
+  }
+
+  void commit() const {
+    for (const auto& [original, copy] : pairs_) original.copy_(copy);
+  }
+
+ private:
+  std::vector<std::pair<at::Tensor, at::Tensor>> pairs_;
+};
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

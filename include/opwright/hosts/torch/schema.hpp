@@ -1,0 +1,165 @@
+// Turns an op's description into what the dispatcher registers.
+#pragma once
+
+#include <ATen/core/enum_tag.h>
+#include <ATen/core/function_schema.h>
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <opwright/hosts/torch/tensors.hpp>
+#include <opwright/registry/schema.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+OPWRIGHT_COLD inline c10::FunctionSchema parse_schema(const std::string& text) {
+  try {
+    return torch::jit::parseSchema(text, /*allow_typevars=*/false);
+  } catch (const std::exception& error) {
+    fail({"PyTorch cannot read the schema ", text, ": ", error.what()});
+  }
+}
+
+OPWRIGHT_COLD inline IValue constant_value(std::string_view name, opwright_kind kind) {
+  if (kind == OPWRIGHT_KIND_DEVICE) return at::Device(std::string(name));
+  if (kind == OPWRIGHT_KIND_LAYOUT) return at::kStrided;
+  if (name == "contiguous_format") return at::MemoryFormat::Contiguous;
+  if (name == "preserve_format") return at::MemoryFormat::Preserve;
+  if (name == "channels_last") return at::MemoryFormat::ChannelsLast;
+  for (int code = 0; code < static_cast<int>(at::ScalarType::NumOptions); ++code) {
+    if (name == dtype_name(static_cast<at::ScalarType>(code))) return code;
+  }
+  fail({"this PyTorch has no dtype ", name});
+}
+
+OPWRIGHT_COLD inline IValue default_value(const Value& value, TypeCode type) {
+  switch (value.kind) {
+    case Value::Kind::none: return {};
+    case Value::Kind::boolean: return value.integer != 0;
+    case Value::Kind::integer: return value.integer;
+    case Value::Kind::real: return value.real;
+    case Value::Kind::string:
+      if (type.kind == OPWRIGHT_KIND_STRING) return value.text;
+      [[fallthrough]];
+    case Value::Kind::constant: return constant_value(value.text, type.kind);
+    case Value::Kind::list: break;
+  }
+  Stack items;
+  const TypeCode item = type.required().unwrapped();
+  for (const Value& each : value.items) items.push_back(default_value(each, item));
+  return list_of(item_type(item), std::move(items));
+}
+
+/// The schema that callers see.
+OPWRIGHT_COLD inline c10::FunctionSchema public_schema(const Op& op) {
+  if (!op.written_schema.empty()) return parse_schema(schema_text(op));
+  // PyTorch's parser cannot read every default, so they are set afterwards.
+  const c10::FunctionSchema bare = parse_schema(
+      concat({op.full_name(), "(", arguments_text(op, false), ") -> ", results_text(op)}));
+  std::vector<c10::Argument> arguments;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const Param& param = op.arguments[i];
+    const c10::Argument& parsed = bare.arguments()[i];
+    std::optional<IValue> value;
+    if (param.default_value) value = default_value(*param.default_value, param.type);
+    std::optional<c10::AliasInfo> alias;
+    if (parsed.alias_info() != nullptr) alias = *parsed.alias_info();
+    arguments.emplace_back(parsed.name(), parsed.type(), parsed.real_type(), parsed.N(),
+                           std::move(value), parsed.kwarg_only(), std::move(alias));
+  }
+  return bare.cloneWithArguments(std::move(arguments));
+}
+
+inline bool takes_tensors(const Op& op) {
+  for (const Param& argument : op.arguments) {
+    if (argument.type.holds_tensors()) return true;
+  }
+  return false;
+}
+
+/// PyTorch finds a call's device, also that of a fake result, only in its tensor arguments. So an
+/// op that makes tensors from none gets an empty one as its first argument.
+OPWRIGHT_COLD inline bool needs_anchor(const Op& op) {
+  bool has_device = false;
+  for (const Param& result : op.results) has_device = has_device || result.type.holds_tensors();
+  for (const Param& argument : op.arguments) {
+    has_device = has_device || argument.type.required().is(OPWRIGHT_KIND_DEVICE);
+  }
+  return has_device && !takes_tensors(op) && op.mode != Op::Mode::composite;
+}
+
+/// Whether the kernels belong to an inner op, with a schema that compilers can handle, and the
+/// public op is a wrapper that they trace through.
+OPWRIGHT_COLD inline bool needs_wrapper(const Op& op) {
+  bool reshapes = false;
+  for (const Param& result : op.results) {
+    reshapes = reshapes || result.hidden || result.same_as != kNone;
+  }
+  return needs_anchor(op) || (reshapes && op.mode != Op::Mode::composite);
+}
+
+/// The name of the op that has the kernels.
+OPWRIGHT_COLD inline std::string inner_name(const Op& op) {
+  std::string name = op.full_name();
+  if (needs_wrapper(op)) name.insert(name.find(':') + 2, "_");
+  return name;
+}
+
+/// The inner op returns hidden results too, and no argument.
+OPWRIGHT_COLD inline std::string inner_results_text(const Op& op) {
+  std::string text;
+  for (const Param& result : op.results) {
+    if (result.same_as == kNone) append_item(text, {type_text(result.type)});
+  }
+  return concat({"(", text, ")"});
+}
+
+OPWRIGHT_COLD inline c10::FunctionSchema inner_schema(const Op& op,
+                                                      const c10::FunctionSchema& outer) {
+  const c10::FunctionSchema bare =
+      parse_schema(concat({inner_name(op), needs_anchor(op) ? "(Tensor _anchor) -> " : "() -> ",
+                           inner_results_text(op)}));
+  std::vector<c10::Argument> arguments = bare.arguments();
+  for (const c10::Argument& argument : outer.arguments()) arguments.push_back(argument);
+  return bare.cloneWithArguments(std::move(arguments));
+}
+
+/// A tag by its number, or by its name if a portable library can have use for it.
+OPWRIGHT_COLD inline at::Tag tag_called(std::string_view name) {
+  if (const int64_t code = size_literal(name); code >= 0) return static_cast<at::Tag>(code);
+#define OPWRIGHT_DETAIL_TAG(tag) std::pair<std::string_view, at::Tag>(#tag, at::Tag::tag)
+  static constexpr std::array kTags{
+      OPWRIGHT_DETAIL_TAG(cudagraph_unsafe),         OPWRIGHT_DETAIL_TAG(flexible_layout),
+      OPWRIGHT_DETAIL_TAG(needs_contiguous_strides), OPWRIGHT_DETAIL_TAG(needs_exact_strides),
+      OPWRIGHT_DETAIL_TAG(needs_fixed_stride_order), OPWRIGHT_DETAIL_TAG(nondeterministic_bitwise),
+      OPWRIGHT_DETAIL_TAG(nondeterministic_seeded),  OPWRIGHT_DETAIL_TAG(pointwise),
+      OPWRIGHT_DETAIL_TAG(pt2_compliant_tag)};
+#undef OPWRIGHT_DETAIL_TAG
+  std::string names;
+  for (const auto& [known, tag] : kTags) {
+    if (known == name) return tag;
+    append_item(names, {known});
+  }
+  fail({"the tag ", name, " is none of ", names, ". Pass any other as an at::Tag"});
+}
+
+OPWRIGHT_COLD inline c10::DispatchKey key_called(std::string_view name) {
+  for (int code = 1; code <= static_cast<int>(c10::DispatchKey::EndOfAliasKeys); ++code) {
+    const auto key = static_cast<c10::DispatchKey>(code);
+    if (name != c10::toString(key)) continue;
+    if (name.starts_with("Composite")) {
+      fail({"instead of a kernel for ", name, ", say .any_device() or .composite()"});
+    }
+    return key;
+  }
+  fail({name, " is not the name of a dispatch key, as \"CPU\" and \"XPU\" are"});
+}
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE
