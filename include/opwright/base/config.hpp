@@ -31,6 +31,15 @@
 #define OPWRIGHT_HD
 #endif
 
+// nvcc ignores [[maybe_unused]] on the members that the macros declare.
+#ifdef __NVCC__
+#define OPWRIGHT_DETAIL_BEGIN_UNUSED _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 177")
+#define OPWRIGHT_DETAIL_END_UNUSED _Pragma("nv_diagnostic pop")
+#else
+#define OPWRIGHT_DETAIL_BEGIN_UNUSED
+#define OPWRIGHT_DETAIL_END_UNUSED
+#endif
+
 #define OPWRIGHT_DETAIL_JOIN_EXPANDED(a, b) a##b
 #define OPWRIGHT_DETAIL_JOIN(a, b) OPWRIGHT_DETAIL_JOIN_EXPANDED(a, b)
 

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <type_traits>
 
 #include <opwright/base/abi.h>
@@ -70,8 +69,7 @@ class OPWRIGHT_VISIBLE Context {
   OPWRIGHT_HD void check(bool condition, const char* message) const {
     if (condition) return;
 #ifdef __CUDA_ARCH__
-    printf("opwright: %s\n", message);
-    __trap();
+    __assert_fail(message, "opwright", 0, "ctx.check");
 #else
     detail::fail({message});
 #endif

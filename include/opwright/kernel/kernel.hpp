@@ -76,6 +76,7 @@ OPWRIGHT_END_NAMESPACE
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define OPWRIGHT_DETAIL_KERNEL(devices, id, parameters)                              \
   struct opwright_tag_##id {};                                                       \
+  OPWRIGHT_DETAIL_BEGIN_UNUSED                                                       \
   namespace {                                                                        \
   struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {         \
     OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                         \
@@ -88,6 +89,7 @@ OPWRIGHT_END_NAMESPACE
     }                                                                                \
   };                                                                                 \
   }                                                                                  \
+  OPWRIGHT_DETAIL_END_UNUSED                                                         \
   [[maybe_unused]] static constexpr opwright_op_##id id{};                           \
   template <class T, class OpwrightContext>                                          \
   static void opwright_body(                                                         \

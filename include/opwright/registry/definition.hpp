@@ -254,7 +254,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
   }
 
   template <class Op>
-  auto companion(opwright_option_kind kind, Op op) const {
+  auto companion([[maybe_unused]] opwright_option_kind kind, Op op) const {
     if constexpr (Text<Op>) {
       return with(kind, op);
     } else if constexpr (!Declared<Op>) {
