@@ -43,18 +43,25 @@ function(_opwright_find_cuda)
   endif()
 endfunction()
 
-function(_opwright_use_cuda target)
-  # A function cannot enable a language, so that happens at the end of the caller's directory.
-  # By then it is too late for the target to take its defaults, which are set here.
-  if(NOT CMAKE_CUDA_COMPILER_LOADED)
-    cmake_language(DEFER CALL enable_language CUDA)
-    if(NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER AND DEFINED ENV{CMAKE_CUDA_COMPILER_LAUNCHER})
-      set_property(TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER $ENV{CMAKE_CUDA_COMPILER_LAUNCHER})
+# A language can be enabled only outside functions, and holds only from that directory down. So
+# this is a macro around the function in add_library.cmake.
+macro(opwright_add_library)
+  if("${ARGV};" MATCHES "[.]cu;|;CUDA_SOURCES;")
+    _opwright_find_cuda()
+    get_property(_opwright_has_cuda GLOBAL PROPERTY OPWRIGHT_HAS_CUDA)
+    if(_opwright_has_cuda AND NOT CMAKE_CUDA_COMPILER_LOADED)
+      if(DEFINED CMAKE_CURRENT_FUNCTION)
+        message(FATAL_ERROR "opwright_add_library cannot enable CUDA from inside a function. Call "
+                            "enable_language(CUDA) first, or set OPWRIGHT_CUDA to OFF.")
+      endif()
+      enable_language(CUDA)
     endif()
   endif()
-  set_target_properties(${target} PROPERTIES
-    CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON)
+  _opwright_add_library(${ARGV})
+endmacro()
 
+function(_opwright_use_cuda target)
+  target_compile_features(${target} PRIVATE cuda_std_20)
   # Named, since an archive may be linked in a directory that knows nothing of CUDA. The static
   # runtime looks for the driver only when a CUDA kernel is called.
   string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" runtime)
@@ -68,18 +75,11 @@ endfunction()
 function(_opwright_add_sources target sources cuda_sources)
   target_sources(${target} PRIVATE ${sources})
   list(FILTER sources INCLUDE REGEX "\\.cu$")
-  if(NOT sources AND NOT cuda_sources)
-    return()
-  endif()
-
-  _opwright_find_cuda()
   get_property(has_cuda GLOBAL PROPERTY OPWRIGHT_HAS_CUDA)
-  if(has_cuda)
-    target_sources(${target} PRIVATE ${cuda_sources})
-    list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
-    set_source_files_properties(${sources} ${cuda_sources} PROPERTIES LANGUAGE CUDA)
-    _opwright_use_cuda(${target})
-  else()
+  if(NOT has_cuda)
     set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+  elseif(sources OR cuda_sources)
+    target_sources(${target} PRIVATE ${cuda_sources})
+    _opwright_use_cuda(${target})
   endif()
 endfunction()
