@@ -215,7 +215,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
     return *this;
   }
 
-  Definition with_each(opwright_option_kind kind, const Text auto&... keys) const {
+  Definition with_each([[maybe_unused]] opwright_option_kind kind, const Text auto&... keys) const {
     (add_option(op_, kind, keys), ...);
     return *this;
   }
@@ -254,7 +254,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
   }
 
   template <class Op>
-  auto companion([[maybe_unused]] opwright_option_kind kind, Op op) const {
+  auto companion(opwright_option_kind kind, Op op) const {
     if constexpr (Text<Op>) {
       return with(kind, op);
     } else if constexpr (!Declared<Op>) {
