@@ -88,7 +88,8 @@ OPWRIGHT_COLD inline void add_kernel(Op& op, const opwright_option& option) {
     if (kernel.device != other.device || kernel.is_body() != other.is_body()) continue;
     if (other.option->data == option.data && other.option->function == option.function) return;
     if (kernel.portable() != nullptr && other.portable() != nullptr &&
-        kernel.element_type() != other.element_type()) {
+        kernel.element_type() != other.element_type() &&
+        kernel.element_type() != OPWRIGHT_NO_DTYPE && other.element_type() != OPWRIGHT_NO_DTYPE) {
       fail({"its inputs do not tell T = ", kDTypes[other.element_type()].name, " from T = ",
             kDTypes[kernel.element_type()].name, ". Use T in an input that is not optional"});
     }
