@@ -1,0 +1,77 @@
+"""Each header compiles alone and without warnings, and includes run one way."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+INCLUDE = Path(__file__).parents[2] / "include"
+ROOT = INCLUDE / "opwright"
+LAYERS = ["base", "signature", "shape", "kernel", "registry"]
+HEADERS = sorted(str(path.relative_to(ROOT)) for path in ROOT.rglob("*") if path.is_file())
+CORE = [name for name in HEADERS if name.split("/")[0] in LAYERS] + ["opwright.hpp"]
+HOSTS = [name for name in HEADERS if name.startswith("hosts/")]
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def compile_alone(header, *flags, language="c++", standard="c++20"):
+    """Compiles a file that only includes `header`. A host's header needs its -isystem flags."""
+    command = [os.environ.get("CXX", "c++"), f"-std={standard}", f"-I{INCLUDE}", *WARNINGS, *flags]
+    result = subprocess.run(
+        [*command, "-fsyntax-only", "-x", language, "-"],
+        input=f"#include <opwright/{header}>\n",
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def includes_of(header):
+    return re.findall(r'^\s*#\s*include\s*[<"](.*)[>"]', (ROOT / header).read_text(), re.MULTILINE)
+
+
+def own_includes_of(header):
+    names = includes_of(header)
+    return [name.removeprefix("opwright/") for name in names if name.startswith("opwright/")]
+
+
+@pytest.mark.parametrize("header", CORE)
+def test_compiles_alone(header):
+    compile_alone(header)
+
+
+def test_the_abi_is_c():
+    compile_alone("base/abi.h", language="c", standard="c11")
+
+
+def test_an_older_standard_gets_the_fix():
+    with pytest.raises(AssertionError, match=r"opwright needs C.*20: pass -std"):
+        compile_alone("base/config.hpp", standard="c++17")
+
+
+def test_a_layer_includes_only_itself_and_those_below():
+    for header in CORE:
+        layer = header.split("/")[0]
+        allowed = LAYERS[: LAYERS.index(layer) + 1] if layer in LAYERS else LAYERS
+        for name in own_includes_of(header):
+            assert name.split("/")[0] in allowed, f"{header} includes {name}"
+
+
+def test_the_core_includes_no_framework():
+    standard = r"[a-z_]+|(stddef|stdint|dlfcn|fcntl|link|unistd|sys/\w+)\.h"
+    allowed = rf"opwright/.*|{standard}|cuda_runtime\.h"  # The last is only for nvcc.
+    for header in CORE:
+        for name in includes_of(header):
+            assert re.fullmatch(allowed, name), f"{header} includes {name}"
+
+
+def test_no_host_includes_another():
+    assert HOSTS
+    for header in HOSTS:
+        host = header.split("/")[1]
+        for name in own_includes_of(header):
+            own = name.startswith(f"hosts/{host}/") or name == f"{host}.hpp"
+            assert own or name in CORE, f"{header} includes {name}"
