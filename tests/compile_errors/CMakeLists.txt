@@ -1,0 +1,1 @@
+add_pytest(core_compile_errors test_core_errors.py)
