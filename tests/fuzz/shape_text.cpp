@@ -1,0 +1,148 @@
+// An op with any shape text and formula is refused, or gives the sizes that its text says.
+// The lines are the shape of x, the shape of out, a formula for `f`, then the argument k and the
+// sizes of x.
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <opwright/registry/describe.hpp>
+#include <opwright/registry/sizes.hpp>
+
+#include "target.hpp"
+
+namespace {
+
+using namespace opwright::detail;
+using Numbers = std::vector<int64_t>;
+using Words = std::vector<std::string>;
+using Names = std::map<std::string, int64_t>;
+__extension__ using Wide = __int128;
+
+struct Case {
+  std::string x;
+  std::string out;
+  std::string formula;
+  int64_t k = 0;
+  Numbers sizes;
+};
+
+Case read_case(std::string_view input) {
+  std::istringstream lines{std::string(input)};
+  Case read;
+  for (std::string* line : {&read.x, &read.out, &read.formula}) std::getline(lines, *line);
+  lines >> read.k;
+  for (int64_t size = 0; lines >> size && size >= 0;) read.sizes.push_back(size);
+  return read;
+}
+
+Words split(const std::string& text) {
+  std::istringstream stream(text);
+  Words words;
+  for (std::string word; stream >> word;) words.push_back(word);
+  return words;
+}
+
+int64_t value_of(const std::string& word, const Names& names) {
+  return is_identifier(word) ? names.at(word) : std::stoll(word);
+}
+
+std::optional<int64_t> evaluate(const std::string& formula, const Names& names) {
+  std::vector<Wide> stack;
+  for (const std::string& word : split(formula)) {
+    if (word.size() > 1 || is_letter(word[0]) || is_digit(word[0])) {
+      stack.push_back(value_of(word, names));
+      continue;
+    }
+    const Wide b = stack.back();
+    stack.pop_back();
+    Wide& a = stack.back();
+    if (b == 0 && (word == "/" || word == "%")) return std::nullopt;
+    const Wide remainder = b == 0 ? 0 : (a % b + b) % b;
+    switch (word[0]) {
+      case '+': a += b; break;
+      case '-': a -= b; break;
+      case '*': a *= b; break;
+      case '/': a = (a - remainder) / b; break;
+      case '%': a = remainder; break;
+      case '<': a = std::min(a, b); break;
+      default: a = std::max(a, b);
+    }
+    if (a < INT64_MIN || a > INT64_MAX) return std::nullopt;
+  }
+  return static_cast<int64_t>(stack.back());
+}
+
+/// The sizes of `out` for a definition that is valid, worked out without the library.
+std::optional<Numbers> reference(const Case& given) {
+  Words words = split(given.x);
+  const bool batched = std::erase(words, "...") > 0;
+  const auto leading = std::ssize(given.sizes) - std::ssize(words);
+  if (leading < 0 || (leading > 0 && !batched)) return std::nullopt;
+  Names names{{"k", given.k}};
+  for (size_t d = 0; d < words.size(); ++d) {
+    if (is_identifier(words[d])) names.emplace(words[d], given.sizes[leading + d]);
+    if (value_of(words[d], names) != given.sizes[leading + d]) return std::nullopt;
+  }
+  if (!given.formula.empty()) {
+    const auto f = evaluate(given.formula, names);
+    if (!f || names.emplace("f", *f).first->second != *f) return std::nullopt;
+  }
+  Numbers out;
+  for (const std::string& word : split(given.out)) {
+    if (word == "...") {
+      out.assign(given.sizes.begin(), given.sizes.begin() + leading);
+    } else if (out.emplace_back(value_of(word, names)) < 0) {
+      return std::nullopt;
+    }
+  }
+  return out;
+}
+
+std::optional<Numbers> infer(const Op& op, const Case& given) {
+  const std::array<Extents<int64_t>, 2> arguments{
+      {{given.sizes.data(), given.sizes.size()}, {&given.k, 1}}};
+  try {
+    const Sizes<int64_t> sizes(op, arguments.data());
+    Numbers out(sizes.rank(op.results[0]));
+    sizes.fill(op.results[0], out.data());
+    return out;
+  } catch (const opwright::Error&) {
+    return std::nullopt;
+  }
+}
+
+opwright_param param(std::string_view name, std::string_view shape, opwright_kind kind,
+                     uint32_t flags) {
+  return {
+      sizeof(opwright_param), abi_text(name), {}, abi_text(shape), kind, OPWRIGHT_INT64, 0, flags};
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const Case given = read_case(as_text(data, size));
+  const std::array params{param("x", given.x, OPWRIGHT_KIND_TENSOR, 0),
+                          param("out", given.out, OPWRIGHT_KIND_TENSOR, OPWRIGHT_PARAM_RESULT),
+                          param("k", "", OPWRIGHT_KIND_INTEGER, 0)};
+  const opwright_signature signature{sizeof(signature), 1, params.size(), params.data(), {}, {}};
+  opwright_declaration declaration{};
+  declaration.space = declaration.name = abi_text("fuzz");
+  declaration.signature = &signature;
+  opwright_option formula{};
+  formula.kind = OPWRIGHT_OPTION_DIMENSION;
+  formula.key = abi_text("f");
+  formula.value = abi_text(given.formula);
+
+  Op op;
+  try {
+    describe(op, declaration, given.formula.empty() ? Options{} : Options{&formula});
+  } catch (const opwright::Error&) {
+    return 0;
+  }
+  require(infer(op, given) == reference(given), "the sizes are those of the reference");
+  return 0;
+}
