@@ -1,0 +1,110 @@
+// Matrix products of blocks that are in cache.
+
+namespace tuned::HWY_NAMESPACE {
+
+// A tile of sums, one row of `b` and one element of `a` fill the registers: 29 of 32, or 15 of 16.
+inline constexpr int64_t kTileRows = 6;
+inline constexpr int64_t kTileVectors = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 2;
+inline constexpr int64_t kPanelSize = kTileVectors * kLanes;
+
+/// Sums the terms [begin, end) of one tile of `product`, whose operands start at `a`, `b` and `c`.
+template <int64_t Height, int64_t Vectors>
+void multiply_tile(const Product& product, const float* a, const float* b, float* c, int64_t begin,
+                   int64_t end) {
+  // Starting from zero, not from `c`, keeps each chain of roundings short.
+  std::array<std::array<Vector, Vectors>, Height> sums;
+  HWY_UNROLL(8)
+  for (int64_t i = 0; i < Height; ++i) {
+    HWY_UNROLL(8)
+    for (int64_t j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(kFloats);
+  }
+
+  for (int64_t p = begin; p < end; ++p) {
+    std::array<Vector, Vectors> row;
+    HWY_UNROLL(8)
+    for (int64_t j = 0; j < Vectors; ++j) {
+      row[j] = load(kFloats, b + p * product.b.stride + j * kLanes);
+    }
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < Height; ++i) {
+      const Vector factor =
+          hn::Set(kFloats, a[i * product.a_row_stride + p * product.a_depth_stride]);
+      HWY_UNROLL(8)
+      for (int64_t j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
+    }
+  }
+
+  const int64_t c_stride = product.c.stride;
+  const bool accumulate = product.accumulate || begin != 0;
+  HWY_UNROLL(8)
+  for (int64_t i = 0; i < Height; ++i) {
+    HWY_UNROLL(8)
+    for (int64_t j = 0; j < Vectors; ++j) {
+      float* to = c + i * c_stride + j * kLanes;
+      store(accumulate ? hn::Add(sums[i][j], load(kFloats, to)) : sums[i][j], to);
+    }
+  }
+}
+
+template <int64_t... Index>
+constexpr auto all_tiles(std::integer_sequence<int64_t, Index...> /*indices*/) {
+  return std::array{&multiply_tile<Index / kTileVectors + 1, Index % kTileVectors + 1>...};
+}
+
+constexpr auto kTiles = all_tiles(std::make_integer_sequence<int64_t, kTileRows * kTileVectors>());
+
+inline void multiply(const Product& product) {
+  const int64_t panel_stride = product.b_panel_stride != 0 ? product.b_panel_stride : kPanelSize;
+  for (int64_t i = 0; i < product.rows; i += kTileRows) {
+    const int64_t height = std::min(kTileRows, product.rows - i);
+    for (int64_t j = 0; j < product.columns; j += kPanelSize) {
+      const int64_t vectors = std::min(kTileVectors, pieces(product.columns - j, kLanes));
+      const auto tile = kTiles[(height - 1) * kTileVectors + vectors - 1];
+      const float* a = product.a + i * product.a_row_stride;
+      const float* b = product.b.data + j / kPanelSize * panel_stride;
+      int64_t p = 0;
+      do {  // Even a product without terms sets `c`.
+        const int64_t end = std::min(p + product.chain, product.depth);
+        tile(product, a, b, product.c[i] + j, p, end);
+        p = end;
+      } while (p < product.depth);
+    }
+  }
+}
+
+HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
+  // Several sums hide the latency of MulAdd, and round less than one.
+  constexpr int64_t kSums = kLanes == 1 ? 16 : 4;
+  std::array<Vector, kSums> sums;
+  HWY_UNROLL(16)
+  for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  int64_t p = 0;
+  for (; p + kSums * kLanes <= count; p += kSums * kLanes) {
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < kSums; ++i) {
+      const int64_t at = p + i * kLanes;
+      sums[i] = hn::MulAdd(load(kFloats, a + at), load(kFloats, b + at), sums[i]);
+    }
+  }
+  HWY_UNROLL(16)
+  for (Vector& sum : sums) {
+    if (p >= count) break;
+    const int64_t size = std::min(kLanes, count - p);
+    sum = hn::MulAdd(hn::LoadN(kFloats, a + p, size), hn::LoadN(kFloats, b + p, size), sum);
+    p += size;
+  }
+  HWY_UNROLL(16)
+  for (int64_t i = kSums - 1; i > 0; --i) sums[(i - 1) / 2] = hn::Add(sums[(i - 1) / 2], sums[i]);
+  return hn::ReduceSum(kFloats, sums[0]);
+}
+
+inline void dots(const Dots& product) {
+  for (int64_t i = 0; i < product.rows; ++i) {
+    for (int64_t j = 0; j < product.columns; ++j) {
+      const float sum = dot(product.a[i], product.b[j], product.depth);
+      product.c[i][j] = product.accumulate ? product.c[i][j] + sum : sum;
+    }
+  }
+}
+
+}  // namespace tuned::HWY_NAMESPACE

@@ -1,0 +1,56 @@
+// Vectors of floats, loaded from and stored to any of the three element types.
+
+namespace tuned::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load(D floats, const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(floats, from);
+  } else {
+    return hn::PromoteTo(floats, hn::LoadU(hn::Rebind<T, D>(), from));
+  }
+}
+
+template <class T>
+HWY_INLINE void store(Vector value, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    hn::StoreU(value, kFloats, to);
+  } else {
+    const hn::Rebind<T, Floats> halves;
+    hn::StoreU(hn::DemoteTo(halves, value), halves, to);
+  }
+}
+
+/// Loads fewer elements than a vector holds. The other lanes are zero.
+template <class T>
+HWY_INLINE Vector load_first(const T* from, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadN(kFloats, from, count);
+  } else {
+    std::array<T, kLanes> elements{};
+    std::copy_n(from, count, elements.data());
+    return load(kFloats, elements.data());
+  }
+}
+
+/// Stores fewer elements than a vector holds.
+template <class T>
+HWY_INLINE void store_first(Vector value, T* to, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    hn::StoreN(value, kFloats, to, count);
+  } else {
+    std::array<T, kLanes> elements;
+    store(value, elements.data());
+    std::copy_n(elements.data(), count, to);
+  }
+}
+
+}  // namespace tuned::HWY_NAMESPACE
