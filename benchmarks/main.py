@@ -25,11 +25,16 @@ def duration(seconds: float) -> str:
     return f"{seconds / 1e-6:.3g} µs"
 
 
+def mebibytes(count: float) -> str:
+    return f"{count / 2**20:.3g} MiB"
+
+
 def line(row: Row) -> str:
+    text = duration if row.unit == "s" else mebibytes
     target = "" if row.target is None else f"{row.target:.2f}"
     if row.target is not None and row.ratio > row.target:
         target += " (missed)"
-    cells = (row.work, duration(row.ours), row.peer_name, duration(row.peer), f"{row.ratio:.2f}")
+    cells = (row.work, text(row.ours), row.peer_name, text(row.peer), f"{row.ratio:.2f}")
     return f"| {' | '.join(cells)} | {target} |"
 
 
@@ -41,7 +46,7 @@ def main() -> None:
     if unknown := set(names) - set(known):
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
 
-    print("| Work | opwright | Peer | Peer's time | Ratio | Target |\n|---|---|---|---|---|---|")
+    print("| Work | opwright | Peer | Peer's figure | Ratio | Target |\n|---|---|---|---|---|---|")
     rows: list[Row] = []
     for name in names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

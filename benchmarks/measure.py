@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 SOURCE_DIR = Path(__file__).parents[1]
 BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", SOURCE_DIR / "build" / "dev"))
@@ -13,13 +14,14 @@ BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", SOURCE_DIR / "build" / "de
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. Times are in seconds, and the target bounds ours / peer from above."""
+    """One comparison, in seconds or bytes. The target bounds ours / peer from above."""
 
     work: str
     ours: float
     peer_name: str
     peer: float
     target: float | None = None
+    unit: Literal["s", "B"] = "s"
 
     @property
     def ratio(self) -> float:
