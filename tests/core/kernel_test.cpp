@@ -43,7 +43,7 @@ TEST(Views, AreRowMajor) {
 TEST(Views, IndexBeyond32Bits) {
   // The strides cancel, so large indices still land in a small array.
   std::array<int, 2> data{};
-  constexpr int64_t kLarge = int64_t{3} << 30;
+  constexpr int64_t kLarge = 3ULL << 30U;
   const Numbers sizes{kLarge / 2, kLarge};
   const Numbers strides{-2, 1};
   const View<int, 2, true> view(data.data(), sizes.data(), strides.data());
@@ -121,34 +121,35 @@ TEST(Views, ReadRandomLayoutsRightOrAskForACopy) {
 /// Checks every value of a 16-bit format, and the rounding on both sides of every tie.
 template <class Half>
 void check_format(int fraction_bits) {
-  const int bias = (1 << (14 - fraction_bits)) - 1;
-  const int infinity = (2 * bias + 1) << fraction_bits;
+  constexpr int kSignBit = 0x8000;
+  const auto step = static_cast<int>(std::ldexp(1, fraction_bits));
+  const int bias = kSignBit / 2 / step - 1;
+  const int infinity = (2 * bias + 1) * step;
   const auto exact = [&](int bits) {
-    const int exponent = bits >> fraction_bits;
-    const int fraction =
-        (bits & ((1 << fraction_bits) - 1)) + (exponent > 0 ? 1 << fraction_bits : 0);
+    const int exponent = bits / step;
+    const int fraction = bits % step + (exponent > 0 ? step : 0);
     return std::ldexp(fraction, std::max(exponent, 1) - bias - fraction_bits);
   };
   const auto decode = [](int bits) -> float {
     return std::bit_cast<Half>(static_cast<uint16_t>(bits));
   };
-  for (const int sign : {0, 0x8000}) {
+  for (const int sign : {0, kSignBit}) {
     const float factor = sign != 0 ? -1 : 1;
-    const auto encode = [&](float size) { return Half(factor * size).bits ^ sign; };
+    const auto encode = [&](float size) { return Half(factor * size).bits - sign; };
     for (int bits = 0; bits < infinity; ++bits) {
       const auto value = static_cast<float>(exact(bits));
       const auto tie = static_cast<float>((exact(bits) + exact(bits + 1)) / 2);
       const bool right =
-          std::bit_cast<uint32_t>(decode(sign | bits)) == std::bit_cast<uint32_t>(factor * value) &&
+          std::bit_cast<uint32_t>(decode(sign + bits)) == std::bit_cast<uint32_t>(factor * value) &&
           encode(value) == bits && encode(std::nextafter(tie, 0.0F)) == bits &&
           encode(tie) == bits + bits % 2 && encode(std::nextafter(tie, INFINITY)) == bits + 1;
-      ASSERT_TRUE(right) << "bits " << (sign | bits);
+      ASSERT_TRUE(right) << "bits " << (sign + bits);
     }
-    EXPECT_EQ(decode(sign | infinity), factor * INFINITY);
+    EXPECT_EQ(decode(sign + infinity), factor * INFINITY);
     EXPECT_EQ(encode(INFINITY), infinity);
     EXPECT_EQ(encode(std::numeric_limits<float>::max()), infinity);
-    for (int bits = infinity + 1; bits < 0x8000; ++bits)
-      ASSERT_TRUE(std::isnan(decode(sign | bits)));
+    for (int bits = infinity + 1; bits < kSignBit; ++bits)
+      ASSERT_TRUE(std::isnan(decode(sign + bits)));
   }
   // Only the lowest bit tells this NaN from infinity.
   EXPECT_TRUE(std::isnan(float{Half(std::bit_cast<float>(0x7F800001U))}));
@@ -225,10 +226,10 @@ TEST(Ctx, VisitsEachIndexOnce) {
 TEST(Ctx, CoversMoreThan2To31Indices) {
   ThreadHost host;
   int64_t covered = 0;
-  CpuContext(host.abi, 0).parallel_for(int64_t{5} << 32, [&](int64_t begin, int64_t end) {
+  CpuContext(host.abi, 0).parallel_for(5ULL << 32U, [&](int64_t begin, int64_t end) {
     ow::atomic_add(covered, end - begin);
   });
-  EXPECT_EQ(covered, int64_t{5} << 32);
+  EXPECT_EQ(covered, int64_t{5ULL << 32U});
 }
 
 TEST(Ctx, UsesThreadsOnlyForLargeCalls) {
@@ -262,11 +263,11 @@ TEST(Ctx, LendsScratchMemory) {
   EXPECT_ERROR("no scratch memory for -1 elements", ctx.scratch<double>(-1));
   EXPECT_ERROR("no scratch memory for 1000000000 elements", ctx.scratch<double>(1'000'000'000));
   // Eight times this is 8 again, in 64 bits.
-  EXPECT_ERROR("no scratch memory", ctx.scratch<double>((int64_t{1} << 61) + 1));
+  EXPECT_ERROR("no scratch memory", ctx.scratch<double>((1ULL << 61U) + 1));
 }
 
 OPWRIGHT_KERNEL(thrower, (Out<float, "">, std::string message, int repeats)) {
-  if (repeats == 0) throw 1;
+  if (repeats == 0) throw 1;  // NOLINT(bugprone-std-exception-baseclass)
   for (const std::string piece = message; --repeats > 0;) message += piece;
   ctx.parallel_for(8, [&](int64_t) { throw std::runtime_error(message); }, 1);
 }

@@ -148,8 +148,8 @@ TEST(Limits, SizesThatOverflowAreRefused) {
   EXPECT_ERROR("a size overflows", Arithmetic<int64_t>::apply('+', INT64_MAX, 1));
   EXPECT_EQ(Arithmetic<int64_t>::apply('%', INT64_MIN, -1), 0);
 
-  const Numbers sizes{int64_t{1} << 31, int64_t{1} << 31, 0, 2};
-  EXPECT_EQ(element_count(sizes.data(), 2), int64_t{1} << 62);
+  const Numbers sizes{int64_t{1ULL << 31U}, int64_t{1ULL << 31U}, 0, 2};
+  EXPECT_EQ(element_count(sizes.data(), 2), int64_t{1ULL << 62U});
   EXPECT_EQ(element_count(sizes.data(), 3), 0);
   EXPECT_ERROR("the number of elements overflows", element_count(sizes.data(), 4));
 }

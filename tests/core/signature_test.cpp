@@ -217,7 +217,7 @@ TEST(Defaults, RandomValuesSurviveArg) {
     const auto slim = std::bit_cast<float>(static_cast<uint32_t>(bits));
     if (!std::isnan(wide)) check(wide);
     if (!std::isnan(slim)) check(slim);
-    check(static_cast<int64_t>(bits) >> (round % 64));
+    check(static_cast<int64_t>(bits >> (bits % 64)));
     check(string(2, static_cast<char>(bits % 255 + 1)));
   }
   check(INT64_MIN);

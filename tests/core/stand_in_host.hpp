@@ -81,7 +81,8 @@ struct Unused;
 
 template <class R, class... Ps, int Copy>
 struct Unused<R(Ps...), Copy> {
-  static R function(Ps... /*arguments*/) { throw Copy; }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the test chooses the signature.
+  static R function(Ps... /*arguments*/) { opwright::detail::fail({"copy ", Copy, " was called"}); }
 };
 
 template <class Signature, int Copy = 0>

@@ -55,7 +55,7 @@ class ThreadHost {
 
   static void* allocate(void* self, size_t bytes) {
     auto& host = *static_cast<ThreadHost*>(self);
-    if (bytes > size_t{1} << 30) return nullptr;
+    if (bytes > size_t{1} << 30U) return nullptr;
     const std::lock_guard lock(host.mutex_);
     return host.blocks_.emplace_back(::operator new(bytes, kAlignment));
   }
@@ -91,8 +91,8 @@ struct Array {
   template <class T = float>
   std::vector<T> values() const {
     if (dtype != opwright::detail::kDType<T>) throw std::logic_error("the array has another dtype");
-    const auto* first = reinterpret_cast<const T*>(bytes->data());
-    return {first, first + bytes->size() / sizeof(T)};
+    return {reinterpret_cast<const T*>(bytes->data()),
+            reinterpret_cast<const T*>(bytes->data() + bytes->size())};
   }
 };
 

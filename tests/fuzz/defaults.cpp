@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <string>
 
 #include <opwright/signature/arg.hpp>
@@ -89,7 +88,7 @@ template <class T>
 void check_round_trip(std::string_view bytes) {
   T number{};
   if (bytes.size() < sizeof(T)) return;
-  std::memcpy(&number, bytes.data(), sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(T));
   const auto value = read_default(spell(number), Type<T>::code);
   require(value.has_value(), "a spelled number is read");
   if constexpr (std::is_integral_v<T>) {

@@ -33,18 +33,17 @@ struct PortableStyle {
   template <class Param>
   static constexpr ParamType of() {
     using T = std::remove_cvref_t<Param>;
-    if constexpr (!std::is_convertible_v<T, Param>) {
-      return {};
-    } else if constexpr (ViewType<T>) {
-      return {true, {}, T::kFlags, T::Shape::text};
+    constexpr bool kTakesValue = std::is_convertible_v<T, Param>;
+    if constexpr (ViewType<T>) {
+      return {kTakesValue, {}, T::kFlags, T::Shape::text};
     } else if constexpr (OptionalView<T>) {
       ParamType type = of<typename T::value_type>();
-      type.supported = (type.flags & OPWRIGHT_PARAM_RESULT) == 0;
+      type.supported = kTakesValue && (type.flags & OPWRIGHT_PARAM_RESULT) == 0;
       type.code = type.code.wrapped(OPWRIGHT_OPTIONAL);
       return type;
     } else if constexpr (Supported<T>) {
       constexpr TypeCode kCode = Type<T>::code;
-      return {!kCode.holds_tensors() && kCode.kind <= OPWRIGHT_KIND_STRING, kCode};
+      return {kTakesValue && !kCode.holds_tensors() && kCode.kind <= OPWRIGHT_KIND_STRING, kCode};
     } else {
       return {};
     }

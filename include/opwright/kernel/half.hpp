@@ -59,7 +59,7 @@ struct OPWRIGHT_VISIBLE Binary16 {
   }
 
   static constexpr uint32_t kBiasGap = (127U - 15U) << 23U;
-  static constexpr int kFractionBits = 10;
+  static constexpr unsigned kFractionBits = 10;
 };
 
 /// The upper half of a float.
@@ -72,7 +72,7 @@ struct OPWRIGHT_VISIBLE Brain16 {
 
   static OPWRIGHT_HD float decode(uint16_t bits) { return bit_cast<float>(uint32_t{bits} << 16U); }
 
-  static constexpr int kFractionBits = 7;
+  static constexpr unsigned kFractionBits = 7;
 };
 
 /// Converts to and from float implicitly, rounding to the nearest even value.
@@ -111,8 +111,9 @@ template <class Format>
 class std::numeric_limits<opwright::detail::Half<Format>> : public std::numeric_limits<float> {
   using Half = opwright::detail::Half<Format>;
   static constexpr int kFraction = Format::kFractionBits;
-  static constexpr int kBias = (1 << (14 - kFraction)) - 1;
-  static constexpr int kInfinity = (2 * kBias + 1) << kFraction;
+  static constexpr int kStep = 1U << Format::kFractionBits;  // From one exponent to the next.
+  static constexpr int kBias = 0x4000 / kStep - 1;
+  static constexpr int kInfinity = (2 * kBias + 1) * kStep;
 
   static constexpr OPWRIGHT_HD Half from_bits(int bits) {
     Half half{};
@@ -132,18 +133,14 @@ class std::numeric_limits<opwright::detail::Half<Format>> : public std::numeric_
   static constexpr int max_exponent10 = max_exponent * 301 / 1000;
 
   // NOLINTBEGIN(readability-identifier-naming): the standard's names.
-  static constexpr OPWRIGHT_HD Half min() { return from_bits(1 << kFraction); }
+  static constexpr OPWRIGHT_HD Half min() { return from_bits(kStep); }
   static constexpr OPWRIGHT_HD Half max() { return from_bits(kInfinity - 1); }
   static constexpr OPWRIGHT_HD Half lowest() { return from_bits(0x8000 + kInfinity - 1); }
-  static constexpr OPWRIGHT_HD Half epsilon() {
-    return from_bits((kBias - kFraction) << kFraction);
-  }
-  static constexpr OPWRIGHT_HD Half round_error() { return from_bits((kBias - 1) << kFraction); }
+  static constexpr OPWRIGHT_HD Half epsilon() { return from_bits((kBias - kFraction) * kStep); }
+  static constexpr OPWRIGHT_HD Half round_error() { return from_bits((kBias - 1) * kStep); }
   static constexpr OPWRIGHT_HD Half denorm_min() { return from_bits(1); }
   static constexpr OPWRIGHT_HD Half infinity() { return from_bits(kInfinity); }
-  static constexpr OPWRIGHT_HD Half quiet_NaN() {
-    return from_bits(kInfinity + (1 << (kFraction - 1)));
-  }
+  static constexpr OPWRIGHT_HD Half quiet_NaN() { return from_bits(kInfinity + kStep / 2); }
   static constexpr OPWRIGHT_HD Half signaling_NaN() { return from_bits(kInfinity + 1); }
   // NOLINTEND(readability-identifier-naming)
 };

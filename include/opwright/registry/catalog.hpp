@@ -109,7 +109,8 @@ class Catalog {
 
   /// A rule is bound by position, so an op must be bound anew when its rule changes.
   OPWRIGHT_COLD void touch_dependents() {
-    for (size_t i = 0, count = touched_.size(); i < count; ++i) {
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows, so this reaches a rule's rule too.
+    for (size_t i = 0; i < touched_.size(); ++i) {
       if (touched_[i]->op == nullptr) continue;
       const std::string rule = touched_[i]->op->full_name();
       for (Entry* entry : order_) {

@@ -16,7 +16,7 @@ struct Caller;
 
 /// The base of what the macros declare.
 template <class Op>
-struct Callable {
+struct Callable {  // NOLINT(bugprone-crtp-constructor-accessibility): ops are aggregates.
   /// With <opwright/torch.hpp>: calls the op through PyTorch's dispatcher. Arguments that are left
   /// out take their defaults.
   template <class... Args>

@@ -171,7 +171,7 @@ class DefaultReader {
   }
 
   static constexpr bool integer(int64_t value, TypeCode type, Sink sink) {
-    constexpr int64_t kExactInDouble = int64_t{1} << 53;
+    constexpr int64_t kExactInDouble = uint64_t{1} << 53U;
     switch (type.kind) {
       case OPWRIGHT_KIND_BOOLEAN: sink.boolean(value != 0); return value == 0 || value == 1;
       case OPWRIGHT_KIND_SCALAR: sink.integer(value); return true;

@@ -16,6 +16,8 @@ constexpr bool is_letter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }
 
+constexpr char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 constexpr bool is_identifier(std::string_view text) {
   if (text.empty() || !is_letter(text[0])) return false;
   for (const char c : text) {
@@ -100,7 +102,7 @@ class Lexer {
 
   constexpr Token::Kind scan_number() {
     for (++at_; at_ != end_; ++at_) {
-      const char previous = static_cast<char>(at_[-1] | ' ');
+      const char previous = lower(at_[-1]);
       const bool sign = (*at_ == '+' || *at_ == '-') && (previous == 'e' || previous == 'p');
       if (!sign && !in_word(*at_) && *at_ != '.' && *at_ != '\'') break;
     }

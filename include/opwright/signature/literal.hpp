@@ -17,11 +17,11 @@ namespace detail {
 /// The value of a digit, or 16 or more for any other character.
 constexpr unsigned digit_value(char c) {
   if (is_digit(c)) return static_cast<unsigned>(c - '0');
-  return is_letter(c) ? static_cast<unsigned>((c | ' ') - 'a') + 10 : 99;
+  return is_letter(c) && c != '_' ? static_cast<unsigned>(lower(c) - 'a') + 10 : 99;
 }
 
 constexpr bool has_prefix(std::string_view number, char letter) {
-  return number.size() > 2 && number[0] == '0' && (number[1] | ' ') == letter;
+  return number.size() > 2 && number[0] == '0' && lower(number[1]) == letter;
 }
 
 /// The value of an integer literal, with its sign.
@@ -41,8 +41,8 @@ constexpr std::optional<int64_t> read_integer(std::string_view text, bool negati
   }
   bool is_unsigned = base != 10 && magnitude > std::numeric_limits<int32_t>::max();
   for (const char suffix : text) {
-    if ((suffix | ' ') != 'u' && (suffix | ' ') != 'l') return std::nullopt;
-    is_unsigned = is_unsigned || (suffix | ' ') == 'u';
+    if (lower(suffix) != 'u' && lower(suffix) != 'l') return std::nullopt;
+    is_unsigned = is_unsigned || lower(suffix) == 'u';
   }
   // Negating an unsigned literal wraps around, at a width that depends on the platform.
   if (negative && is_unsigned) return std::nullopt;
@@ -74,9 +74,10 @@ constexpr std::optional<RealLiteral> read_real(std::string_view text) {
   }
   real.mantissa = text.substr(0, at);
 
-  const bool scaled = at < text.size() && (text[at] | ' ') == (real.hexadecimal ? 'p' : 'e');
+  const bool scaled = at < text.size() && lower(text[at]) == (real.hexadecimal ? 'p' : 'e');
   if (scaled) {
-    const bool negative = ++at < text.size() && text[at] == '-';
+    ++at;
+    const bool negative = at < text.size() && text[at] == '-';
     if (at < text.size() && (negative || text[at] == '+')) ++at;
     const size_t first = at;
     for (; at < text.size() && is_digit(text[at]) && at - first < 5; ++at) {
@@ -85,7 +86,7 @@ constexpr std::optional<RealLiteral> read_real(std::string_view text) {
     if (at == first) return std::nullopt;
     if (negative) real.exponent = -real.exponent;
   }
-  real.is_float = at < text.size() && (text[at] | ' ') == 'f';
+  real.is_float = at < text.size() && lower(text[at]) == 'f';
   if (real.is_float) ++at;
   const bool complete = scaled || (points == 1 && !real.hexadecimal);
   if (!complete || points > 1 || at != text.size()) return std::nullopt;

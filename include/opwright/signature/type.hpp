@@ -155,8 +155,9 @@ constexpr bool is_signed(opwright_dtype width) { return width < OPWRIGHT_UINT8; 
 
 /// The largest value of an integer type that a schema's 64 bits can carry.
 constexpr int64_t largest(opwright_dtype width) {
-  const int bits = 8 << (width - (is_signed(width) ? OPWRIGHT_INT8 : OPWRIGHT_UINT8));
-  const int value_bits = is_signed(width) || bits == 64 ? bits - 1 : bits;
+  const unsigned bits =
+      8U << static_cast<unsigned>(width - (is_signed(width) ? OPWRIGHT_INT8 : OPWRIGHT_UINT8));
+  const unsigned value_bits = is_signed(width) || bits == 64 ? bits - 1 : bits;
   return static_cast<int64_t>((uint64_t{1} << value_bits) - 1);
 }
 
