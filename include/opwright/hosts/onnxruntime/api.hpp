@@ -1,0 +1,190 @@
+// The part of ONNX Runtime's C API that the host uses. It is declared here because the runtime's
+// Python wheel has no headers. That API only ever grows, and a test compares this file with it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include <opwright/base/error.hpp>
+#include <opwright/kernel/dtype.hpp>
+
+struct OrtAllocator;
+struct OrtApi;
+struct OrtApiBase;
+struct OrtCustomOp;
+struct OrtCustomOpDomain;
+struct OrtKernelContext;
+struct OrtKernelInfo;
+struct OrtMemoryInfo;
+struct OrtOpAttr;
+struct OrtSessionOptions;
+struct OrtShapeInferContext;
+struct OrtStatus;
+struct OrtTensorTypeAndShapeInfo;
+struct OrtValue;
+
+// Each function with its position in OrtApi, its result and its parameters. An enum is an int.
+// clang-format off
+#define OPWRIGHT_DETAIL_ORT_FUNCTIONS(X) \
+  X(0, CreateStatus, OrtStatus*, int, const char*) \
+  X(2, GetErrorMessage, const char*, const OrtStatus*) \
+  X(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**) \
+  X(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*) \
+  X(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*) \
+  X(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**) \
+  X(57, CreateTensorTypeAndShapeInfo, OrtStatus*, OrtTensorTypeAndShapeInfo**) \
+  X(58, SetTensorElementType, OrtStatus*, OrtTensorTypeAndShapeInfo*, int) \
+  X(59, SetDimensions, OrtStatus*, OrtTensorTypeAndShapeInfo*, const int64_t*, size_t) \
+  X(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*) \
+  X(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*) \
+  X(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t) \
+  X(63, GetSymbolicDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, const char**, size_t) \
+  X(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**) \
+  X(72, MemoryInfoGetId, OrtStatus*, const OrtMemoryInfo*, int*) \
+  X(76, AllocatorFree, OrtStatus*, OrtAllocator*, void*) \
+  X(77, AllocatorGetInfo, OrtStatus*, const OrtAllocator*, const OrtMemoryInfo**) \
+  X(78, GetAllocatorWithDefaultOptions, OrtStatus*, OrtAllocator**) \
+  X(85, KernelInfoGetAttribute_float, OrtStatus*, const OrtKernelInfo*, const char*, float*) \
+  X(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*) \
+  X(87, KernelInfoGetAttribute_string, OrtStatus*, const OrtKernelInfo*, const char*, char*, \
+    size_t*) \
+  X(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**) \
+  X(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, \
+    OrtValue**) \
+  X(93, ReleaseStatus, void, OrtStatus*) \
+  X(96, ReleaseValue, void, OrtValue*) \
+  X(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*) \
+  X(130, AddSessionConfigEntry, OrtStatus*, OrtSessionOptions*, const char*, const char*) \
+  X(132, ReleaseAllocator, void, OrtAllocator*) \
+  X(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, \
+    size_t*) \
+  X(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, \
+    int64_t*, size_t*) \
+  X(193, KernelContext_GetGPUComputeStream, OrtStatus*, const OrtKernelContext*, void**) \
+  X(230, KernelInfo_GetInputCount, OrtStatus*, const OrtKernelInfo*, size_t*) \
+  X(232, KernelInfo_GetInputName, OrtStatus*, const OrtKernelInfo*, size_t, char*, size_t*) \
+  X(236, KernelInfoGetAttribute_tensor, OrtStatus*, const OrtKernelInfo*, const char*, \
+    OrtAllocator*, OrtValue**) \
+  X(238, GetSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, char*, size_t*) \
+  X(267, ShapeInferContext_GetInputCount, OrtStatus*, const OrtShapeInferContext*, size_t*) \
+  X(268, ShapeInferContext_GetInputTypeShape, OrtStatus*, const OrtShapeInferContext*, size_t, \
+    OrtTensorTypeAndShapeInfo**) \
+  X(269, ShapeInferContext_GetAttribute, OrtStatus*, const OrtShapeInferContext*, const char*, \
+    const OrtOpAttr**) \
+  X(270, ShapeInferContext_SetOutputTypeShape, OrtStatus*, const OrtShapeInferContext*, size_t, \
+    const OrtTensorTypeAndShapeInfo*) \
+  X(271, SetSymbolicDimensions, OrtStatus*, OrtTensorTypeAndShapeInfo*, const char**, size_t) \
+  X(272, ReadOpAttr, OrtStatus*, const OrtOpAttr*, int, void*, size_t, size_t*) \
+  X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), \
+    size_t, size_t, void*) \
+  X(277, KernelContext_GetScratchBuffer, OrtStatus*, const OrtKernelContext*, \
+    const OrtMemoryInfo*, size_t, void**) \
+  X(278, KernelInfoGetAllocator, OrtStatus*, const OrtKernelInfo*, int, OrtAllocator**)
+// clang-format on
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::ort {
+
+inline constexpr uint32_t kApiVersion = 18;
+
+// Values of the runtime's enums.
+inline constexpr int kFail = 1;
+inline constexpr int kIntegerAttribute = 1;
+inline constexpr int kRequired = 0;
+inline constexpr int kOptional = 1;
+inline constexpr int kVariadic = 2;
+inline constexpr int kDeviceMemory = 0;
+inline constexpr int kCpuInputMemory = -2;
+inline constexpr int kAnyType = 0;
+
+/// ONNX's element types, indexed by opwright_dtype.
+inline constexpr std::array<int, kDTypes.size()> kElementTypes{kAnyType, 9,  3,  5,  6,  7, 2,
+                                                               4,        12, 13, 10, 16, 1, 11};
+
+constexpr opwright_dtype dtype_of(int element_type) {
+  for (size_t dtype = 0; dtype < kElementTypes.size(); ++dtype) {
+    if (kElementTypes[dtype] == element_type) return static_cast<opwright_dtype>(dtype);
+  }
+  return OPWRIGHT_NO_DTYPE;
+}
+
+/// Laid out like OrtApiBase.
+struct ApiBase {
+  const OrtApi* (*GetApi)(uint32_t version);
+  const char* (*GetVersionString)();
+};
+
+/// Laid out like OrtCustomOp.
+struct CustomOpTable {
+  uint32_t version;
+  void* (*CreateKernel)(const OrtCustomOp*, const OrtApi*, const OrtKernelInfo*);
+  const char* (*GetName)(const OrtCustomOp*);
+  const char* (*GetExecutionProviderType)(const OrtCustomOp*);
+  int (*GetInputType)(const OrtCustomOp*, size_t);
+  size_t (*GetInputTypeCount)(const OrtCustomOp*);
+  int (*GetOutputType)(const OrtCustomOp*, size_t);
+  size_t (*GetOutputTypeCount)(const OrtCustomOp*);
+  void (*KernelCompute)(void*, OrtKernelContext*);
+  void (*KernelDestroy)(void*);
+  int (*GetInputCharacteristic)(const OrtCustomOp*, size_t);
+  int (*GetOutputCharacteristic)(const OrtCustomOp*, size_t);
+  int (*GetInputMemoryType)(const OrtCustomOp*, size_t);
+  int (*GetVariadicInputMinArity)(const OrtCustomOp*);
+  int (*GetVariadicInputHomogeneity)(const OrtCustomOp*);
+  int (*GetVariadicOutputMinArity)(const OrtCustomOp*);
+  int (*GetVariadicOutputHomogeneity)(const OrtCustomOp*);
+  OrtStatus* (*CreateKernelV2)(const OrtCustomOp*, const OrtApi*, const OrtKernelInfo*, void**);
+  OrtStatus* (*KernelComputeV2)(void*, OrtKernelContext*);
+  OrtStatus* (*InferOutputShapeFn)(const OrtCustomOp*, OrtShapeInferContext*);
+  int (*GetStartVersion)(const OrtCustomOp*);
+  int (*GetEndVersion)(const OrtCustomOp*);
+  size_t (*GetMayInplace)(int**, int**);
+  void (*ReleaseMayInplace)(int*, int*);
+  size_t (*GetAliasMap)(int**, int**);
+  void (*ReleaseAliasMap)(int*, int*);
+};
+
+/// An object of the runtime, with the function that releases it.
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+/// The functions of one runtime, under their own names.
+struct Api {
+  explicit Api(const OrtApi* table) {
+    const auto* entries = reinterpret_cast<const char*>(table);
+#define OPWRIGHT_DETAIL_READ(position, name, ...) \
+  std::memcpy(static_cast<void*>(&(name)), entries + (position) * sizeof(name), sizeof(name));
+    OPWRIGHT_DETAIL_ORT_FUNCTIONS(OPWRIGHT_DETAIL_READ)
+#undef OPWRIGHT_DETAIL_READ
+  }
+
+  /// Throws what a status says.
+  void check(OrtStatus* status) const {
+    if (status != nullptr) fail({message(status)});
+  }
+
+  /// Releases a status, and tells whether it was a success.
+  bool succeeds(OrtStatus* status) const {
+    if (status != nullptr) ReleaseStatus(status);
+    return status == nullptr;
+  }
+
+  /// Releases the status of a failure, and gives its text.
+  OPWRIGHT_COLD std::string message(OrtStatus* status) const {
+    const Owned<OrtStatus> owned(status, ReleaseStatus);
+    return GetErrorMessage(status);
+  }
+
+#define OPWRIGHT_DETAIL_DECLARE(position, name, Result, ...) \
+  std::add_pointer_t<Result(__VA_ARGS__)> name;
+  OPWRIGHT_DETAIL_ORT_FUNCTIONS(OPWRIGHT_DETAIL_DECLARE)
+#undef OPWRIGHT_DETAIL_DECLARE
+};
+
+}  // namespace detail::ort
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,100 @@
+// Reads a node's attributes. The C API does not tell an attribute's type, so each is tried.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <opwright/hosts/onnxruntime/layout.hpp>
+#include <opwright/hosts/onnxruntime/tensor.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::ort {
+
+class Attributes {
+ public:
+  Attributes(const Api& api, const OrtKernelInfo* node) : api_(api), node_(node) {}
+
+  /// Throws if the node was written for a later release.
+  OPWRIGHT_COLD void check_version() const {
+    int64_t version = kOpsetVersion;
+    api_.succeeds(api_.KernelInfoGetAttribute_int64(node_, kVersionAttribute, &version));
+    if (version <= kOpsetVersion) return;
+    fail({"the node has version ", version, ", but this release of opwright reads up to ",
+          kOpsetVersion, ". Upgrade opwright"});
+  }
+
+  /// The argument, if an attribute gives it.
+  OPWRIGHT_COLD std::optional<Value> find(const Param& param) const {
+    std::optional<Value> plain = find_plain(param);
+    const std::string name = concat({param.name, kLiteralSuffix});
+    const std::optional<std::string> literal = find_string(name);
+    if (!literal) return plain;
+    if (plain) fail({"the node has both ", param.name, " and ", name});
+    return literal_argument(param, *literal);
+  }
+
+ private:
+  OPWRIGHT_COLD std::optional<Value> find_plain(const Param& param) const {
+    const char* name = param.name.c_str();
+    int64_t integer = 0;
+    if (api_.succeeds(api_.KernelInfoGetAttribute_int64(node_, name, &integer))) {
+      return numeric_argument(param, {OPWRIGHT_INT64, &integer, 1, 0});
+    }
+    float real = 0;
+    if (api_.succeeds(api_.KernelInfoGetAttribute_float(node_, name, &real))) {
+      return numeric_argument(param, {OPWRIGHT_FLOAT32, &real, 1, 0});
+    }
+    if (const auto text = find_string(param.name)) return string_argument(param, *text);
+
+    OrtAllocator* allocator = nullptr;
+    OrtValue* tensor = nullptr;
+    api_.check(api_.GetAllocatorWithDefaultOptions(&allocator));
+    if (api_.succeeds(api_.KernelInfoGetAttribute_tensor(node_, name, allocator, &tensor))) {
+      const Owned<OrtValue> owned(tensor, api_.ReleaseValue);
+      return numeric_argument(api_, param, tensor);
+    }
+
+    // Lists come last, because an attribute of any other type reads as an empty list.
+    const auto integers = find_list(api_.KernelInfoGetAttributeArray_int64, name);
+    const auto reals = find_list(api_.KernelInfoGetAttributeArray_float, name);
+    if (!integers && !reals) return std::nullopt;
+    if (!is_numeric(param.type)) {
+      wrong_attribute(param, {"a list. Write it as the string ", name, kLiteralSuffix});
+    }
+    if (integers && (!reals || reals->empty())) {
+      return numeric_argument(param, {OPWRIGHT_INT64, integers->data(), integers->size(), 1});
+    }
+    return numeric_argument(param, {OPWRIGHT_FLOAT32, reals->data(), reals->size(), 1});
+  }
+
+  OPWRIGHT_COLD std::optional<std::string> find_string(const std::string& name) const {
+    size_t size = 0;
+    if (!api_.succeeds(api_.KernelInfoGetAttribute_string(node_, name.c_str(), nullptr, &size))) {
+      return std::nullopt;
+    }
+    std::string text(size, '\0');
+    api_.check(api_.KernelInfoGetAttribute_string(node_, name.c_str(), text.data(), &size));
+    text.pop_back();
+    return text;
+  }
+
+  template <class T>
+  std::optional<std::vector<T>> find_list(OrtStatus* (*get)(const OrtKernelInfo*, const char*, T*,
+                                                            size_t*),
+                                          const char* name) const {
+    size_t size = 0;
+    if (!api_.succeeds(get(node_, name, nullptr, &size))) return std::nullopt;
+    std::vector<T> items(size);
+    api_.check(get(node_, name, items.data(), &size));
+    return items;
+  }
+
+  const Api& api_;
+  const OrtKernelInfo* node_;
+};
+
+}  // namespace detail::ort
+OPWRIGHT_END_NAMESPACE

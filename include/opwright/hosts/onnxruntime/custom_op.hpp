@@ -1,0 +1,127 @@
+// One kernel of an op as an OrtCustomOp. No exception leaves these callbacks.
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include <opwright/hosts/onnxruntime/inference.hpp>
+#include <opwright/hosts/onnxruntime/node.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::ort {
+
+class CustomOp : private CustomOpTable {
+ public:
+  /// With no `kernel`, it accepts any node of that name and says why it cannot run it.
+  OPWRIGHT_COLD CustomOp(const Api& api, const Op& op, const Kernel* kernel, bool infers_shapes)
+      : CustomOpTable(callbacks()), api_(api), op_(op), kernel_(kernel), name_(op_type_of(op)) {
+    if (kernel == nullptr) {
+      inputs_ = outputs_ = {{kAnyType, kVariadic, kDeviceMemory}};
+      return;
+    }
+    const NodeLayout layout(op);
+    for (const size_t argument : layout.inputs) inputs_.push_back(port(op.arguments[argument]));
+    for (const Param* output : layout.outputs) outputs_.push_back(port(*output));
+    if (infers_shapes) InferOutputShapeFn = &infer;
+  }
+
+  const OrtCustomOp* get() const {
+    return reinterpret_cast<const OrtCustomOp*>(static_cast<const CustomOpTable*>(this));
+  }
+
+ private:
+  /// An input or an output.
+  struct Port {
+    int element_type;
+    int characteristic;
+    int memory;
+  };
+
+  Port port(const Param& param) const {
+    if (!param.type.holds_tensors()) return {kAnyType, kOptional, kCpuInputMemory};
+    return {kElementTypes[kernel_->dtype(param)], param.type.is_optional() ? kOptional : kRequired,
+            kDeviceMemory};
+  }
+
+  static const CustomOp& self(const OrtCustomOp* op) {
+    return static_cast<const CustomOp&>(*reinterpret_cast<const CustomOpTable*>(op));
+  }
+
+  OPWRIGHT_COLD static CustomOpTable callbacks() {
+    using Self = const OrtCustomOp*;
+    CustomOpTable table{};
+    table.version = kApiVersion;
+    table.GetName = [](Self op) { return self(op).name_.c_str(); };
+    table.GetExecutionProviderType = [](Self op) -> const char* {
+      const Kernel* kernel = self(op).kernel_;
+      return kernel != nullptr && kernel->device == "CUDA" ? "CUDAExecutionProvider" : nullptr;
+    };
+    table.GetStartVersion = [](Self) { return 1; };
+    table.GetInputTypeCount = [](Self op) { return self(op).inputs_.size(); };
+    table.GetInputType = [](Self op, size_t i) { return self(op).inputs_[i].element_type; };
+    table.GetInputMemoryType = [](Self op, size_t i) { return self(op).inputs_[i].memory; };
+    table.GetInputCharacteristic = [](Self op, size_t i) {
+      return self(op).inputs_[i].characteristic;
+    };
+    table.GetOutputTypeCount = [](Self op) { return self(op).outputs_.size(); };
+    table.GetOutputType = [](Self op, size_t i) { return self(op).outputs_[i].element_type; };
+    table.GetOutputCharacteristic = [](Self op, size_t i) {
+      return self(op).outputs_[i].characteristic;
+    };
+    table.GetVariadicInputMinArity = table.GetVariadicInputHomogeneity =
+        table.GetVariadicOutputMinArity =
+            table.GetVariadicOutputHomogeneity = [](Self) { return 0; };
+    table.CreateKernelV2 = &create;
+    table.KernelComputeV2 = &compute;
+    table.KernelDestroy = [](void* node) { delete static_cast<Node*>(node); };
+    return table;
+  }
+
+  OPWRIGHT_COLD static OrtStatus* status(const Api& api, const Op& op,
+                                         const std::exception& error) {
+    return api.CreateStatus(kFail, concat({op.full_name(), ": ", error.what()}).c_str());
+  }
+
+  OPWRIGHT_COLD static OrtStatus* create(const OrtCustomOp* op, const OrtApi* /*api*/,
+                                         const OrtKernelInfo* info, void** node) {
+    const CustomOp& custom = self(op);
+    try {
+      if (custom.kernel_ == nullptr) fail({obstacle(custom.op_, NodeLayout(custom.op_))});
+      *node = new Node(custom.api_, custom.op_, *custom.kernel_, info);
+      return nullptr;
+    } catch (const std::exception& error) {
+      return status(custom.api_, custom.op_, error);
+    }
+  }
+
+  static OrtStatus* compute(void* state, OrtKernelContext* context) {
+    const Node& node = *static_cast<const Node*>(state);
+    try {
+      Run(node, context)();
+      return nullptr;
+    } catch (const std::exception& error) {
+      return status(node.api, node.op, error);
+    }
+  }
+
+  OPWRIGHT_COLD static OrtStatus* infer(const OrtCustomOp* op, OrtShapeInferContext* context) {
+    try {
+      Inference(self(op).api_, self(op).op_, context)();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The shapes stay unknown. If they are wrong, the first run says so with the real sizes.
+    }
+    return nullptr;
+  }
+
+  const Api& api_;
+  const Op& op_;
+  const Kernel* kernel_;
+  std::string name_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace detail::ort
+OPWRIGHT_END_NAMESPACE

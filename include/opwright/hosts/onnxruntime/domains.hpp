@@ -1,0 +1,129 @@
+// Gathers ops into the runtime's domains, and adds those to session options.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <forward_list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include <opwright/hosts/onnxruntime/custom_op.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::ort {
+
+/// Throws if the runtime is too old.
+OPWRIGHT_COLD inline const OrtApi* api_table(const OrtApiBase* api_base) {
+  const auto& base = *reinterpret_cast<const ApiBase*>(api_base);
+  const OrtApi* table = base.GetApi(kApiVersion);
+  if (table != nullptr) return table;
+  fail({"opwright needs ONNX Runtime 1.", kApiVersion, " or later, not ", base.GetVersionString()});
+}
+
+OPWRIGHT_COLD inline std::optional<std::string> find_config(const Api& api,
+                                                            const OrtSessionOptions* options,
+                                                            const std::string& key) {
+  size_t size = 0;
+  if (!api.succeeds(api.GetSessionConfigEntry(options, key.c_str(), nullptr, &size))) {
+    return std::nullopt;
+  }
+  std::string value(size, '\0');
+  api.check(api.GetSessionConfigEntry(options, key.c_str(), value.data(), &size));
+  value.pop_back();
+  return value;
+}
+
+/// Some ops, as one runtime sees them.
+class Domains {
+ public:
+  /// The result lives until the process ends, since it must outlive every session.
+  OPWRIGHT_COLD static const Domains& of(const OrtApiBase* base, const std::vector<const Op*>& ops,
+                                         const std::string& domain) {
+    using Key = std::tuple<const OrtApiBase*, std::vector<const Op*>, std::string>;
+    static std::mutex mutex;
+    static auto& known = *new std::map<Key, Domains>;
+    const std::lock_guard lock(mutex);
+    return known.try_emplace({base, ops, domain}, base, ops, domain).first->second;
+  }
+
+  OPWRIGHT_COLD Domains(const OrtApiBase* base, const std::vector<const Op*>& ops,
+                        const std::string& domain)
+      : api_(api_table(base)), infers_shapes_(survives_omitted_inputs(base)) {
+    std::map<std::string, const Op*> taken;
+    for (const Op* op : ops) {
+      const std::string name = domain.empty() ? namespace_of(*op) : domain;
+      const auto [first, is_new] = taken.emplace(concat({name, " ", op_type_of(*op)}), op);
+      if (!is_new) {
+        fail({first->second->full_name(), " (", first->second->place, ") and ", op->full_name(),
+              " (", op->place, ") would have the same name in the domain ", name});
+      }
+      OrtCustomOpDomain*& handle = handles_[name];
+      if (handle == nullptr) api_.check(api_.CreateCustomOpDomain(name.c_str(), &handle));
+      add(handle, *op);
+    }
+  }
+
+  /// The runtime takes a domain only once, and would not say so before a session is created.
+  OPWRIGHT_COLD void add_to(OrtSessionOptions* options) const {
+    const std::string self = concat({reinterpret_cast<intptr_t>(this)});
+    for (const auto& [name, handle] : handles_) {
+      if (find_config(api_, options, owner_key(name)).value_or(self) == self) continue;
+      fail({"these session options already have other ops in the domain ", name,
+            ". Register the libraries together, or give them different domains"});
+    }
+    for (const auto& [name, handle] : handles_) {
+      if (find_config(api_, options, owner_key(name))) continue;
+      api_.check(api_.AddCustomOpDomain(options, handle));
+      api_.check(api_.AddSessionConfigEntry(options, owner_key(name).c_str(), self.c_str()));
+    }
+  }
+
+ private:
+  static std::string owner_key(const std::string& domain) { return "opwright.owner." + domain; }
+
+  /// Older runtimes may crash when they prepare shape inference for a node that skips an input.
+  OPWRIGHT_COLD static bool survives_omitted_inputs(const OrtApiBase* base) {
+    const std::string_view version = reinterpret_cast<const ApiBase*>(base)->GetVersionString();
+    if (!version.starts_with("1.")) return true;
+    int minor = 0;
+    std::from_chars(version.data() + 2, version.data() + version.size(), minor);
+    return minor >= 24;
+  }
+
+  /// Whether no earlier kernel replaces this one.
+  OPWRIGHT_COLD static bool is_chosen(const Op& op, const Kernel& kernel) {
+    if (kernel.portable() == nullptr) return false;
+    std::vector<GivenDType> given;
+    given.reserve(op.arguments.size());
+    for (const Param& argument : op.arguments) {
+      given.push_back(argument.type.is(OPWRIGHT_KIND_TENSOR)
+                          ? GivenDType::of(kernel.dtype(argument))
+                          : GivenDType::absent());
+    }
+    return find_kernel(op, kernel.device, given.data()) == &kernel;
+  }
+
+  OPWRIGHT_COLD void add(OrtCustomOpDomain* domain, const Op& op) {
+    const auto add_kernel = [&](const Kernel* kernel) {
+      const CustomOp& custom = custom_ops_.emplace_front(api_, op, kernel, infers_shapes_);
+      api_.check(api_.CustomOpDomain_Add(domain, custom.get()));
+    };
+    if (obstacle(op, NodeLayout(op)) != nullptr) return add_kernel(nullptr);
+    for (const Kernel& kernel : op.kernels) {
+      if (is_chosen(op, kernel)) add_kernel(&kernel);
+    }
+  }
+
+  Api api_;
+  bool infers_shapes_;
+  std::map<std::string, OrtCustomOpDomain*> handles_;
+  std::forward_list<CustomOp> custom_ops_;
+};
+
+}  // namespace detail::ort
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,60 @@
+// The entry points of the ONNX Runtime host.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include <opwright/hosts/onnxruntime/domains.hpp>
+#include <opwright/hosts/onnxruntime/interface.hpp>
+#include <opwright/registry/open.hpp>
+#include <opwright/registry/served.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+// NOLINTNEXTLINE(misc-definitions-in-headers): when it is not inline, only one file includes this.
+OPWRIGHT_DETAIL_ORT_LINKAGE void register_onnx_ops(OrtSessionOptions* options,
+                                                   const OrtApiBase* api, const OnnxOps& ops) {
+  if (options == nullptr || api == nullptr) {
+    detail::fail({"register_onnx_ops needs session options and OrtGetApiBase()"});
+  }
+  std::vector<const detail::Op*> served = detail::served_ops(detail::Registry::local().exported());
+  for (const std::string& path : ops.libraries) {
+    for (const detail::Op* op : detail::served_ops(detail::open_registry(path))) {
+      served.push_back(op);
+    }
+  }
+  detail::ort::Domains::of(api, served, ops.domain).add_to(options);
+}
+
+namespace detail::ort {
+
+/// Does the work of a RegisterCustomOps. The session option "opwright.domain" sets the domain.
+OPWRIGHT_COLD inline OrtStatus* register_custom_ops(OrtSessionOptions* options,
+                                                    const OrtApiBase* base, OnnxOps (*choose)()) {
+  try {
+    const Api api(api_table(base));
+    OnnxOps ops = choose();
+    ops.domain = find_config(api, options, "opwright.domain").value_or(ops.domain);
+    register_onnx_ops(options, base, ops);
+    return nullptr;
+  } catch (const std::exception& error) {
+    // Every runtime has version 1, whose first function creates a status.
+    const OrtApi* oldest = reinterpret_cast<const ApiBase*>(base)->GetApi(1);
+    return (*reinterpret_cast<const decltype(Api::CreateStatus)*>(oldest))(kFail, error.what());
+  }
+}
+
+}  // namespace detail::ort
+OPWRIGHT_END_NAMESPACE
+
+#ifndef OPWRIGHT_NO_REGISTER_CUSTOM_OPS
+/// What ONNX Runtime calls when it loads this library. To write your own, define
+/// OPWRIGHT_NO_REGISTER_CUSTOM_OPS and call `register_onnx_ops` from it.
+// NOLINTNEXTLINE(readability-identifier-naming): the runtime chose the name.
+extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline OrtStatus* RegisterCustomOps(
+    OrtSessionOptions* options, const OrtApiBase* api) {
+  return opwright::detail::ort::register_custom_ops(options, api,
+                                                    [] { return opwright::OnnxOps{}; });
+}
+#endif
