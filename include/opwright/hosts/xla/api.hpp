@@ -1,0 +1,71 @@
+// XLA's C interface for custom calls. Its C++ wrapper would only add compile time.
+#pragma once
+
+#if !__has_include(<xla/ffi/api/c_api.h>)
+#error "opwright: add the folder that jax.ffi.include_dir() names to the include path"
+#endif
+#include <xla/ffi/api/c_api.h>
+
+#include <array>
+#include <cstddef>
+
+#include <opwright/kernel/dtype.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::xla {
+
+constexpr opwright_dtype dtype_of(XLA_FFI_DataType type) {
+  // Indexed by opwright_dtype.
+  constexpr std::array<XLA_FFI_DataType, kDTypes.size()> kTypes{
+      XLA_FFI_DataType_INVALID, XLA_FFI_DataType_PRED, XLA_FFI_DataType_S8,  XLA_FFI_DataType_S16,
+      XLA_FFI_DataType_S32,     XLA_FFI_DataType_S64,  XLA_FFI_DataType_U8,  XLA_FFI_DataType_U16,
+      XLA_FFI_DataType_U32,     XLA_FFI_DataType_U64,  XLA_FFI_DataType_F16, XLA_FFI_DataType_BF16,
+      XLA_FFI_DataType_F32,     XLA_FFI_DataType_F64};
+  for (size_t dtype = 0; dtype < kTypes.size(); ++dtype) {
+    if (kTypes[dtype] == type) return static_cast<opwright_dtype>(dtype);
+  }
+  return OPWRIGHT_NO_DTYPE;
+}
+
+/// The arguments of an API function that acts on the current call.
+template <class Args>
+Args args_for(const XLA_FFI_CallFrame& call) {
+  Args args{};
+  args.struct_size = sizeof(Args);
+  if constexpr (requires { args.ctx; }) args.ctx = call.ctx;
+  return args;
+}
+
+/// Destroys an error, and tells whether there was none.
+inline bool succeeds(const XLA_FFI_CallFrame& call, XLA_FFI_Error* error) {
+  if (error == nullptr) return true;
+  auto args = args_for<XLA_FFI_Error_Destroy_Args>(call);
+  args.error = error;
+  call.api->XLA_FFI_Error_Destroy(&args);
+  return false;
+}
+
+OPWRIGHT_COLD inline XLA_FFI_Error* make_error(const XLA_FFI_CallFrame& call, const char* message) {
+  auto args = args_for<XLA_FFI_Error_Create_Args>(call);
+  args.message = message;
+  args.errc = XLA_FFI_Error_Code_INVALID_ARGUMENT;
+  return call.api->XLA_FFI_Error_Create(&args);
+}
+
+/// XLA calls a handler once to learn which API it was built with. Returns whether this is that
+/// call.
+inline bool answer_query(const XLA_FFI_CallFrame& call) {
+  if (call.extension_start == nullptr || call.extension_start->type != XLA_FFI_Extension_Metadata) {
+    return false;
+  }
+  XLA_FFI_Metadata& metadata =
+      *reinterpret_cast<XLA_FFI_Metadata_Extension*>(call.extension_start)->metadata;
+  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                          XLA_FFI_API_MINOR};
+  metadata.traits = 0;
+  metadata.state_type_id = {};
+  return true;
+}
+
+}  // namespace detail::xla
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,78 @@
+// Reads the attributes of a custom call.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <opwright/hosts/xla/api.hpp>
+#include <opwright/registry/attribute.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail::xla {
+
+// The attributes that are no arguments.
+inline constexpr std::string_view kOwnPrefix = "opwright_";
+inline constexpr std::string_view kOpAttribute = "opwright_op";
+inline constexpr std::string_view kLibraryAttribute = "opwright_library";
+inline constexpr std::string_view kOperandsAttribute = "opwright_operands";
+
+class Attributes {
+ public:
+  explicit Attributes(const XLA_FFI_Attrs& attributes) : all_(attributes) {}
+
+  std::optional<std::string_view> find_string(std::string_view name) const {
+    for (int64_t i = 0; i < all_.size; ++i) {
+      if (text(all_.names[i]) == name) return string_at(i);
+    }
+    return std::nullopt;
+  }
+
+  /// Calls `visit(index, value)` for each argument of `op` that an attribute gives.
+  template <class Visit>
+  void for_each_argument(const Op& op, const Visit& visit) const {
+    for (int64_t i = 0; i < all_.size; ++i) {
+      std::string_view name = text(all_.names[i]);
+      const bool is_literal = name.ends_with(kLiteralSuffix);
+      if (is_literal) name.remove_suffix(kLiteralSuffix.size());
+      const size_t index = find_param(op.arguments, name);
+      if (index != kNone) {
+        const Param& param = op.arguments[index];
+        visit(index, is_literal ? literal_argument(param, string_at(i)) : argument_at(i, param));
+      } else if (!name.starts_with(kOwnPrefix)) {
+        fail({"the attribute ", name, " is none of the arguments ", names_of(op.arguments)});
+      }
+    }
+  }
+
+ private:
+  static std::string_view text(const XLA_FFI_ByteSpan* span) { return {span->ptr, span->len}; }
+
+  std::string_view string_at(int64_t i) const {
+    if (all_.types[i] != XLA_FFI_AttrType_STRING) {
+      fail({"the attribute ", text(all_.names[i]), " must be a string"});
+    }
+    return text(static_cast<const XLA_FFI_ByteSpan*>(all_.attrs[i]));
+  }
+
+  Value argument_at(int64_t i, const Param& param) const {
+    switch (all_.types[i]) {
+      case XLA_FFI_AttrType_STRING: return string_argument(param, string_at(i));
+      case XLA_FFI_AttrType_SCALAR: {
+        const auto& scalar = *static_cast<const XLA_FFI_Scalar*>(all_.attrs[i]);
+        return numeric_argument(param, {dtype_of(scalar.dtype), scalar.value, 1, 0});
+      }
+      case XLA_FFI_AttrType_ARRAY: {
+        const auto& array = *static_cast<const XLA_FFI_Array*>(all_.attrs[i]);
+        return numeric_argument(param, {dtype_of(array.dtype), array.data, array.size, 1});
+      }
+      default: wrong_attribute(param, {"a dictionary"});
+    }
+  }
+
+  const XLA_FFI_Attrs& all_;
+};
+
+}  // namespace detail::xla
+OPWRIGHT_END_NAMESPACE
