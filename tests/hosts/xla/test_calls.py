@@ -1,0 +1,134 @@
+"""Ops on JAX arrays, eagerly and under jit."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+X = jnp.array([[1.0, 5, 2], [-3, -1, -2]])
+NOTHING = jnp.zeros(0, jnp.uint8)
+
+both_ways = pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+def text(array):
+    return bytes(np.asarray(array)).rstrip(b"\0").decode()
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+        *("bool", "float16", "bfloat16", "float32", "float64"),
+    ],
+)
+def test_every_dtype(probe, dtype):
+    with jax.enable_x64(True):
+        x = jnp.array([0, 1, 127], dtype)
+        copy = probe.copy(x)
+    assert isinstance(copy, jax.Array)
+    assert_array_equal(copy, x, strict=True)
+
+
+@both_ways
+@pytest.mark.parametrize("shape", [(), (3, 0, 2), (1, 2) * 5])
+def test_any_rank_and_no_elements(probe, wrap, shape):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    assert_array_equal(wrap(probe.square)(jnp.asarray(x)), x * x, strict=True)
+
+
+def test_a_transposed_operand_under_jit(probe):
+    found = jax.jit(lambda x: probe.weigh(x.T, x[:, 0]).T)(X)
+    assert_array_equal(found, X * X[:, :1])
+
+
+@both_ways
+def test_optional_tensors(probe, wrap):
+    assert_array_equal(wrap(probe.affine)(X), 2 * X)
+    assert_array_equal(wrap(probe.affine)(X, bias=np.asarray(X[0])), 2 * X + X[0])
+    assert_array_equal(wrap(probe.affine)(X, residual=X), 3 * X)
+
+
+@both_ways
+def test_several_results_without_the_hidden_one(probe, wrap):
+    assert [x.tolist() for x in wrap(probe.peak)(X)] == [[5, -1], [1, 1], [1, -3]]
+
+
+def test_a_shape_function_and_a_zeroed_result(probe):
+    @jax.jit
+    def function(x, values):
+        counts = jax.lax.fori_loop(0, 3, lambda i, _: probe.histogram(values + i, 6), values * 0)
+        return probe.windows(x, 2), counts
+
+    windows, counts = function(X[0], jnp.array([0, 0, 0, 1, 3, 3]))
+    assert windows.tolist() == [[1, 5], [5, 2]]
+    assert counts.tolist() == [0, 0, 3, 1, 0, 2]
+
+
+def test_every_kind_of_scalar_arrives_exactly(probe):
+    assert text(probe.echo(NOTHING, 1)) == "1 0.5 False '' [1] [2.0] 3 [] []"
+    found = probe.echo(NOTHING, jnp.int32(-2), 0.1, True, "ö", [], (1e300,), None, [[1], []], ['"'])
+    assert text(found) == "-2 0.1 True 'ö' [] [1e+300] None [[1], []] ['\"']"
+
+
+def test_traced_scalars(probe):
+    traced = jax.jit(lambda *numbers: probe.echo(NOTHING, *numbers[:3], "", *numbers[3:]))
+    found = traced(7, 0.25, True, [4, 5], jnp.array([1.5]), 8)
+    assert text(found) == "7 0.25 True '' [4, 5] [1.5] 8 [] []"
+
+
+def test_a_trimmed_result(probe):
+    with jax.enable_x64(True):
+        assert probe.positive(X.ravel()).tolist() == [1, 5, 2]
+        with pytest.raises(RuntimeError, match="probe::positive: the kernel set count to 4"):
+            probe.positive(X[0], miscount=1)
+        with pytest.raises(TypeError, match="probe::positive: the size of out depends on the data"):
+            jax.jit(probe.positive)(X[0])
+
+
+def test_a_64_bit_result_is_never_narrowed(lib):
+    with pytest.raises(TypeError, match=r"examples::nms: keep is int64.*jax_enable_x64"):
+        lib.nms(jnp.ones((2, 4)), jnp.ones(2), 0.5)
+
+
+def test_side_effects_survive_jit(probe):
+    @jax.jit
+    def checked(x):
+        assert probe.require_positive(x) is None
+        return x + 1
+
+    assert checked(X[0]).tolist() == [2, 6, 3]
+    with pytest.raises(Exception, match="probe::require_positive: a value is not positive"):
+        checked(X[1]).block_until_ready()
+    with pytest.raises(Exception, match="a value is not positive"):
+        jax.jit(jax.vmap(checked))(X).block_until_ready()
+    jax._src.dispatch.runtime_tokens.clear()  # Or JAX raises these errors again at exit.
+
+
+@pytest.mark.skipif(os.process_cpu_count() < 2, reason="XLA's pool has one thread here")
+def test_loops_run_on_the_pool_and_survive_an_error(probe):
+    x = jnp.arange(37 * 11).reshape(37, 11)
+    with pytest.raises(Exception, match="probe::row_sums: a value is negative"):
+        probe.row_sums(-x, meet=True).block_until_ready()
+    assert_array_equal(probe.row_sums(x, meet=True), x.sum(1))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda p: p.weigh(X, X[:, 0]), r"probe::weigh: w has 2 in dimension 0, but n = 3"),
+        (lambda p: p.square(X.astype(jnp.int32)), r"probe::square: no kernel for \(x: int32\)"),
+        (lambda p: p.weigh(X, [1, 2, 3]), "probe::weigh: w: expected an array"),
+        (lambda p: p.echo(NOTHING, 1.5), "probe::echo: count: expected SymInt, got 1.5"),
+        (lambda p: p.echo(NOTHING, 2**70), "probe::echo: count: .* does not fit"),
+        (lambda p: jax.jit(p.windows)(X, 2), "probe::windows: size sets a size, so it cannot be"),
+        (lambda p: jax.jit(p.echo)(NOTHING, 1.5), "probe::echo: count: expected SymInt, got float"),
+        (lambda p: p.accumulate(X[0], X[1]), "probe::accumulate: it mutates total"),
+    ],
+)
+def test_a_bad_call_names_the_op_and_the_argument(probe, call, message):
+    with pytest.raises(Exception, match=message):
+        jax.block_until_ready(call(probe))
