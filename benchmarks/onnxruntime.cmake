@@ -1,0 +1,10 @@
+# The peer needs ONNX Runtime's headers, which examples/onnx has looked for.
+if(TARGET onnxruntime_cpp)
+  add_library(onnxruntime_lite_add SHARED onnxruntime_lite_add.cpp)
+  target_compile_features(onnxruntime_lite_add PRIVATE cxx_std_20)
+  target_include_directories(onnxruntime_lite_add SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+  add_dependencies(benchmarks onnxruntime_lite_add)
+endif()
+if(TARGET python_package)
+  add_dependencies(benchmarks python_package)
+endif()
