@@ -12,7 +12,7 @@ constexpr double kEps = 1e-6;
 OPWRIGHT_KERNEL(valid, (In<T, "n"> x, Out<T, "n"> out, int k = 1)) { out[k] = x[k]; }
 
 #ifdef UNSUPPORTED_PORTABLE_TYPE
-// says: opwright: the parameter shown above has a type that a portable kernel cannot
+// says: opwright: the parameter shown here has a type that a portable kernel cannot
 // says: "weights"
 // says: specialise opwright::Convert
 OPWRIGHT_KERNEL(op, (Out<T, "3"> out, std::map<int, int> weights, int* other)) {}
@@ -47,13 +47,13 @@ OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
 #endif
 
 #ifdef UNSUPPORTED_ATEN_TYPE
-// says: opwright: the parameter or result shown above has a type that no schema can hold
+// says: opwright: the parameter or result shown here has a type that no schema can hold
 // says: map<int, int
 OPWRIGHT_LIBRARY(demo, m) { m.def<kFunction<Tensor(Tensor, std::map<int, int>)>>("op"); }
 #endif
 
 #ifdef UNREADABLE_DEFAULT
-// says: opwright: the default of the parameter shown above is not a plain literal
+// says: opwright: the default of the parameter shown here is not a plain literal
 // says: "tolerance"
 OPWRIGHT_KERNEL(op, (Out<float, "3"> out, int n = 1, double tolerance = kEps)) {}
 OPWRIGHT_LIBRARY(demo, m) { m.def(op); }

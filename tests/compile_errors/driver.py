@@ -55,6 +55,7 @@ class Checker:
         result = run_compiler(*self.flags, "-fsyntax-only", "-include", self.preamble, source)
         # Quoted source lines do not count: they would show whatever the case itself spells.
         messages = "\n".join(re.findall(r"^\S+: .*", result.stderr, re.MULTILINE))
+        messages = messages.replace('\\"', '"')  # Clang escapes them.
         assert messages.count(" error: ") == 1, result.stderr
         assert case.says
         for text in case.says:

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <type_traits>
 
 #include <opwright/kernel/context.hpp>
 #include <opwright/signature/declared.hpp>
@@ -30,9 +29,6 @@ struct FunctionKernel {};
 
 template <auto Function, Device Where, class... Ps>
 struct FunctionKernel<Function, TypeList<Context<Where>, Ps...>> : NoText {
-  static_assert(std::is_void_v<typename FunctionTraits<decltype(Function)>::Result>,
-                "opwright: a portable kernel returns void. Its results are its Out parameters");
-
   static constexpr Targets targets = Where == Device::cpu ? Targets::cpu : Targets::cuda;
 
   template <class T>

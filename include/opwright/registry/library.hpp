@@ -47,6 +47,8 @@ auto define_op(Block& block, NameHere name, const Kernel& kernel, const Args&...
 template <auto Function, class... Args>
 auto define_function(Block& block, NameHere name, const Args&... args) {
   if constexpr (PortableKernel<FunctionKernel<Function>>) {
+    static_assert(std::is_void_v<typename FunctionTraits<decltype(Function)>::Result>,
+                  "opwright: a portable kernel returns void. Its results are its Out parameters");
     return define_op(block, name, FunctionKernel<Function>{}, args...);
   } else {
     return define_op(block, name, Function, args...);

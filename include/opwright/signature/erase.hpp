@@ -75,12 +75,15 @@ constexpr ErasedParams<N> erase_params(const std::array<ParamType, N>& types, si
   return erased;
 }
 
-/// Carries a parameter's name into the compiler's "In instantiation of" line.
+/// Carries a parameter's name into the compiler's "In instantiation of" line. Clang prints it as a
+/// string only if it has exactly one zero, at its end.
+template <size_t Length>
 struct Named {
-  constexpr explicit Named(opwright_text name) {
-    for (size_t i = 0; i < name.size && i + 1 < sizeof(text); ++i) text[i] = name.data[i];
+  constexpr explicit Named(const char* name) {
+    for (size_t i = 0; i != Length; ++i) text[i] = name[i];
+    text[Length] = '\0';
   }
-  char text[48]{};  // NOLINT(modernize-avoid-c-arrays): compilers print only this as a string.
+  char text[Length + 1]{};  // NOLINT(modernize-avoid-c-arrays): std::array prints as numbers.
 };
 
 template <size_t Position, class... Ts>
@@ -94,7 +97,7 @@ struct TypeAt<Position, T, Ts...> : TypeAt<Position - 1, Ts...> {};
 template <Named Parameter, size_t Position, class Type>
 constexpr void refuse_aten_type() {
   static_assert(kNever<Type>,
-                "opwright: the parameter or result shown above has a type that no schema can hold. "
+                "opwright: the parameter or result shown here has a type that no schema can hold. "
                 "Use a tensor, number, bool, string, Scalar, SymInt, ScalarType, Device, Layout, "
                 "MemoryFormat or Generator, an optional or list of these, or specialise "
                 "opwright::Convert for it");
@@ -104,7 +107,7 @@ template <Named Parameter, size_t Position, class Type>
 constexpr void refuse_portable_type() {
   static_assert(
       kNever<Type>,
-      "opwright: the parameter shown above has a type that a portable kernel cannot "
+      "opwright: the parameter shown here has a type that a portable kernel cannot "
       "take. Use In, Out or InOut, an optional In or InOut, a number (double, not T), "
       "bool or string, or an optional or list of those, by value or const reference. For a "
       "type of your own, specialise opwright::Convert");
@@ -113,7 +116,7 @@ constexpr void refuse_portable_type() {
 template <Named Parameter, size_t Position>
 constexpr void refuse_default() {
   static_assert(kNever<std::integral_constant<size_t, Position>>,
-                "opwright: the default of the parameter shown above is not a plain literal of its "
+                "opwright: the default of the parameter shown here is not a plain literal of its "
                 "type, so it cannot be read. Repeat it in the definition: "
                 "m.def(op, ow::arg(\"eps\") = kEps)");
 }
@@ -135,15 +138,20 @@ struct Signature<Source, Style, TypeList<Ps...>, TypeList<Rs...>> {
                 "opwright: the parameter list could not be read. Define the op with "
                 "m.def<&function>(\"name\", ow::arg(\"x\")...)");
 
+  template <size_t Position>
+  static constexpr auto name_at() {
+    return Named<erased.params[Position].name.size>(erased.params[Position].name.data);
+  }
+
   /// Code that depends on the types is compiled only if this holds, so one error is all there is.
   static constexpr bool kValid = [] {
     constexpr size_t kBad = erased.first_unsupported;
     if constexpr (kBad < kCount) {
       using Bad = typename TypeAt<kBad, Ps..., Rs...>::type;
       if constexpr (Style::kPortable) {
-        refuse_portable_type<Named(erased.params[kBad].name), kBad, Bad>();
+        refuse_portable_type<name_at<kBad>(), kBad, Bad>();
       } else {
-        refuse_aten_type<Named(erased.params[kBad].name), kBad, Bad>();
+        refuse_aten_type<name_at<kBad>(), kBad, Bad>();
       }
     }
     return kBad == kCount;
@@ -154,7 +162,7 @@ struct Signature<Source, Style, TypeList<Ps...>, TypeList<Rs...>> {
   static constexpr void require_defaults() {
     if constexpr (kValid && erased.unread_defaults > Supplied) {
       constexpr size_t kBad = erased.first_unread_default;
-      refuse_default<Named(erased.params[kBad].name), kBad>();
+      refuse_default<name_at<kBad>(), kBad>();
     }
   }
 
