@@ -59,7 +59,6 @@ class Operands {
   /// `read_array(param, object, *this)` gives a Strided.
   template <class ReadArray>
   const Operand* read(const nb::handle* values, const ReadArray& read_array) {
-    kept_.reserve(op_.arguments.size());
     for (size_t i = 0; i < op_.arguments.size(); ++i) {
       const Param& param = op_.arguments[i];
       Operand& operand = operands_[i];

@@ -31,8 +31,7 @@ inline Strided read_cupy(const Param& param, nb::handle array, Operands& operand
   return {
       .data = cupy_data(array),
       .device = {dl::kCuda, nb::cast<int32_t>(array.attr("device").attr("id"))},
-      .type = element_type(operands.op(), param, array, nb::cast<char>(dtype.attr("kind")),
-                           nb::cast<int>(dtype.attr("itemsize"))),
+      .type = element_type(operands.op(), param, dtype),
       .rank = nb::len(shape),
       .sizes = operands.keep_integers(shape),
       .strides = operands.keep_integers(array.attr("strides")),

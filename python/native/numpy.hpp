@@ -1,5 +1,5 @@
-// Calls on NumPy arrays. The array interface needs no NumPy header, and unlike DLPack it describes
-// every array: byte-swapped ones, fields of records and bfloat16 too.
+// Calls on NumPy arrays. They are read directly, which is faster than DLPack and works for every
+// array: byte-swapped ones, fields of records and bfloat16 too.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -16,19 +16,22 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// NumPy's PyArrayInterface, which `__array_struct__` holds.
-struct ArrayInterface {
-  static constexpr int kNotSwapped = 0x200;
+/// How every ndarray starts. NumPy's macros read these fields, so its ABI keeps them in place.
+struct NumpyArray {
   static constexpr int kWriteable = 0x400;
 
-  int two;
+  PyObject head;
+  std::byte* data;
   int rank;
-  char kind;
-  int item_bytes;
-  int flags;
   const int64_t* sizes;
   const int64_t* strides;
-  std::byte* data;
+  PyObject* base;
+  PyObject* dtype;
+  int flags;
+
+  static const NumpyArray& of(nb::handle array) {
+    return *reinterpret_cast<const NumpyArray*>(array.ptr());
+  }
 };
 static_assert(sizeof(intptr_t) == sizeof(int64_t), "opwright needs a 64-bit Python");
 
@@ -47,25 +50,40 @@ class Numpy {
         PyDict_GetItemString(PyImport_GetModuleDict(), "numpy") == nullptr) {
       return false;
     }
-    return get().is_plain(object) || nb::isinstance(object, get().ndarray_) ||
-           get().is_scalar(object);
+    return get().is_plain(object) || is_instance(object, get().ndarray_) || get().is_scalar(object);
   }
 
   bool is_plain(nb::handle object) const { return object.type().is(ndarray_); }
-  bool is_scalar(nb::handle object) const { return nb::isinstance(object, generic_); }
+  bool is_scalar(nb::handle object) const { return is_instance(object, generic_); }
 
-  nb::object interface_capsule(nb::handle array) const { return nb::getattr(array, interface_); }
+  nb::object array_of_scalar(nb::handle scalar) const { return module_.attr("array")(scalar); }
+
+  /// The element type that a dtype object stands for, if it is NumPy's usual object for it.
+  opwright_dtype recognise(nb::handle dtype) const {
+    for (size_t i = dtypes_.size(); --i > 0;) {
+      if (dtypes_[i].is(dtype)) return static_cast<opwright_dtype>(i);
+    }
+    return OPWRIGHT_NO_DTYPE;
+  }
 
   nb::object make(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) {
     if (!dtypes_[dtype].is_valid()) {
-      if (dtype == OPWRIGHT_BFLOAT16) nb::module_::import_("ml_dtypes");  // It teaches NumPy.
-      dtypes_[dtype] = module_.attr("dtype")(kDTypes[dtype].name);
+      dtypes_[dtype] = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
     }
     return (zeroed ? zeros_ : empty_)(to_tuple(sizes.data(), sizes.size()), dtypes_[dtype]);
   }
 
  private:
-  explicit Numpy(nb::object module) : module_(std::move(module)) {}
+  explicit Numpy(nb::object module) : module_(std::move(module)) {
+    for (size_t i = 1; i < dtypes_.size(); ++i) {
+      if (i != OPWRIGHT_BFLOAT16) dtypes_[i] = module_.attr("dtype")(kDTypes[i].name);
+    }
+  }
+
+  /// Unlike isinstance, this is not fooled by a proxy, whose memory is no array's.
+  static bool is_instance(nb::handle object, nb::handle type) {
+    return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+  }
 
   // Not a static local: its lock and the GIL, which an import releases, could deadlock.
   static inline Numpy* instance_ = nullptr;  // NOLINT(readability-identifier-naming)
@@ -75,19 +93,13 @@ class Numpy {
   nb::object generic_ = module_.attr("generic");
   nb::object empty_ = module_.attr("empty");
   nb::object zeros_ = module_.attr("zeros");
-  nb::object interface_ = nb::steal(PyUnicode_InternFromString("__array_struct__"));
   std::array<nb::object, kDTypes.size()> dtypes_;
 };
 
-inline const ArrayInterface& interface_in(nb::handle capsule) {
-  const void* interface = PyCapsule_GetPointer(capsule.ptr(), nullptr);
-  if (interface == nullptr) throw nb::python_error();
-  return *static_cast<const ArrayInterface*>(interface);
-}
-
-/// The element type of `array`, given the `kind` and the size of its NumPy dtype.
-inline dl::DataType element_type(const Op& op, const Param& param, nb::handle array, char kind,
-                                 int item_bytes) {
+/// The element type for any NumPy dtype that holds numbers.
+inline dl::DataType element_type(const Op& op, const Param& param, nb::handle dtype) {
+  const auto kind = nb::cast<char>(dtype.attr("kind"));
+  const auto item_bytes = nb::cast<int64_t>(dtype.attr("itemsize"));
   const auto bits = static_cast<uint8_t>(8 * item_bytes);
   switch (8 * item_bytes == bits ? kind : '?') {
     case 'b': return {dl::kBool, bits, 1};
@@ -97,29 +109,32 @@ inline dl::DataType element_type(const Op& op, const Param& param, nb::handle ar
     case 'c': return {dl::kComplex, bits, 1};
     default: break;
   }
-  const nb::object name = array.attr("dtype").attr("name");
+  const nb::object name = dtype.attr("name");
   if (text_of(name) == "bfloat16") return dl::data_type(OPWRIGHT_BFLOAT16);
   wrong_call(op, {param.name, ": no kernel can take the dtype ", text_of(name)});
 }
 
-inline Strided read_numpy(const Param& param, nb::handle array, Operands& operands) {
+inline Strided read_numpy(const Param& param, nb::handle object, Operands& operands) {
   const Numpy& numpy = Numpy::get();
-  const bool plain = numpy.is_plain(array);
-  if (!plain && nb::hasattr(array, "mask")) {
+  const bool is_scalar = !numpy.is_plain(object) && numpy.is_scalar(object);
+  if (!numpy.is_plain(object) && nb::hasattr(object, "mask")) {
     wrong_call(operands.op(), {param.name, ": a kernel would ignore its mask. Use .filled()"});
   }
-  const ArrayInterface& interface = interface_in(operands.keep(numpy.interface_capsule(array)));
+  const auto& array =
+      NumpyArray::of(is_scalar ? operands.keep(numpy.array_of_scalar(object)) : object);
+  const nb::handle dtype = array.dtype;
+  const opwright_dtype usual = numpy.recognise(dtype);
+  const bool is_usual = usual != OPWRIGHT_NO_DTYPE;
   return {
-      .data = interface.data,
+      .data = array.data,
       .device = {dl::kCpu, 0},
-      .type = element_type(operands.op(), param, array, interface.kind, interface.item_bytes),
-      .rank = static_cast<size_t>(interface.rank),
-      .sizes = interface.sizes,
-      .strides = interface.strides,
+      .type = is_usual ? dl::data_type(usual) : element_type(operands.op(), param, dtype),
+      .rank = static_cast<size_t>(array.rank),
+      .sizes = array.sizes,
+      .strides = array.strides,
       .stride_unit = 1,
-      .read_only =
-          (interface.flags & ArrayInterface::kWriteable) == 0 || (!plain && numpy.is_scalar(array)),
-      .byte_swapped = (interface.flags & ArrayInterface::kNotSwapped) == 0,
+      .read_only = is_scalar || (array.flags & NumpyArray::kWriteable) == 0,
+      .byte_swapped = !is_usual && !nb::cast<bool>(dtype.attr("isnative")),
   };
 }
 
@@ -140,9 +155,8 @@ class NumpyBackend final : public WithoutGil<CpuBackend> {
   explicit NumpyBackend(const Op& op) : results_(op.results.size()) {}
 
   void* add_result(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) override {
-    Numpy& numpy = Numpy::get();
-    const nb::object& result = results_[added_++] = numpy.make(dtype, sizes, zeroed);
-    return interface_in(numpy.interface_capsule(result)).data;
+    results_[added_] = Numpy::get().make(dtype, sizes, zeroed);
+    return NumpyArray::of(results_[added_++]).data;
   }
 
   void trim(size_t result, int64_t rows) override {

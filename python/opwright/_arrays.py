@@ -44,13 +44,17 @@ def call(
     binary: Binary, overloads: Sequence[Op], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Calls the first overload that takes these arguments, whose arrays are not PyTorch's."""
+    if len(overloads) == 1:
+        return _call(binary, overloads[0], args, kwargs)
     refusals = []
     for op in overloads:
         try:
+            for param, value in zip(op.arguments, op.bind(args, kwargs), strict=True):
+                # An array of one element would pass for a number.
+                if param.kind != "tensor" and hasattr(value, "__dlpack__"):
+                    raise TypeError(f"{op.full_name}: {param.name}: expected no array")
             return _call(binary, op, args, kwargs)
         except TypeError as error:
-            if len(overloads) == 1:
-                raise
             refusals.append(str(error))
     raise TypeError("\n".join(["no overload takes these arguments", *refusals]))
 

@@ -11,7 +11,6 @@ from . import _cache, _native
 from ._description import Op, describe
 
 _spellings = itertools.count(1)
-_opened: set[Path] = set()
 _opened_in_place: dict[tuple[int, int], str] = {}  # The content of each (device, inode).
 
 
@@ -20,6 +19,7 @@ class Binary:
     """A shared library that is loaded, and stays so until the process ends."""
 
     path: Path
+    content: str  # A hash.
     registry: int  # The address that opwright_registry_v1() returned.
     ops: dict[str, Op]  # By full name.
     errors: str  # What is wrong with its definitions.
@@ -56,24 +56,17 @@ class File:
                 path = self.path
                 self._refuse_if_overwritten()
             registry, ops, errors = _native.open_library(_new_spelling(path))
-        _opened.add(path)
-        return Binary(path, registry, {op.full_name: op for op in map(describe, ops)}, errors)
+        by_name = {op.full_name: op for op in map(describe, ops)}
+        return Binary(path, self.content, registry, by_name, errors)
 
     def _private_copy(self) -> Path | None:
         """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""
-        if not self.is_movable or (self.path not in _opened and _is_loaded(self.path)):
-            return None
-        # The ops of a library with the host register as it loads, which only a new file does again.
-        for name in (f"{n}.{self.path.name}" if n else self.path.name for n in itertools.count()):
-            path = self.path
-            if name != path.name or not path.is_relative_to(_cache.cache_dir()):
-                try:
-                    path = _cache.store(name, self.path.read_bytes())
-                except OSError:
-                    return None
-            if not self.torch_version or path not in _opened:
-                break
-        return path
+        if self.path.is_relative_to(_cache.cache_dir()):
+            return self.path
+        if self.is_movable and not _is_loaded(self.path):
+            with suppress(OSError):
+                return _cache.store(self.path.name, self.path.read_bytes())
+        return None
 
     def _refuse_if_overwritten(self) -> None:
         status = self.path.stat()

@@ -74,7 +74,8 @@ def _torch_host_object() -> Path:
     torch = _toolchain.torch()
     source = _cache.store("torch_host.cpp", b"#include <opwright/hosts/torch/host.hpp>\n")
     what = "the PyTorch host, once for this version of PyTorch"
-    return _object(_toolchain.cxx(), source, ["-O2", *torch.flags], [torch.identity], what)
+    flags = ["-O2", "-DAT_PER_OPERATOR_HEADERS", *torch.flags]
+    return _object(_toolchain.cxx(), source, flags, [torch.identity], what)
 
 
 def _object(

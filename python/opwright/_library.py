@@ -88,8 +88,7 @@ def _function(source: str, binary: Binary, name: str, full_names: Sequence[str])
     """A plain function, which torch.compile can trace as far as `torch.ops`."""
     ops = [binary.ops[full_name] for full_name in full_names if full_name in binary.ops]
     portable = [op for op in ops if op.portable]
-    # Compiled code is guarded on this text, so it is traced again after a reload.
-    build = f"{binary.registry:x}"
+    build, path = binary.content, _torch.path_of(name)
     index, keyword = _first_required_tensor(ops[0]) if ops else (0, "")
     needs_no_array = any(not _first_required_tensor(op)[1] for op in portable)
     is_simple = len(portable) == len(full_names) == 1 and not needs_no_array
@@ -97,13 +96,13 @@ def _function(source: str, binary: Binary, name: str, full_names: Sequence[str])
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if hasattr(args[index] if len(args) > index else kwargs.get(keyword), "__torch_function__"):
-            return _torch.find(source, name, build)(*args, **kwargs)
+            return _torch.find(source, build, path)(*args, **kwargs)
         if call_numpy is not None:
             result = call_numpy(args, kwargs)
             if result is not NotImplemented:
                 return result
         elif _is_for_torch((*args, *kwargs.values()), not portable, needs_no_array):
-            return _torch.find(source, name, build)(*args, **kwargs)
+            return _torch.find(source, build, path)(*args, **kwargs)
         if not portable:
             raise TypeError(f"{name}: it is an ATen op, so it takes only PyTorch tensors")
         return _arrays.call(binary, portable, args, kwargs)

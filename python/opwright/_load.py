@@ -12,8 +12,7 @@ from . import _compile, _sources, _toolchain, _torch
 from ._binary import Binary, File
 from ._library import Library
 
-# The content of each path's latest library, and that library.
-_latest: dict[Path, tuple[str, Library]] = {}
+_latest: dict[Path, Library] = {}
 
 
 def load(
@@ -55,18 +54,22 @@ def load(
             cuda=cuda,
             cuda_flags=cuda_flags,
         )
-    elif flags or link_flags or cuda_flags or cuda is not None:
-        raise ValueError(
-            f"{source} is no source ({', '.join(_sources.SUFFIXES)}), so it takes no options"
+        if b"opwright_registry_v1" not in built.read_bytes():
+            raise _no_ops(source)
+    elif source.suffix.lower() in _sources.OTHER_SUFFIXES:
+        raise RuntimeError(
+            f"{source} is neither a source file ({', '.join(_sources.SUFFIXES)}) nor a library"
         )
+    elif flags or link_flags or cuda_flags or cuda is not None:
+        raise ValueError(f"{source} is not compiled here, so it takes no options")
     else:
         built = source
     file = File.read(built)
     source = source.parent.resolve() / source.name
 
     with _torch.lock:
-        content, library = _latest.pop(source, ("", None))
-        if library is None or content != file.content:
+        library = _latest.pop(source, None)
+        if library is None or library._binary.content != file.content:
             again = partial(
                 load, source, flags=flags, link_flags=link_flags, cuda=cuda, cuda_flags=cuda_flags
             )
@@ -74,7 +77,7 @@ def load(
         # Without a compiler, a built library still serves the other hosts.
         if "torch" in sys.modules and _toolchain.has_cxx():
             _torch.attach(str(source))
-        _latest[source] = (file.content, library)
+        _latest[source] = library
     return library
 
 
@@ -94,5 +97,9 @@ def _open(source: str, file: File) -> tuple[Binary, dict[str, tuple[str, str]]]:
         _torch.expect(source, binary)
         texts = {name: (op.schema, op.doc) for name, op in binary.ops.items()}
     if not texts:
-        raise RuntimeError(f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block")
+        raise _no_ops(source)
     return binary, texts
+
+
+def _no_ops(source: object) -> RuntimeError:
+    return RuntimeError(f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block")

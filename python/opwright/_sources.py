@@ -9,6 +9,7 @@ from pathlib import Path
 from ._cache import CompileError
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".cu")
+OTHER_SUFFIXES = (".h", ".hpp", ".cuh", ".c", ".metal", ".py")  # Likely mistakes.
 
 # Strings are matched so that "/*" in one starts no comment.
 _INCLUDE_OR_SKIPPED = re.compile(
