@@ -1,0 +1,3 @@
+if(OPWRIGHT_PYTHON)
+  add_pytest(python .)
+endif()
