@@ -59,7 +59,10 @@ __global__ void __launch_bounds__(kThreads)
       peak[i] = highest;
       total[i] *= shrink;
       for (Real& sum : sums.at[i]) sum *= shrink;
-      for (Real& weight : weights.at[i]) total[i] += weight = std::exp(weight - offset);
+      for (Real& weight : weights.at[i]) {
+        weight = std::exp(weight - offset);
+        total[i] += weight;
+      }
     }
     multiplier.add_product(sums, shared.share(weights), in.v.from(key, corner.column));
   }

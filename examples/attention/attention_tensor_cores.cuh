@@ -105,7 +105,7 @@ static __global__ void __launch_bounds__(kThreads)
     ptx::commit_copies();
 
     Sums scores[kStrips][kKeys];
-#pragma unroll
+#pragma unroll 2  // Any more would keep too many addresses in registers.
     for (int p = 0; p < Dim; p += kFragment) {
       const Operand left[kStrips] = {q_tile.left(top, p), q_tile.left(top + kFragment, p)};
 #pragma unroll
