@@ -16,6 +16,9 @@ fi
 if "$python" -c "import cupy, nanobind" 2>/dev/null; then
   options+=(-DOPWRIGHT_PYTHON=ON)
   targets+=(examples_portable python_package)
+else
+  echo "Skipped the CuPy tests: they need CuPy and nanobind."
+  set -- --ignore tests/gpu/test_cupy.py "$@"
 fi
 cmake -S . -B "$OPWRIGHT_BUILD_DIR" -DPython_EXECUTABLE="$(command -v "$python")" \
   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON "${options[@]}"
