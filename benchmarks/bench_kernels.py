@@ -28,7 +28,7 @@ def peak_row(work: str, times: dict[str, float], multiplications: int) -> Row:
 def attention_rows(heads: int, n: int, depth: int, causal: bool, target: float) -> Iterator[Row]:
     q, k, v = torch.randn(3, 1, heads, n, depth)
     multiplications = 2 * heads * depth * (n * (n + 1) // 2 if causal else n * n)
-    functions = {
+    functions: dict[str, Callable[[], object]] = {
         "ours": partial(torch.ops.examples.attention, q, k, v, causal),
         "sdpa": partial(scaled_dot_product_attention, q, k, v, is_causal=causal),
         "peak": at_peak(multiplications),
@@ -51,11 +51,11 @@ def one_query_row() -> Row:
 
 
 def backward_row() -> Row:
-    inputs = [torch.randn(1, 6, 1500, 64, requires_grad=True) for _ in range(3)]
-    grad = torch.randn_like(inputs[0])
+    q, k, v = inputs = [torch.randn(1, 6, 1500, 64, requires_grad=True) for _ in range(3)]
+    grad = torch.randn_like(q)
     functions = {
-        "ours": lambda: torch.autograd.grad(torch.ops.examples.attention(*inputs), inputs, grad),
-        "sdpa": lambda: torch.autograd.grad(scaled_dot_product_attention(*inputs), inputs, grad),
+        "ours": lambda: torch.autograd.grad(torch.ops.examples.attention(q, k, v), inputs, grad),
+        "sdpa": lambda: torch.autograd.grad(scaled_dot_product_attention(q, k, v), inputs, grad),
     }
     times = interleaved(functions, rounds=15)
     work = f"attention, forward and backward, {shape(*grad.shape)}"

@@ -17,8 +17,8 @@ from recognizer import CUSTOM, DEFAULT_MODEL, RATE, STOCK, Recognizer  # noqa: E
 
 def rows() -> Iterator[Row]:
     torch.ops.load_library(built_library("examples_torch"))  # type: ignore[no-untyped-call]
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         models = {name: Recognizer(DEFAULT_MODEL, name) for name in (CUSTOM, STOCK)}
     except OSError:

@@ -29,7 +29,7 @@ def read_wav(path: Path, rate: int) -> NDArray[np.float32]:
         raise AudioError(f"{path} is not a readable WAV file: {error.error_string}") from error
 
     if len(frames) == 0:
-        raise AudioError(f"{path} holds no samples")
+        raise AudioError(f"{path} holds no samples, according to its header")
     if not np.isfinite(frames).all():
         raise AudioError(f"{path} holds samples that are infinite or NaN")
     return np.asarray(resample_poly(frames.mean(axis=1), rate, file_rate), dtype=np.float32)

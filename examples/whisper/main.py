@@ -74,9 +74,9 @@ def main() -> None:
         samples = read_wav(arguments.wav, RATE)
     except AudioError as error:
         sys.exit(f"error: {error}")
-    torch.ops.load_library(arguments.library)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    torch.ops.load_library(arguments.library)  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
     name = arguments.model or DEFAULT_MODEL
     try:

@@ -30,7 +30,7 @@ namespace tuned::HWY_NAMESPACE {
 
 const Routines& table() {
   static const Routines routines{
-      .name = hwy::TargetName(HWY_TARGET),
+      .name = hwy::TargetName(HWY_TARGET),  // NOLINT(bugprone-signed-bitwise)
       .lanes = kLanes,
       .tile_rows = kTileRows,
       .panel_size = kPanelSize,
