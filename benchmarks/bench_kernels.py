@@ -1,10 +1,11 @@
 """The tuned example kernels against PyTorch's own, and against the limits of the machine."""
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from measure import Row, built_library, interleaved
+from measure import BUILD_DIR, Row, built_library, interleaved
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 SDPA = "scaled_dot_product_attention"
@@ -110,6 +111,9 @@ def add_constant_row() -> Row:
 
 
 def rows() -> Iterator[Row]:
+    if not any((BUILD_DIR / "lib").glob("libfma_peak.*")):
+        print("Skipping the tuned kernels, because Highway was not found", file=sys.stderr)
+        return
     for library in ("examples_torch", "fma_peak"):
         torch.ops.load_library(built_library(library))  # type: ignore[no-untyped-call]
     yield from attention_rows(6, 1500, 64, causal=False, target=1 / 1.2)

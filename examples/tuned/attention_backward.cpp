@@ -138,6 +138,14 @@ class Worker {
   std::array<float, kPanelQueries> mean_grad_{};
 };
 
+/// Where the tasks sum `grad`: in itself, if that can hold the sums.
+Rows<float> sums_for(Context ctx, const Job& job, const Target& grad) {
+  if (job.shares == 1 && holds_float_rows(grad, job.simd.lanes)) {
+    return {reinterpret_cast<float*>(grad.data), grad.columns};
+  }
+  return scratch_rows(ctx, job.simd, job.batches * job.shares * grad.rows, grad.columns);
+}
+
 /// Adds up the shares of each batch in a fixed order, so that timing cannot change the result.
 void gather(Context ctx, const Job& job, Rows<float> sums, float factor, const Target& grad) {
   const int64_t keys = job.k.rows;
@@ -157,10 +165,9 @@ void attention_backward(Context ctx, Job job, const Target& grad_k, const Target
   if (job.batches == 0) return;
   const int64_t threads = job.threads(ctx);
   job.shares = std::max<int64_t>(std::min(pieces(threads, job.batches), job.panels()), 1);
-  const int64_t tasks = job.batches * job.shares;
-  job.key_sums = scratch_rows(ctx, job.simd, tasks * job.k.rows, job.k.columns);
-  job.value_sums = scratch_rows(ctx, job.simd, tasks * job.k.rows, job.v.columns);
-  run_tasks<Worker>(ctx, job, threads, tasks);
+  job.key_sums = sums_for(ctx, job, grad_k);
+  job.value_sums = sums_for(ctx, job, grad_v);
+  run_tasks<Worker>(ctx, job, threads, job.batches * job.shares);
   gather(ctx, job, job.key_sums, job.scale(), grad_k);
   gather(ctx, job, job.value_sums, 1, grad_v);
 }
