@@ -44,6 +44,9 @@ TEST(OnnxRuntimeApi, FunctionsHaveTheirPositionsAndTypes) {
   EXPECT_EQ(offsetof(OrtApi, name), (position) * sizeof(void*)) << #name; \
   EXPECT_TRUE((kSame<decltype(ort::Api::name), decltype(OrtApi::name)>)) << #name;
   OPWRIGHT_DETAIL_ORT_FUNCTIONS(CHECK_FUNCTION)
+#if ORT_API_VERSION >= 24
+  OPWRIGHT_DETAIL_ORT_RECENT_FUNCTIONS(CHECK_FUNCTION)
+#endif
 }
 
 #define CHECK_FIELD(Ours, Real, name)                             \

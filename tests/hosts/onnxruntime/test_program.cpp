@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <onnxruntime_cxx_api.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <deque>
@@ -73,6 +74,17 @@ TEST_F(OnnxRuntime, TakesADomain) {
 TEST_F(OnnxRuntime, NamesAFileThatIsNoLibrary) {
   EXPECT_THAT([&] { opwright::register_onnx_ops(options, OrtGetApiBase(), {.libraries = {"no"}}); },
               ThrowsMessage<opwright::Error>(HasSubstr("cannot load no:")));
+}
+
+TEST_F(OnnxRuntime, AsksAnOlderRuntimeForNoRecentFunction) {
+  const auto get_api = [](uint32_t version) noexcept -> const OrtApi* {
+    static OrtApi api{};
+    std::memcpy(&api, &Ort::GetApi(), offsetof(OrtApi, KernelInfoGetAllocator) + sizeof(void*));
+    return version <= 18 ? &api : nullptr;
+  };
+  static const OrtApiBase older{get_api, []() noexcept { return "1.18.0"; }};
+  opwright::register_onnx_ops(options, &older);
+  EXPECT_THAT(run(model("probe", "affine", "scale"), {1, -2}), ElementsAre(2, -4));
 }
 
 TEST_F(OnnxRuntime, RefusesAnOldRuntime) {

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include <opwright/base/error.hpp>
@@ -85,12 +87,18 @@ struct OrtValue;
   X(277, KernelContext_GetScratchBuffer, OrtStatus*, const OrtKernelContext*, \
     const OrtMemoryInfo*, size_t, void**) \
   X(278, KernelInfoGetAllocator, OrtStatus*, const OrtKernelInfo*, int, OrtAllocator**)
+
+// Likewise, for those that ONNX Runtime 1.24 added.
+#define OPWRIGHT_DETAIL_ORT_RECENT_FUNCTIONS(X) \
+  X(414, GetTensorElementTypeAndShapeDataReference, OrtStatus*, const OrtValue*, int*, \
+    const int64_t**, size_t*)
 // clang-format on
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail::ort {
 
 inline constexpr uint32_t kApiVersion = 18;
+inline constexpr uint32_t kRecentApiVersion = 24;
 
 // Values of the runtime's enums.
 inline constexpr int kFail = 1;
@@ -153,13 +161,28 @@ struct CustomOpTable {
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-/// The functions of one runtime, under their own names.
+/// The functions of one runtime, under their own names. The recent ones may be null.
 struct Api {
-  explicit Api(const OrtApi* table) {
-    const auto* entries = reinterpret_cast<const char*>(table);
+  /// Throws if the runtime is too old.
+  OPWRIGHT_COLD explicit Api(const OrtApiBase* api_base) {
+    const auto& base = *reinterpret_cast<const ApiBase*>(api_base);
+    // A runtime prints a complaint if it is asked for a version that it lacks.
+    const std::string_view release = base.GetVersionString();
+    uint32_t minor = kRecentApiVersion;
+    if (release.starts_with("1.")) {
+      std::from_chars(release.data() + 2, release.data() + release.size(), minor);
+    }
+    is_recent = minor >= kRecentApiVersion;
+    const auto* table =
+        reinterpret_cast<const char*>(base.GetApi(is_recent ? kRecentApiVersion : kApiVersion));
+    if (table == nullptr) {
+      fail({"opwright needs ONNX Runtime 1.", kApiVersion, " or later, not ", release});
+    }
 #define OPWRIGHT_DETAIL_READ(position, name, ...) \
-  std::memcpy(static_cast<void*>(&(name)), entries + (position) * sizeof(name), sizeof(name));
+  std::memcpy(static_cast<void*>(&(name)), table + (position) * sizeof(name), sizeof(name));
     OPWRIGHT_DETAIL_ORT_FUNCTIONS(OPWRIGHT_DETAIL_READ)
+    if (!is_recent) return;
+    OPWRIGHT_DETAIL_ORT_RECENT_FUNCTIONS(OPWRIGHT_DETAIL_READ)
 #undef OPWRIGHT_DETAIL_READ
   }
 
@@ -180,9 +203,11 @@ struct Api {
     return GetErrorMessage(status);
   }
 
+  bool is_recent = false;
 #define OPWRIGHT_DETAIL_DECLARE(position, name, Result, ...) \
-  std::add_pointer_t<Result(__VA_ARGS__)> name;
+  std::add_pointer_t<Result(__VA_ARGS__)> name = nullptr;
   OPWRIGHT_DETAIL_ORT_FUNCTIONS(OPWRIGHT_DETAIL_DECLARE)
+  OPWRIGHT_DETAIL_ORT_RECENT_FUNCTIONS(OPWRIGHT_DETAIL_DECLARE)
 #undef OPWRIGHT_DETAIL_DECLARE
 };
 

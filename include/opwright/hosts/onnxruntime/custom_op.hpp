@@ -15,7 +15,7 @@ namespace detail::ort {
 class CustomOp : private CustomOpTable {
  public:
   /// With no `kernel`, it accepts any node of that name and says why it cannot run it.
-  OPWRIGHT_COLD CustomOp(const Api& api, const Op& op, const Kernel* kernel, bool infers_shapes)
+  OPWRIGHT_COLD CustomOp(const Api& api, const Op& op, const Kernel* kernel)
       : CustomOpTable(callbacks()), api_(api), op_(op), kernel_(kernel), name_(op_type_of(op)) {
     if (kernel == nullptr) {
       inputs_ = outputs_ = {{kAnyType, kVariadic, kDeviceMemory}};
@@ -24,7 +24,8 @@ class CustomOp : private CustomOpTable {
     const NodeLayout layout(op);
     for (const size_t argument : layout.inputs) inputs_.push_back(port(op.arguments[argument]));
     for (const Param* output : layout.outputs) outputs_.push_back(port(*output));
-    if (infers_shapes) InferOutputShapeFn = &infer;
+    // Older runtimes may crash when they prepare this for a node that skips an input.
+    if (api.is_recent) InferOutputShapeFn = &infer;
   }
 
   const OrtCustomOp* get() const {

@@ -1,14 +1,12 @@
 // Gathers ops into the runtime's domains, and adds those to session options.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <forward_list>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -16,14 +14,6 @@
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail::ort {
-
-/// Throws if the runtime is too old.
-OPWRIGHT_COLD inline const OrtApi* api_table(const OrtApiBase* api_base) {
-  const auto& base = *reinterpret_cast<const ApiBase*>(api_base);
-  const OrtApi* table = base.GetApi(kApiVersion);
-  if (table != nullptr) return table;
-  fail({"opwright needs ONNX Runtime 1.", kApiVersion, " or later, not ", base.GetVersionString()});
-}
 
 OPWRIGHT_COLD inline std::optional<std::string> find_config(const Api& api,
                                                             const OrtSessionOptions* options,
@@ -53,7 +43,7 @@ class Domains {
 
   OPWRIGHT_COLD Domains(const OrtApiBase* base, const std::vector<const Op*>& ops,
                         const std::string& domain)
-      : api_(api_table(base)), infers_shapes_(survives_omitted_inputs(base)) {
+      : api_(base) {
     std::map<std::string, const Op*> taken;
     for (const Op* op : ops) {
       const std::string name = domain.empty() ? namespace_of(*op) : domain;
@@ -86,15 +76,6 @@ class Domains {
  private:
   static std::string owner_key(const std::string& domain) { return "opwright.owner." + domain; }
 
-  /// Older runtimes may crash when they prepare shape inference for a node that skips an input.
-  OPWRIGHT_COLD static bool survives_omitted_inputs(const OrtApiBase* base) {
-    const std::string_view version = reinterpret_cast<const ApiBase*>(base)->GetVersionString();
-    if (!version.starts_with("1.")) return true;
-    int minor = 0;
-    std::from_chars(version.data() + 2, version.data() + version.size(), minor);
-    return minor >= 24;
-  }
-
   /// Whether no earlier kernel replaces this one.
   OPWRIGHT_COLD static bool is_chosen(const Op& op, const Kernel& kernel) {
     if (kernel.portable() == nullptr) return false;
@@ -110,7 +91,7 @@ class Domains {
 
   OPWRIGHT_COLD void add(OrtCustomOpDomain* domain, const Op& op) {
     const auto add_kernel = [&](const Kernel* kernel) {
-      const CustomOp& custom = custom_ops_.emplace_front(api_, op, kernel, infers_shapes_);
+      const CustomOp& custom = custom_ops_.emplace_front(api_, op, kernel);
       api_.check(api_.CustomOpDomain_Add(domain, custom.get()));
     };
     if (obstacle(op, NodeLayout(op)) != nullptr) return add_kernel(nullptr);
@@ -120,7 +101,6 @@ class Domains {
   }
 
   Api api_;
-  bool infers_shapes_;
   std::map<std::string, OrtCustomOpDomain*> handles_;
   std::forward_list<CustomOp> custom_ops_;
 };

@@ -33,7 +33,7 @@ namespace detail::ort {
 OPWRIGHT_COLD inline OrtStatus* register_custom_ops(OrtSessionOptions* options,
                                                     const OrtApiBase* base, OnnxOps (*choose)()) {
   try {
-    const Api api(api_table(base));
+    const Api api(base);
     OnnxOps ops = choose();
     ops.domain = find_config(api, options, "opwright.domain").value_or(ops.domain);
     register_onnx_ops(options, base, ops);

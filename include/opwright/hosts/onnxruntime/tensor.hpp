@@ -1,6 +1,7 @@
 // Reads the runtime's tensors.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -25,15 +26,22 @@ class Tensor {
 
   /// Returns the element type.
   opwright_dtype read(const Api& api, const OrtValue* value) {
+    api.check(api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
+    size_t rank = 0;
+    int element_type = 0;
+    if (api.is_recent) {
+      const int64_t* given = nullptr;
+      api.check(api.GetTensorElementTypeAndShapeDataReference(value, &element_type, &given, &rank));
+      std::copy_n(given, rank, resize(rank));
+      return dtype_of(element_type);
+    }
+    // The older way allocates, which shows in the time of a small call.
     OrtTensorTypeAndShapeInfo* info = nullptr;
     api.check(api.GetTensorTypeAndShape(value, &info));
     const Owned<OrtTensorTypeAndShapeInfo> owned(info, api.ReleaseTensorTypeAndShapeInfo);
-    size_t rank = 0;
-    int element_type = 0;
     api.check(api.GetDimensionsCount(info, &rank));
     api.check(api.GetDimensions(info, resize(rank), rank));
     api.check(api.GetTensorElementType(info, &element_type));
-    api.check(api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
     return dtype_of(element_type);
   }
 
