@@ -4,39 +4,42 @@ python export.py build/dev/lib/libexamples_portable.so models
 """
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 import opwright
 import torch
 
+Add = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
 
 class Sum(torch.nn.Module):
     def __init__(self, lib: opwright.Library) -> None:
         super().__init__()
-        self.lib = lib
+        self.add: Add = lib.add
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return self.lib.add(x, y)
+        return self.add(x, y)
 
 
 class BiasedRelu(torch.nn.Module):
     def __init__(self, lib: opwright.Library) -> None:
         super().__init__()
-        self.lib = lib
+        self.add: Add = lib.add
         self.bias = torch.nn.Parameter(torch.tensor([1.5, 2.5, 3.5, 4.5]))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.lib.add(torch.relu(x), self.bias)
+        return self.add(torch.relu(x), self.bias)
 
 
 class QuantizedOffset(torch.nn.Module):
     def __init__(self, lib: opwright.Library) -> None:
         super().__init__()
-        self.lib = lib
+        self.add: Add = lib.add
         self.offset = torch.nn.Buffer(torch.tensor([10, 20], dtype=torch.uint8))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.lib.add(x, self.offset.float() * 0.125)
+        return self.add(x, self.offset.float() * 0.125)
 
 
 def main() -> None:

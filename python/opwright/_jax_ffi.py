@@ -3,7 +3,9 @@
 import ctypes
 import dataclasses
 import functools
+import itertools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +102,7 @@ class Call:
                     f"{self.op.full_name}: {param.name} is {dtype}, "
                     'which needs jax.config.update("jax_enable_x64", True)'
                 )
-        return [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in types]
+        return list(itertools.starmap(jax.ShapeDtypeStruct, types))
 
 
 def _require_servable(op: Op) -> None:
@@ -146,10 +148,17 @@ def _name(binary: Binary) -> str:
 @functools.cache
 def _target(binary: Binary) -> str:
     """Has a host serve the library, and gives the name of its handler."""
-    has_host = hasattr(ctypes.CDLL(os.fsdecode(binary.path)), "opwright_xla_attach")
+    has_version = getattr(ctypes.CDLL(os.fsdecode(binary.path)), "opwright_xla_has_version", None)
+    has_host = has_version is not None and has_version(*_api_version())
     host, target = _load_host(binary.path if has_host else _shared_host())
     host.opwright_xla_attach(_name(binary).encode(), ctypes.c_void_p(binary.registry))
     return target
+
+
+def _api_version() -> list[int]:
+    """The major and minor version of the running XLA's interface."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+    return [int(n) for n in re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)]
 
 
 @functools.cache
@@ -166,6 +175,8 @@ def _shared_host() -> Path:
 def _load_host(path: Path) -> tuple[ctypes.CDLL, str]:
     host = ctypes.CDLL(os.fsdecode(path))
     target = f"opwright_{_cache.digest(os.fsencode(path))}"
-    jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(host.opwright_xla_cpu), platform="cpu")
-    jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(host.opwright_xla_cuda), platform="CUDA")
+    for platform in ("cpu", "CUDA"):
+        handler = host[f"opwright_xla_{platform.lower()}"]
+        capsule = jax.ffi.pycapsule(handler)  # type: ignore[no-untyped-call]
+        jax.ffi.register_ffi_target(target, capsule, platform=platform)
     return host, target

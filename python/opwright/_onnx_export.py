@@ -131,7 +131,7 @@ def _schema(
         outputs=[formal("output", param) for param in outputs],
         type_constraints=[(f"T_{param.name}", types(param), "") for param in params],
         attributes=[
-            _Schema.Attribute(name, _Schema.AttrType(attribute.type.value), required=True)
+            _Schema.Attribute(name, getattr(_Schema.AttrType, attribute.type.name), required=True)
             for name, attribute in attributes.items()
         ],
     )

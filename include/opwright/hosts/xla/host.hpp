@@ -88,3 +88,9 @@ extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline void opwright_xla_attac
     const char* name, const opwright_registry* registry) noexcept {
   opwright::detail::xla::Libraries::get().attach(name, *registry);
 }
+
+/// Whether the handlers were built with this version of XLA's API. XLA refuses a newer one.
+extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline int opwright_xla_has_version(int major,
+                                                                                      int minor) {
+  return major == XLA_FFI_API_MAJOR && minor == XLA_FFI_API_MINOR ? 1 : 0;
+}
