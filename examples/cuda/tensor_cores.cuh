@@ -116,9 +116,9 @@ class SharedTile {
   static_assert(kChunks == 4 || kChunks % 8 == 0);
 
   /// Chunks are shuffled within each row, so that one column of eight rows covers all banks.
-  __device__ __forceinline__ T* chunk(int row, int index) {
-    const int shuffle = kChunks == 4 ? row >> 1 & 3 : row & 7;
-    const int place = (row * kChunks + (index ^ shuffle)) * kChunk;
+  __device__ __forceinline__ T* chunk(unsigned row, unsigned index) {
+    const unsigned shuffle = kChunks == 4 ? row / 2 % 4 : row % 8;
+    const unsigned place = (row * kChunks + (index ^ shuffle)) * kChunk;
     return elements_ + place;
   }
 

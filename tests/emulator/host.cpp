@@ -72,6 +72,7 @@ void run_metal(const ow::Op& op, const ow::Kernel& kernel, const ow::Frame& fram
 
   std::deque<std::vector<char>> copies;
   std::vector<void*> buffers;
+  buffers.reserve(call.buffers.size());
   for (const std::string& bytes : call.buffers) {
     buffers.push_back(copies.emplace_back(bytes.begin(), bytes.end()).data());
   }

@@ -1,6 +1,5 @@
 #include "scheduler.hpp"
 
-#include <sanitizer/asan_interface.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -13,9 +12,17 @@
 #include <utility>
 #include <vector>
 
+// AddressSanitizer's interface. Not every tool that reads this file has its header.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" {
+void __sanitizer_start_switch_fiber(void** frames, const void* stack, size_t bytes);
+void __sanitizer_finish_switch_fiber(void* frames, const void** old_stack, size_t* old_bytes);
+void __asan_unpoison_memory_region(const volatile void* address, size_t bytes);
+
 // Frames must stay on the fibers' own stacks.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
-extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace emulator {
 namespace {

@@ -40,7 +40,7 @@ __global__ void reverse_rows_block(const float* x, float* out, int64_t rows, int
 
 OPWRIGHT_CPU_KERNEL(reverse_rows, (In<float, "n 64"> x, Out<float, "n 64"> out,
                                    [[maybe_unused]] int64_t mistake)) {
-  for (int64_t i = 0; i < x.numel(); ++i) out[i] = x[i ^ 63];
+  for (int64_t i = 0; i < x.numel(); ++i) out[i] = x(i / 64, 63 - i % 64);
 }
 
 OPWRIGHT_CUDA_KERNEL(reverse_rows_cuda,
@@ -111,7 +111,7 @@ TEST(CudaLaunch, UsesTheHostsStreamAndSkipsEmptyWork) {
 }
 
 TEST(CudaLaunch, ALongLoopCoversEachIndexWithFewerThreads) {
-  constexpr int64_t kCount = (1 << 20) + 2;
+  constexpr int64_t kCount = (1U << 20U) + 2;
   const Arrays bins = call("planted::count_hits", "CUDA", {Array(OPWRIGHT_INT64, {3}), kCount});
   EXPECT_THAT(bins[0].values(), testing::Each(-1 - kCount / 3));
   EXPECT_LT(int64_t{gridDim.x} * blockDim.x, kCount / 2);

@@ -14,7 +14,7 @@ namespace detail {
 inline constexpr int kThreadsPerBlock = 256;
 // In a long loop each thread takes several indices, which spreads the cost of starting a block.
 inline constexpr int kIndicesPerThread = 4;
-inline constexpr int64_t kMostBlocks = int64_t{1} << 30;
+inline constexpr int64_t kMostBlocks = 1U << 30U;
 
 template <bool ByRange, class Body>
 __global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Body body) {
@@ -37,8 +37,9 @@ inline void check_cuda_launch() {
 template <bool ByRange, class Body>
 void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
   // A short loop needs every thread it can get to fill the GPU.
-  constexpr int64_t kLongLoop = int64_t{1} << 20;
-  const int64_t per_block = kThreadsPerBlock * (count >= kLongLoop ? kIndicesPerThread : 1);
+  constexpr int64_t kLongLoop = 1U << 20U;
+  const int64_t per_block =
+      int64_t{kThreadsPerBlock} * (count >= kLongLoop ? kIndicesPerThread : 1);
   const int64_t wanted = (count - 1) / per_block + 1;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
