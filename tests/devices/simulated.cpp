@@ -63,6 +63,9 @@ class Guard : public c10::impl::DeviceGuardImplInterface {
     return before;
   }
   // Older versions of PyTorch have no such function to override.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Winconsistent-missing-override"
+#endif
   // NOLINTNEXTLINE(modernize-use-override, readability-identifier-naming)
   virtual void* getStreamNativeHandle(c10::Stream stream) const { return handle_of(stream); }
 

@@ -32,7 +32,7 @@ MetalShaderLibrary::~MetalShaderLibrary() = default;
 DynamicMetalShaderLibrary::~DynamicMetalShaderLibrary() = default;
 MetalKernelFunction::MetalKernelFunction(void* state, void* function)
     : cps(state), func(function) {}
-MetalKernelFunction::~MetalKernelFunction() = default;
+MetalKernelFunction::~MetalKernelFunction() {}
 
 void* MetalShaderLibrary::getLibrary(const std::initializer_list<std::string>&) { return nullptr; }
 void* MetalShaderLibrary::getLibrary() {

@@ -55,7 +55,7 @@ Arguments attention_with_special_values(opwright_dtype dtype) {
   std::vector<double> q(size_t{3} * 8, 1);
   q.back() = NAN;
   std::vector<double> k = Array::random(dtype, {70, 8}).values();
-  for (size_t key = 0; key < 64; ++key) k[key * 8] = -INFINITY;
+  for (size_t key = 0; key < 64; ++key) k[key * 8] = -HUGE_VAL;
   return {Array(dtype, {3, 8}, q), Array(dtype, {70, 8}, k), Array::random(dtype, {70, 8}), false,
           nullopt};
 }
