@@ -43,7 +43,7 @@ class Bench:
         return Row(work, times["ours"] / calls, name, times["peer"] / calls, target)
 
     def against_copy(self, work: str, ours: Work, moved_bytes: int) -> Row:
-        source, copy = self.random(torch.uint8, 2, moved_bytes // 2)
+        source, copy = torch.ones(2, moved_bytes // 2, dtype=torch.uint8, device=self.device)
         return self.compare(work, ours, "copy", lambda: copy.copy_(source), OF_COPY_BANDWIDTH)
 
     def addition(self, dtype: torch.dtype) -> Iterator[Row]:
