@@ -119,6 +119,8 @@ def _as_operand(op: Op, param: Param, value: Any) -> jax.Array | None:
     where = f"{op.full_name}: {param.name}"
     if param.kind == "tensor":
         if isinstance(value, jax.Array | np.ndarray | np.generic):
+            if any(map(jax.export.is_symbolic_dim, value.shape)):
+                raise TypeError(f"{where}: its shape {value.shape} is symbolic, but must be fixed")
             return jnp.asarray(value)
         if value is None and param.optional:
             return None

@@ -20,10 +20,10 @@ using testing::ElementsAre, testing::HasSubstr, testing::ThrowsMessage;
 
 /// A field of a protobuf message that holds fewer than 128 bytes.
 std::string field(int number, const std::string& bytes) {
-  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  return std::string{static_cast<char>(8 * number + 2), static_cast<char>(bytes.size())} + bytes;
 }
 
-std::string field(int number, char integer) { return {static_cast<char>(number << 3), integer}; }
+std::string field(int number, char integer) { return {static_cast<char>(8 * number), integer}; }
 
 /// The model `y = domain.op<attribute = 2>(x)`, on floats of any shape.
 std::string model(const std::string& domain, const std::string& op, const std::string& attribute) {

@@ -94,6 +94,12 @@ def test_a_64_bit_result_is_never_narrowed(lib):
         lib.nms(jnp.ones((2, 4)), jnp.ones(2), 0.5)
 
 
+def test_a_symbolic_shape_is_refused(probe):
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), jnp.float32)
+    with pytest.raises(TypeError, match=r"probe::copy: x: its shape \(n,\) is symbolic"):
+        jax.export.export(jax.jit(probe.copy))(x)
+
+
 def test_side_effects_survive_jit(probe):
     @jax.jit
     def checked(x):
