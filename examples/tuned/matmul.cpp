@@ -12,8 +12,8 @@ using opwright::In, opwright::Out, opwright::bfloat16, opwright::float16, opwrig
 namespace tuned {
 namespace {
 
-// A packed block of `b` takes 256 KiB of the second-level cache, and serves up to kBlockRows rows.
-constexpr int64_t kBlockDepth = 256;
+// A packed block of `b` takes 512 KiB of the second-level cache, and serves up to kBlockRows rows.
+constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockRows = 768;
 // The rows of `a` that are converted at a time.
@@ -59,7 +59,7 @@ void choose_method(Job& job) {
 /// The rounding error of a sum is least in chains as long as the root of its length. Each chain
 /// costs a pass over the tile, which only narrow tiles have time for: they wait for their sums.
 void choose_chain(Job& job) {
-  const int64_t shortest = job.c.columns <= 16 ? 16 : kBlockDepth / 2;
+  const int64_t shortest = job.c.columns <= 16 ? 16 : 128;
   job.chain = std::max(shortest, static_cast<int64_t>(std::sqrt(job.a.columns)));
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include <opwright/kernel/context.hpp>
 
@@ -27,19 +28,25 @@ inline int64_t useful_threads(Context ctx, int64_t batches, int64_t rows, int64_
   return static_cast<int64_t>(std::clamp(work / kMultiplicationsPerThread, 1.0, most));
 }
 
-/// Makes a Worker from `job` on each of `threads` threads, and calls `run(task)` on one of them for
-/// each task. A thread takes more when it is done, so uneven tasks and busy cores even out.
+/// Makes a Worker from `job` for each of `threads` threads, and calls `run(task)` on one of them
+/// for each task. A thread takes more when it is done, so uneven tasks and busy cores even out.
 template <class Worker, class Job>
 void run_tasks(Context ctx, const Job& job, int64_t threads, int64_t tasks) {
   const int64_t step = std::max<int64_t>(tasks / (64 * threads), 1);
+  // Workers that took their scratch memory on their own threads would wait for each other.
+  const int64_t count = std::min(threads, tasks);
+  std::vector<Worker> workers;
+  workers.reserve(count);
+  for (int64_t i = 0; i < count; ++i) workers.emplace_back(ctx, job);
+
   std::atomic<int64_t> next = 0;
-  const auto work = [&](int64_t /*begin*/, int64_t /*end*/) {
-    Worker worker(ctx, job);
+  const auto work = [&](int64_t begin, int64_t /*end*/) {
+    Worker& worker = workers[begin];
     for (int64_t first = next.fetch_add(step); first < tasks; first = next.fetch_add(step)) {
       for (int64_t task = first; task < std::min(first + step, tasks); ++task) worker.run(task);
     }
   };
-  ctx.parallel_for(std::min(threads, tasks), work, /*grain=*/1);
+  ctx.parallel_for(count, work, /*grain=*/1);
 }
 
 /// Uninitialised rows of floats, padded to whole vectors.

@@ -1,4 +1,4 @@
-// Matrix products of blocks that are in cache.
+// Matrix products in tiles of registers.
 
 namespace tuned::HWY_NAMESPACE {
 
@@ -68,41 +68,6 @@ inline void multiply(const Product& product) {
         tile(product, a, b, product.c[i] + j, p, end);
         p = end;
       } while (p < product.depth);
-    }
-  }
-}
-
-HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
-  // Several sums hide the latency of MulAdd, and round less than one.
-  constexpr int64_t kSums = kLanes == 1 ? 16 : 4;
-  std::array<Vector, kSums> sums;
-  HWY_UNROLL(16)
-  for (Vector& sum : sums) sum = hn::Zero(kFloats);
-  int64_t p = 0;
-  for (; p + kSums * kLanes <= count; p += kSums * kLanes) {
-    HWY_UNROLL(16)
-    for (int64_t i = 0; i < kSums; ++i) {
-      const int64_t at = p + i * kLanes;
-      sums[i] = hn::MulAdd(load(kFloats, a + at), load(kFloats, b + at), sums[i]);
-    }
-  }
-  HWY_UNROLL(16)
-  for (Vector& sum : sums) {
-    if (p >= count) break;
-    const int64_t size = std::min(kLanes, count - p);
-    sum = hn::MulAdd(hn::LoadN(kFloats, a + p, size), hn::LoadN(kFloats, b + p, size), sum);
-    p += size;
-  }
-  HWY_UNROLL(16)
-  for (int64_t i = kSums - 1; i > 0; --i) sums[(i - 1) / 2] = hn::Add(sums[(i - 1) / 2], sums[i]);
-  return hn::ReduceSum(kFloats, sums[0]);
-}
-
-inline void dots(const Dots& product) {
-  for (int64_t i = 0; i < product.rows; ++i) {
-    for (int64_t j = 0; j < product.columns; ++j) {
-      const float sum = dot(product.a[i], product.b[j], product.depth);
-      product.c[i][j] = product.accumulate ? product.c[i][j] + sum : sum;
     }
   }
 }

@@ -22,6 +22,7 @@ HWY_BEFORE_NAMESPACE();
 #include "vector.hpp"
 // The others build on vector.hpp.
 #include "convert.hpp"
+#include "dots.hpp"
 #include "elementwise.hpp"
 #include "multiply.hpp"
 #include "softmax.hpp"
