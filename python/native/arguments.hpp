@@ -43,7 +43,7 @@ inline nb::object to_python(const Value& value) {
 inline void bind(const Op& op, const nb::tuple& args, const nb::dict& kwargs, nb::handle* values) {
   Binding binding(op, args.size());
   for (size_t i = 0; i < args.size(); ++i) values[i] = args[i];
-  if (kwargs.size() != 0) {
+  if (PyDict_Size(kwargs.ptr()) != 0) {
     for (const auto& [name, value] : kwargs) values[binding.give(text_of(name))] = value;
   }
   for (size_t i = args.size(); i < op.arguments.size(); ++i) {
@@ -140,8 +140,9 @@ nb::object visible_results(const Op& op, const ResultAt& result_at) {
   for (size_t i = 0; i < op.results.size(); ++i) {
     if (!op.results[i].hidden) results.append(result_at(i));
   }
-  if (results.size() == 0) return nb::none();
-  return results.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
+  const size_t count = results.size();
+  if (count == 0) return nb::none();
+  return count == 1 ? nb::object(results[0]) : nb::tuple(results);
 }
 
 inline nb::tuple to_tuple(const int64_t* integers, size_t count) {

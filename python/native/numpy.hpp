@@ -18,7 +18,7 @@ namespace detail {
 
 /// How every ndarray starts. NumPy's macros read these fields, so its ABI keeps them in place.
 struct NumpyArray {
-  static constexpr int kWriteable = 0x400;
+  static constexpr unsigned kWriteable = 0x400;
 
   PyObject head;
   std::byte* data;
@@ -27,7 +27,7 @@ struct NumpyArray {
   const int64_t* strides;
   PyObject* base;
   PyObject* dtype;
-  int flags;
+  unsigned flags;
 
   static const NumpyArray& of(nb::handle array) {
     return *reinterpret_cast<const NumpyArray*>(array.ptr());

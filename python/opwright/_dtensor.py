@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
@@ -90,4 +90,5 @@ def _batch(param: Param, tensor: torch.Tensor) -> torch.Size:
 def _move(tensor: DTensor, placements: Sequence[Placement]) -> DTensor:
     if tensor.placements == tuple(placements):
         return tensor
-    return tensor.redistribute(placements=placements)
+    # PyTorch 2.10 cannot redistribute a tensor that requires grad from below autograd.
+    return cast(DTensor, tensor.detach()).redistribute(placements=placements)

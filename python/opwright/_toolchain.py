@@ -109,8 +109,10 @@ def torch() -> Torch:
     folders = (root / "include", root / "include/torch/csrc/api/include")
     # Naming the compiler's own folder would break the order that its C++ library relies on.
     includes = (f"-isystem{folder}" for folder in folders if folder != Path("/usr/include"))
+    names = ("torch_cpu", "c10", "torch_cuda", "c10_cuda")
+    libraries = (f"-l{name}" for name in names if any(root.glob(f"lib/lib{name}.*")))
     return Torch(
         flags=(*includes, "-DOPWRIGHT_SEPARATE_TORCH_HOST"),
-        link_flags=(f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-ltorch_cpu", "-lc10"),
+        link_flags=(f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", *libraries),
         identity=(package / "version.py").read_text(),
     )

@@ -84,8 +84,8 @@ def attach(source: str) -> None:
     if "torch.distributed.tensor" in sys.modules:
         from . import _dtensor
 
-        while _not_sharded:
-            _dtensor.register(_not_sharded.popitem()[1], lookup)
+        for each in list(_not_sharded):
+            _dtensor.register(_not_sharded.pop(each), lookup)
 
 
 def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
@@ -137,7 +137,9 @@ def _register(source: str, binary: Binary) -> tuple[list[str], list[str]]:
 
 def _finish(source: str, binary: Binary, names: Iterable[str], errors: Iterable[str]) -> None:
     _refused[source] = "\n".join(errors)
-    _not_sharded[source] = binary
+    _not_sharded.pop(source, None)
+    if not _refused[source]:
+        _not_sharded[source] = binary
     _ready.discard(source)
     _contents[source] = binary.content
     _tag_compile_caches()

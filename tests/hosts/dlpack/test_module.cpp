@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <limits>
 #include <optional>
 #include <string>
@@ -111,12 +112,15 @@ TEST(Module, RefusesANewerFormat) {
 TEST(Module, RefusesOtherFiles) {
   EXPECT_EQ(load_error("missing.so"), "cannot load missing.so: No such file or directory");
   EXPECT_THAT(load_error("."), HasSubstr("it is not a file"));
-  Dl_info system{};
-  ASSERT_NE(dladdr(reinterpret_cast<void*>(&dladdr), &system), 0);
-  EXPECT_THAT(load_error(system.dli_fname), HasSubstr("cannot load"));
 }
 
 #ifdef __ELF__
+TEST(Module, RefusesOtherLibraries) {
+  Dl_info system{};
+  ASSERT_NE(dladdr(reinterpret_cast<void*>(&dladdr), &system), 0);
+  EXPECT_THAT(load_error(system.dli_fname), HasSubstr("it is no opwright library"));
+}
+
 TEST(Module, RefusesTruncatedFilesAndText) {
   const fs::path path = fs::path(FORMAT1).parent_path().parent_path() / "truncated.so";
   fs::copy_file(FORMAT1, path, fs::copy_options::overwrite_existing);
@@ -128,6 +132,16 @@ TEST(Module, RefusesTruncatedFilesAndText) {
   EXPECT_THAT(load_error(path), HasSubstr("the file is empty"));
   std::ofstream(path) << "opwright_registry_v1";
   EXPECT_THAT(load_error(path), HasSubstr("it is not a shared library"));
+  fs::remove(path);
+}
+
+TEST(Module, NamesThePyTorchThatALibraryNeeds) {
+  std::ifstream original(FORMAT1);
+  std::string bytes(std::istreambuf_iterator<char>(original), {});
+  bytes.replace(bytes.find("libc.so"), 4, "libT");  // A dependency that is not installed.
+  const fs::path path = fs::path(FORMAT1).parent_path().parent_path() / "needs_torch.so";
+  std::ofstream(path) << bytes << "opwright torch host for PyTorch 2.10.";
+  EXPECT_THAT(load_error(path), HasSubstr("built for PyTorch 2.10 and needs that version: libT"));
   fs::remove(path);
 }
 #endif
@@ -191,8 +205,8 @@ TEST(Function, RefusesTensorsThatItCannotUse) {
 }
 
 TEST(Function, RefusesResultsThatAreTooLarge) {
-  EXPECT_THAT(error_of([] { op("visit")(int64_t{1} << 32); }), HasSubstr("elements overflows"));
-  EXPECT_THAT(error_of([] { op("visit")(int64_t{1} << 31); }), HasSubstr("bytes overflows"));
+  EXPECT_THAT(error_of([] { op("visit")(uint64_t{1} << 32U); }), HasSubstr("elements overflows"));
+  EXPECT_THAT(error_of([] { op("visit")(uint64_t{1} << 31U); }), HasSubstr("bytes overflows"));
 }
 
 TEST(Array, OutlivesItsCallAsAManagedTensor) {

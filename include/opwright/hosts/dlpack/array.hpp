@@ -67,6 +67,7 @@ class OPWRIGHT_VISIBLE Array {
       Managed managed;
       Array owner;
     };
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the tensor is set below.
     auto* shared = new Share{{}, *this};
     if constexpr (requires { shared->managed.version; }) {
       shared->managed.version.major = detail::dl::kMajorVersion;

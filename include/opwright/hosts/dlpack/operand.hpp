@@ -79,7 +79,7 @@ struct Strided {
     for (size_t d = 0; d < rank; ++d) {
       const int64_t stride = byte_stride(d);
       if (sizes[d] > 1) low_bits |= static_cast<uintptr_t>(stride);
-      result[d] = stride >> std::countr_zero(static_cast<uint64_t>(item));
+      result[d] = stride / item;
     }
     return !byte_swapped && (low_bits & static_cast<uintptr_t>(item - 1)) == 0;
   }

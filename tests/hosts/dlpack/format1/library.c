@@ -79,7 +79,7 @@ static const v1_kernel repeat_kernel = {sizeof(v1_kernel), V1_NO_DTYPE, repeat_d
 static const v1_param repeat_params[] = {
     VIEW("x", "n", V1_STRIDED),
     VIEW("out", "most", V1_RESULT),
-    VIEW("count", "", V1_RESULT | V1_ZEROED),
+    VIEW("count", "", V1_RESULT + V1_ZEROED),
     {sizeof(v1_param), .name = TEXT("times"), .kind = V1_INTEGER, .width = V1_INT64,
      .wrappers = V1_LIST},
 };
