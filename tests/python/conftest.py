@@ -3,10 +3,11 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 import opwright
 
 _copies = itertools.count()
-import pytest
 
 
 @pytest.fixture(scope="session")
