@@ -3,9 +3,8 @@ import subprocess
 import sys
 import textwrap
 
-import pytest
-
 import opwright
+import pytest
 
 _copies = itertools.count()
 

@@ -136,7 +136,7 @@ TEST(Module, RefusesTruncatedFilesAndText) {
 }
 
 TEST(Module, NamesThePyTorchThatALibraryNeeds) {
-  std::ifstream original(FORMAT1);
+  std::ifstream original(OPS);
   std::string bytes(std::istreambuf_iterator<char>(original), {});
   bytes.replace(bytes.find("libc.so"), 4, "libT");  // A dependency that is not installed.
   const fs::path path = fs::path(FORMAT1).parent_path().parent_path() / "needs_torch.so";
