@@ -12,13 +12,13 @@ if [[ $device == cuda ]]; then
     -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/cuda/checks.cmake")
   targets+=(cuda_checks)
 fi
-# Only the CuPy tests need the Python package.
-if "$python" -c "import cupy, nanobind" 2>/dev/null; then
+# Only the tests of other frameworks need the Python package.
+if "$python" -c "import nanobind" 2>/dev/null; then
   options+=(-DOPWRIGHT_PYTHON=ON)
   targets+=(examples_portable python_package)
 else
-  echo "Skipped the CuPy tests: they need CuPy and nanobind."
-  set -- --ignore tests/gpu/test_cupy.py "$@"
+  echo "Skipped the tests of CuPy, ONNX Runtime and JAX: they need nanobind."
+  set -- --ignore tests/gpu/test_cupy.py --ignore tests/gpu/test_runtimes.py "$@"
 fi
 cmake -S . -B "$OPWRIGHT_BUILD_DIR" -DPython_EXECUTABLE="$(command -v "$python")" \
   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON "${options[@]}"
