@@ -25,8 +25,8 @@ endfunction()
 #                      [HOSTS torch | onnxruntime | xla ...])
 #
 # A .cu file in SOURCES is built by nvcc if there is a CUDA toolkit, and as C++ if not.
-# CUDA_SOURCES are built only if there is one.
-function(opwright_add_library name)
+# CUDA_SOURCES are built only if there is one. The command itself is a macro in cuda.cmake.
+function(_opwright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC" "" "SOURCES;CUDA_SOURCES;HOSTS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
     message(FATAL_ERROR "usage: opwright_add_library(<name> [STATIC] SOURCES <file>... "
@@ -40,8 +40,15 @@ function(opwright_add_library name)
     add_library(${name} SHARED)
     # Hosts keep pointers into the library until the process ends.
     target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
+    # A program that links it refers to none of its symbols.
+    if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+      target_link_options(${name} INTERFACE
+                          "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:${name}>,--pop-state")
+    endif()
   endif()
   target_link_libraries(${name} PRIVATE opwright::opwright)
+  # Else a rebuilt library that is loaded again would use the old one's inline variables.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
   _opwright_add_sources(${name} "${arg_SOURCES}" "${arg_CUDA_SOURCES}")
 
   list(REMOVE_ITEM arg_HOSTS none)

@@ -38,6 +38,10 @@ function(_opwright_find_torch)
     unset(library)
   endforeach()
 
+  # conda's PyTorch may need a newer libstdc++ than the compiler's, and brings it along.
+  target_link_options(opwright_libtorch INTERFACE
+                      $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
+
   _opwright_add_host(torch opwright/hosts/torch/host.hpp)
   target_link_libraries(opwright_torch PUBLIC opwright_libtorch ${CMAKE_DL_LIBS})
   target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST

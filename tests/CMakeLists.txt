@@ -14,6 +14,8 @@ function(add_gtest name)
   add_executable(test_${name} ${arg_SOURCES})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE opwright::opwright GTest::gmock_main ${arg_LIBRARIES})
+  # conda's GoogleTest may need a newer libstdc++ than the compiler's, and brings it along.
+  target_link_options(test_${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 

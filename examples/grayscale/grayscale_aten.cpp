@@ -1,6 +1,4 @@
 // Grayscale from ATen calls, with no kernel code. It runs on every device.
-#include <ATen/TensorOperators.h>
-
 #include <opwright/torch.hpp>
 
 OPWRIGHT_OP(grayscale_aten, (const at::Tensor& image)->at::Tensor) {

@@ -63,7 +63,8 @@ inline void run_kernel(const Operator& self, std::string_view backend, c10::Devi
     // A shader or an ATen function serves the dtypes of any portable kernel.
     const bool stands_in = function != nullptr || (device.is_mps() && op.metal != nullptr);
     const Kernel& kernel = select_kernel(op, stands_in ? "" : backend, contract.dtypes());
-    if (function == nullptr) return PortableCall(self, kernel, device).run(contract, stack);
+    if (function == nullptr)
+      return PortableCall(self, kernel, device).run(contract, stack, allocate);
   } else if (function == nullptr) {
     if (op.mode != Op::Mode::any_device) no_kernel_for_device(op, backend);
     function = &body_of(op);

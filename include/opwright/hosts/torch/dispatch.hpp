@@ -35,6 +35,10 @@ class OpHandler final : public Handler {
     for (const Param& result : op.results) {
       if (result.hidden && !op.written_schema.empty()) fail({".schema() cannot hide a result"});
     }
+    const size_t most = self_.anchored ? kMostArguments - 1 : kMostArguments;
+    if (op.arguments.size() > most) {
+      fail({"it has ", op.arguments.size(), " arguments, but PyTorch takes at most ", most});
+    }
     std::vector<at::Tag> tags;
     for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
     if (has_fake(op)) tags.push_back(at::Tag::pt2_compliant_tag);
@@ -84,7 +88,13 @@ class OpHandler final : public Handler {
     return fields;
   }
 
+  const Operator* internals(int release) const override {
+    return release == kRelease ? &self_ : nullptr;
+  }
+
  private:
+  static constexpr size_t kMostArguments = c10::utils::bitset::NUM_BITS();
+
   static std::vector<Key> transparent_keys() {
     return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
   }

@@ -71,13 +71,8 @@ inline void install(const Op& op) {
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 __attribute__((weak)) void call_declared(const opwright_signature& signature, Stack& stack) {
   const Operator& self = Installed::local().find(signature);
-  const std::vector<c10::Argument>& arguments = self.inner.handle().schema().arguments();
-  for (size_t i = stack.size() + (self.anchored ? 1 : 0); i < arguments.size(); ++i) {
-    if (!arguments[i].default_value()) self.fail({arguments[i].name(), " has no default"});
-    stack.push_back(*arguments[i].default_value());
-  }
-  if (self.wrapped) return run_wrapper(self, stack, /*keep_hidden=*/true);
-  self.inner.call(stack);
+  while (stack.size() < self.op.arguments.size()) stack.push_back(self.default_of(stack.size()));
+  call_with_hidden(self, stack);
 }
 
 OPWRIGHT_COLD inline bool start_torch_host() noexcept {

@@ -17,6 +17,12 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
+struct Operator;
+
+/// Tells releases apart.
+inline constexpr int kRelease =
+    (OPWRIGHT_VERSION_MAJOR * 1000 + OPWRIGHT_VERSION_MINOR) * 1000 + OPWRIGHT_VERSION_PATCH;
+
 /// Runs one definition of an op. It lives until the process ends.
 class Handler {
  public:
@@ -25,6 +31,8 @@ class Handler {
                     c10::DispatchKeySet keys, Stack& stack) const = 0;
   /// The dictionary that `opwright::describe` returns.
   virtual IValue describe() const = 0;
+  /// Null unless the op was built with the caller's release, and so has its layout.
+  virtual const Operator* internals(int release) const = 0;
 
  protected:
   ~Handler() = default;
@@ -81,6 +89,15 @@ OPWRIGHT_COLD inline c10::OperatorHandle hub_op(const char* name) {
 /// Calls an op through the dispatcher, whose code is large.
 __attribute__((noinline)) inline void call_boxed(const c10::OperatorHandle& handle, Stack& stack) {
   handle.callBoxed(stack);
+}
+
+/// The hub of this process, once a host has started.
+OPWRIGHT_COLD inline Hub& running_hub() {
+  // No mode that traces or fakes ops is to see this call.
+  const c10::impl::ForceDispatchKeyGuard plain({}, {});
+  Stack stack;
+  call_boxed(hub_op("opwright::_hub_v1"), stack);
+  return *reinterpret_cast<Hub*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
 }
 
 }  // namespace detail

@@ -118,11 +118,7 @@ class HubOps {
 
   OPWRIGHT_COLD static Hub& find_hub() {
     if (!c10::Dispatcher::singleton().findSchema({"opwright::_hub_v1", ""})) define_all();
-    // No mode that traces or fakes ops is to see this call.
-    const c10::impl::ForceDispatchKeyGuard plain({}, {});
-    Stack stack;
-    call_boxed(hub_op("opwright::_hub_v1"), stack);
-    return *reinterpret_cast<Hub*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
+    return running_hub();
   }
 };
 

@@ -47,6 +47,7 @@ OPWRIGHT_END_NAMESPACE
 // clang-format off
 #define OPWRIGHT_DETAIL_OP(id, ...)                                            \
   struct opwright_tag_##id {};                                                 \
+  OPWRIGHT_DETAIL_BEGIN_UNUSED                                                 \
   namespace {                                                                  \
   struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {   \
     OPWRIGHT_DETAIL_DESCRIBE(id, __VA_ARGS__)                                  \
@@ -58,6 +59,7 @@ OPWRIGHT_END_NAMESPACE
     }                                                                          \
   };                                                                           \
   }                                                                            \
+  OPWRIGHT_DETAIL_END_UNUSED                                                   \
   [[maybe_unused]] static constexpr opwright_op_##id id{};                     \
   [[maybe_unused]] static auto opwright_body(opwright_tag_##id OPWRIGHT_DETAIL_REST_OF_LIST __VA_ARGS__
 // clang-format on

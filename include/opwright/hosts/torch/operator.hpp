@@ -90,6 +90,12 @@ struct Operator {
     for (size_t i = op.arguments.size() + (anchored ? 1 : 0); i > 0; --i) stack.pop_back();
   }
 
+  const IValue& default_of(size_t index) const {
+    const c10::Argument& argument = inner.handle().schema().arguments()[index + (anchored ? 1 : 0)];
+    if (!argument.default_value()) fail({argument.name(), " is left out, but has no default"});
+    return *argument.default_value();
+  }
+
   /// Calls `visit(param, tensor)` for each defined tensor among the arguments.
   template <class Visit>
   void for_each_argument(const IValue* values, const Visit& visit) const {

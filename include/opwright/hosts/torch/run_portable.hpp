@@ -20,10 +20,16 @@ class PortableCall {
   PortableCall(const Operator& self, const Kernel& kernel, c10::Device device)
       : self_(self), kernel_(kernel), device_(device), frame_(self.op, kernel) {}
 
-  void run(const Contract<int64_t>& contract, Stack& stack) {
+  /// The test harness passes an `allocate` that puts guards around the results.
+  template <class Allocate>
+  void run(const Contract<int64_t>& contract, Stack& stack, const Allocate& allocate) {
     const Op& op = self_.op;
     // An argument's copy replaces the tensor whose sizes the contract reads, so results come first.
-    for (const Param& result : op.results) add_result(result, contract.sizes_of(result));
+    for (const Param& result : op.results) {
+      const SizeVector<int64_t> sizes = contract.sizes_of(result);
+      element_count(sizes.data(), sizes.size());
+      add_result(result, allocate(sizes, kScalarTypes[kernel_.dtype(result)], device_));
+    }
     IValue* arguments = self_.arguments(stack);
     for (size_t i = 0; i < op.arguments.size(); ++i) add_argument(op.arguments[i], arguments[i]);
 
@@ -39,11 +45,10 @@ class PortableCall {
   }
 
  private:
-  void add_result(const Param& param, c10::IntArrayRef sizes) {
-    element_count(sizes.data(), sizes.size());
-    const at::Tensor& tensor =
-        results_.emplace_back(allocate(sizes, kScalarTypes[kernel_.dtype(param)], device_));
+  void add_result(const Param& param, at::Tensor result) {
+    const at::Tensor& tensor = results_.emplace_back(std::move(result));
     if (kernel_.has(param, OPWRIGHT_PARAM_ZEROED)) tensor.zero_();
+    const c10::IntArrayRef sizes = tensor.sizes();
     frame_.set_tensor(param, tensor.mutable_data_ptr(), sizes.data(), nullptr, sizes.size());
   }
 

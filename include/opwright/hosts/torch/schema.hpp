@@ -86,12 +86,11 @@ inline bool takes_tensors(const Op& op) {
 /// PyTorch finds a call's device, also that of a fake result, only in its tensor arguments. So an
 /// op that makes tensors from none gets an empty one as its first argument.
 OPWRIGHT_COLD inline bool needs_anchor(const Op& op) {
-  bool has_device = false;
-  for (const Param& result : op.results) has_device = has_device || result.type.holds_tensors();
-  for (const Param& argument : op.arguments) {
-    has_device = has_device || argument.type.required().is(OPWRIGHT_KIND_DEVICE);
+  bool makes_tensors = false;
+  for (const Param& result : op.results) {
+    makes_tensors = makes_tensors || result.type.holds_tensors();
   }
-  return has_device && !takes_tensors(op) && op.mode != Op::Mode::composite;
+  return makes_tensors && !takes_tensors(op) && op.mode != Op::Mode::composite;
 }
 
 /// Whether the kernels belong to an inner op, with a schema that compilers can handle, and the

@@ -58,5 +58,11 @@ inline void run_wrapper(const Operator& self, Stack& stack, bool keep_hidden) {
   }
 }
 
+/// Calls the op through the dispatcher, and leaves all the results that its function has.
+inline void call_with_hidden(const Operator& self, Stack& stack) {
+  if (self.wrapped) return run_wrapper(self, stack, /*keep_hidden=*/true);
+  self.inner.call(stack);
+}
+
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE
