@@ -1,0 +1,42 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+
+@pytest.fixture(autouse=True)
+def _autocast():
+    with torch.autocast("cpu", torch.bfloat16):
+        yield
+
+
+def test_lower_precision_takes_one_half_and_one_float(examples):
+    a, b = torch.randn(2, 3, requires_grad=True), torch.randn(3, 2).bfloat16()
+    out = examples.matmul(a, b)
+    assert_close(out, a @ b)
+    out.sum().backward()
+    assert a.grad.dtype == torch.float32
+
+
+def test_each_policy(ops, examples):
+    full, half = torch.ones(2, 2), torch.ones(2, 2).bfloat16()
+    assert ops.aten_ops.gram_low(full).dtype == torch.bfloat16
+    assert ops.aten_ops.gram_full(half).dtype == torch.float32
+    assert examples.add(half, full).dtype == torch.float32
+    assert examples.add(half, half).dtype == torch.bfloat16
+    assert examples.attention(full, half, full).dtype == torch.bfloat16
+
+
+def test_float64_and_integers_stay(examples):
+    for dtype in (torch.float64, torch.int32):
+        assert examples.add(torch.ones(1, dtype=dtype), torch.ones(1, dtype=dtype)).dtype == dtype
+    double = torch.ones(1, 1, dtype=torch.float64)
+    assert examples.matmul(double, double).dtype == torch.float64
+
+
+def test_a_view_with_a_fixed_type_keeps_it(ops):
+    assert ops.portable.scaled(torch.ones(2), torch.tensor(3.0)).dtype == torch.bfloat16
+
+
+def test_without_a_policy_only_a_composite_body_is_cast(ops):
+    assert ops.aten_ops.gram(torch.ones(2, 2)).dtype == torch.float32
+    assert ops.aten_ops.gram_composite(torch.ones(2, 2)).dtype == torch.bfloat16

@@ -1,0 +1,91 @@
+import pytest
+import torch
+from torch.func import grad, vmap
+from torch.testing import assert_close
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def test_independent_slices_take_one_call_also_nested(ops):
+    op, x, shared = ops.portable.call_number, torch.zeros(2, 3, 4), torch.zeros(4)
+    assert vmap(op, (1, None))(x, shared).unique().numel() == 1
+    assert vmap(vmap(op, (0, None)), (0, None))(x, shared).unique().numel() == 1
+
+
+def test_a_batched_argument_without_the_ellipsis_loops(ops):
+    assert (
+        vmap(ops.portable.call_number)(torch.zeros(3, 4), torch.zeros(3, 4)).unique().numel() == 3
+    )
+
+
+@pytest.mark.parametrize("in_dims", [(0, 0), (2, 1), (None, 0), (1, None)])
+def test_any_batch_dimension(examples, in_dims):
+    a, b = (torch.randn((3, 3) if d is None else (3, 3, 3)) for d in in_dims)
+    for op in (examples.matmul, examples.matmul_aten):
+        assert_close(vmap(op, in_dims)(a, b), vmap(torch.matmul, in_dims)(a, b))
+
+
+def test_the_batch_never_passes_for_a_missing_dimension(examples):
+    with pytest.raises(RuntimeError, match="a has rank 1, but needs rank 2 or more"):
+        vmap(examples.matmul)(torch.zeros(3, 3), torch.zeros(3, 3))
+
+
+def test_per_sample_gradients_of_a_shared_weight_are_not_summed(ops):
+    x, w = torch.randn(5, 2, 3), torch.randn(3)
+    got = vmap(grad(lambda w, x: ops.portable.affine(x, w).sum()), (None, 0))(w, x)
+    assert_close(got, x.sum(1))
+
+
+def test_grad_of_vmap_with_a_saved_only_result(ops, leaf):
+    x = leaf(2, 3)
+    assert_close(grad(lambda t: vmap(ops.portable.sine)(t).sum())(x), x.cos())
+    assert_close(vmap(grad(lambda t: ops.portable.sine(t).sum()))(x), x.cos())
+
+
+def test_tensors_of_an_outer_vmap_inside_grad_and_an_inner_vmap(examples):
+    def nest(add):
+        def outer(a, b):
+            def loss(w):
+                return vmap(lambda c: (add(a, a) + add(a, w)) * w * c)(torch.arange(4.0)).sum()
+
+            return grad(loss)(b)
+
+        return vmap(outer)(torch.arange(6.0).view(2, 3), torch.arange(6.0).view(2, 3) - 2)
+
+    assert_close(nest(examples.add), nest(torch.add))
+
+
+def test_a_rule_takes_one_call_and_other_ops_loop(ops):
+    x = torch.randn(4, 3)
+    for op, calls in [(ops.aten_ops.row_sums_with_rule, 1), (ops.aten_ops.row_sums, 3)]:
+        before = ops.aten_ops.tick_count()
+        assert_close(vmap(op, 1)(x), x.sum(0))
+        assert ops.aten_ops.tick_count() - before == calls
+
+
+def test_a_loop_over_lists_and_several_results(ops):
+    a, b, w = torch.randn(3, 2), torch.randn(4), torch.randn(3)
+    got = vmap(lambda a, w: ops.aten_ops.weigh([a, b], w))(a, w)
+    assert_close(got, [a * w[:, None], b * w[:, None]])
+    assert_close(vmap(ops.aten_ops.sin_cos)(a), (a.sin(), a.cos()))
+
+
+def test_an_empty_batch(ops, examples):
+    assert vmap(ops.aten_ops.row_sums)(torch.zeros(0, 2, 3)).shape == (0, 2)
+    assert vmap(examples.add_constant)(torch.zeros(0, 2)).shape == (0, 2)
+
+
+def test_mutation(ops):
+    total = torch.zeros(2, 3)
+    vmap(lambda t, x: (ops.portable.accumulate(t, x), t)[1], (1, None))(
+        total, torch.tensor([1.0, 2])
+    )
+    vmap(ops.aten_ops.bump)(total)
+    assert total.tolist() == [[2] * 3, [3] * 3]
+    with pytest.raises(RuntimeError, match="the mutated argument total must be batched too"):
+        vmap(lambda x: ops.portable.accumulate(torch.zeros(3), x))(total)
+
+
+def test_a_scalar_result_cannot_be_batched(ops):
+    with pytest.raises(RuntimeError, match="aten_ops::count_positive: vmap cannot batch out"):
+        vmap(ops.aten_ops.count_positive)(torch.zeros(2, 2))
