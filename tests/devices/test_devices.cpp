@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <opwright/torch.hpp>
+#include <opwright/testing.hpp>
 
 #include "simulated.hpp"
 
@@ -78,6 +78,16 @@ OPWRIGHT_CUDA_KERNEL(product_backward, (In<T, "..."> grad_out, In<T, "..."> x, I
 
 OPWRIGHT_CPU_KERNEL(cpu_only, (In<float, "..."> x, Out<float, "..."> out)) { multiply(x, x, out); }
 
+OPWRIGHT_CPU_KERNEL(square,
+                    (In<float, "..."> x, Out<float, "..."> out, [[maybe_unused]] bool wrong)) {
+  multiply(x, x, out);
+}
+
+OPWRIGHT_CUDA_KERNEL(square_cuda, (In<float, "..."> x, Out<float, "..."> out, bool wrong)) {
+  multiply(x, x, out);
+  if (wrong && out.numel() > 1) out[out.numel() - 1] += 1;
+}
+
 OPWRIGHT_CPU_KERNEL(shaded, (In<T, "..."> x, Out<T, "..."> out)) { multiply<T>(x, x, out); }
 
 OPWRIGHT_CPU_KERNEL(square_and_keep, (InOut<float, "..."> x, Out<float, "..."> before)) {
@@ -99,6 +109,7 @@ OPWRIGHT_LIBRARY(devices, m) {
       .backward(product_backward)
       .autocast(ow::Autocast::lower_precision);
   m.def(cpu_only);
+  m.def(square).cuda(square_cuda);
   m.def(shaded).dtypes<float, double>().mps("kernel void shaded() {}", "shaded");
   m.def(square_and_keep).cpu_fallback();
   m.def(which_kernel).cuda(+[](const at::Tensor& /*x*/) {
@@ -254,6 +265,18 @@ TEST_F(Simulated, AutocastFollowsTheSettingsOfEachDevice) {
     EXPECT_TRUE(mixed.cpu().equal(on_cpu.to(dtype)));
     EXPECT_EQ(on_cpu.scalar_type(), at::kFloat);
   }
+}
+
+TEST_F(Simulated, TheHarnessCatchesAKernelThatIsWrongOnOneDeviceOnly) {
+  const ow::testing::Report right =
+      ow::testing::check("devices::square").with("wrong", false).run();
+  EXPECT_THAT(right.failures, testing::IsEmpty());
+  EXPECT_THAT(right.skipped, testing::Contains(AllOf(HasSubstr("device: "), HasSubstr("MPS"))));
+
+  const ow::testing::Report wrong = ow::testing::check("devices::square").with("wrong", true).run();
+  ASSERT_EQ(wrong.failures.size(), 1U);
+  EXPECT_THAT(wrong.failures[0].message,
+              AllOf(HasSubstr("fails the device check"), HasSubstr("on cuda:0 against the CPU")));
 }
 
 TEST_F(Simulated, DeviceInfoGivesTheBackEndsAnswers) {
