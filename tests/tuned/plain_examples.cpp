@@ -3,6 +3,7 @@
 
 #undef OPWRIGHT_LIBRARY
 #define OPWRIGHT_LIBRARY(space, m) \
+  OPWRIGHT_DETAIL_BEGIN_COUNTER    \
   OPWRIGHT_DETAIL_LIBRARY("plain", m, OPWRIGHT_DETAIL_JOIN(plain_block_, __COUNTER__))
 
 // NOLINTBEGIN(bugprone-suspicious-include)
