@@ -25,5 +25,5 @@ void add(TensorView x, TensorView y, TensorView out) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(clang-diagnostic-unused-parameter): it is in the macro.
+#pragma GCC diagnostic ignored "-Wunused-parameter"  // The macro has one.
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(add, add)
