@@ -9,8 +9,8 @@ opwright_add_library(example_kernels STATIC SOURCES
 # Grayscale rounds after each step, so no multiplication may be fused with an addition.
 set_source_files_properties(grayscale/grayscale.cu PROPERTIES COMPILE_OPTIONS
   "$<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false;-Xcompiler=-ffp-contract=off,-ffp-contract=off>")
-include(tuned.cmake OPTIONAL)
-include(gpu.cmake OPTIONAL)
+include(tuned.cmake)
+include(gpu.cmake)
 
 # libexamples_portable links no framework, and every host can load it.
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
@@ -25,10 +25,16 @@ if(TARGET opwright::torch)
                        SOURCES grayscale/grayscale_aten.cpp matmul/matmul_aten.cpp)
   target_link_libraries(examples_torch PRIVATE example_kernels)
   add_dependencies(examples examples_torch)
+
+  # Each program includes the plain source of its ops.
+  foreach(name addition attention grayscale matmul)
+    add_executable(example_${name} ${name}/main.cpp)
+    target_link_libraries(example_${name} PRIVATE opwright::torch)
+    add_dependencies(examples example_${name})
+  endforeach()
+  target_compile_options(example_grayscale PRIVATE -ffp-contract=off)
 else()
   message(STATUS "opwright: no PyTorch was found, so only the portable examples are built")
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/onnx/CMakeLists.txt)
-  add_subdirectory(onnx)
-endif()
+add_subdirectory(onnx)

@@ -41,7 +41,7 @@ use_environment() {
     echo "$wanted" >"$prefix/.opwright-lists"
   fi
   activate "$prefix"
-  export OPWRIGHT_BUILD_DIR=$PWD/build/dev PYTHONPATH=$PWD/build/dev/python
+  export OPWRIGHT_BUILD_DIR=$PWD/build/dev PYTHONPATH=$PWD/build/dev/python:$PWD/examples
 }
 
 # Builds the given targets, or all of them.

@@ -42,7 +42,7 @@ void store_scaled(Row<T> row, acc_t<T> factor, const acc_t<T>* sums) {
 
 template <class Real>
 Real scale_or_default(std::optional<double> scale, int64_t dim) {
-  return static_cast<Real>(scale.value_or(1 / std::sqrt(std::max<double>(dim, 1))));
+  return static_cast<Real>(scale.value_or(1 / std::sqrt(std::max(static_cast<double>(dim), 1.0))));
 }
 
 }  // namespace

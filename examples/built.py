@@ -1,0 +1,18 @@
+"""Loads the examples that ./dev has built. Run the scripts here with ./dev run python."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", Path(__file__).parents[1] / "build" / "dev"))
+
+
+def load_examples() -> Any:
+    """Returns torch.ops.examples."""
+    found = list((BUILD_DIR / "lib").glob("libexamples_torch.*"))
+    if not found:
+        raise SystemExit(f"There is no libexamples_torch in {BUILD_DIR}. Run: ./dev build examples")
+    torch.ops.load_library(str(found[0]))
+    return torch.ops.examples
