@@ -38,3 +38,16 @@ def examples(built_library):
 
     torch.ops.load_library(built_library("examples_torch"))
     return torch.ops.examples
+
+
+@pytest.fixture(scope="session")
+def torch_root(build_dir):
+    """The folder with the include and lib folders of the PyTorch that was built against."""
+    cache = (build_dir / "CMakeCache.txt").read_text()
+    return Path(cache.split("OPWRIGHT_TORCH_ROOT:PATH=")[1].splitlines()[0])
+
+
+@pytest.fixture(scope="session")
+def torch_includes(torch_root):
+    include = torch_root / "include"
+    return [f"-isystem{include}", f"-isystem{include}/torch/csrc/api/include"]
