@@ -1,0 +1,5 @@
+opwright_add_library(bench_torch_ops SOURCES torch_ops.cpp HOSTS torch)
+add_library(bench_torch_by_hand SHARED torch_by_hand.cpp)
+target_link_libraries(bench_torch_by_hand PRIVATE opwright_libtorch)
+target_compile_features(bench_torch_by_hand PRIVATE cxx_std_20)
+add_dependencies(benchmarks bench_torch_ops bench_torch_by_hand)
