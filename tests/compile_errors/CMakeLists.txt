@@ -1,1 +1,2 @@
 add_pytest(core_compile_errors test_core_errors.py)
+add_pytest(torch_compile_errors test_torch_errors.py)
