@@ -1,0 +1,16 @@
+# Runs clang-format, ruff, mypy, actionlint and clang-tidy.
+use_environment
+build
+files() { git ls-files --cached --others --exclude-standard -z "$@"; }
+
+files '*.hpp' '*.h' '*.c' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
+ruff check
+ruff format --check
+mypy
+for folder in benchmarks scripts examples examples/*/ examples/starter/my_ops; do
+  if compgen -G "$folder/*.py" >/dev/null; then
+    MYPYPATH=python:examples mypy "${folder%/}"/*.py
+  fi
+done
+actionlint
+python scripts/tidy.py build/dev

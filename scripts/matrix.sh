@@ -1,0 +1,62 @@
+# Runs the slow tests, then other versions. Name any of: slow oldest newest clang.
+matrix_dir=$dev_dir/matrix
+tool=$(conda_tool) || { echo "./dev matrix needs micromamba, mamba or conda" >&2 && exit 1; }
+
+# Creates the environment $1 from conda-forge's packages $2 and PyPI's $3, unless it is there.
+prepare() {
+  local prefix=$matrix_dir/$1
+  [[ $(cat "$prefix/.opwright-lists" 2>/dev/null) == "$*" ]] && return
+  rm -rf "$prefix"
+  # shellcheck disable=SC2086
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge $2
+  # shellcheck disable=SC2086
+  [[ -z ${3:-} ]] || "$prefix/bin/python" -m pip install --quiet --root-user-action ignore $3
+  echo "$*" >"$prefix/.opwright-lists"
+}
+
+# Builds and runs the tests that depend on PyTorch's version, with the PyTorch of environment $1.
+test_pytorch() {
+  local python=$matrix_dir/$1/bin/python folder=build/$1 root
+  root=$("$python" -c 'import os, sys, torch; d = os.path.dirname(torch.__file__)
+print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
+  "$python" -c 'import torch; print("== PyTorch", torch.__version__)'
+  # Only this environment may be on the run-time path of the test programs.
+  CMAKE_PREFIX_PATH=$matrix_dir/$1 Python_ROOT_DIR=$matrix_dir/$1 cmake --preset dev -B "$folder" \
+    -DPython_EXECUTABLE="$python" -DOPWRIGHT_TORCH_ROOT="$root" -DOPWRIGHT_PYTHON=OFF \
+    -DOPWRIGHT_BENCHMARKS=OFF
+  cmake --build "$folder" --target examples_torch tests/hosts/torch/all tests/harness/all \
+    tests/devices/all
+  ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
+  # These load the very library and package that the default PyTorch is tested with.
+  "$python" -m pytest -m "not slow" tests/python/test_one_binary.py tests/python/test_torch.py
+}
+
+use_environment
+conda_packages="python=3.13 pip numpy gtest libhwy"
+pip_packages="pytest setuptools ml_dtypes apache-tvm-ffi"
+for part in ${*:-slow oldest newest clang}; do
+  case $part in
+    slow)
+      build
+      ctest --test-dir build/dev --output-on-failure -L slow
+      ;;
+    oldest)
+      build examples_portable python_package tests/hosts/dlpack/all
+      prepare oldest "$conda_packages pytorch-cpu=2.10" "$pip_packages"
+      test_pytorch oldest
+      ;;
+    newest)
+      build examples_portable python_package tests/hosts/dlpack/all
+      prepare newest "$conda_packages" "$pip_packages torch"
+      test_pytorch newest
+      ;;
+    clang)
+      prepare clang "clangxx compiler-rt"
+      "$matrix_dir/clang/bin/clang++" --version
+      cmake --preset dev -B build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
+      cmake --build build/clang
+      ctest --test-dir build/clang --output-on-failure -LE slow
+      ;;
+    *) echo "./dev matrix has no part $part" >&2 && exit 2 ;;
+  esac
+done
