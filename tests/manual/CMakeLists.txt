@@ -1,0 +1,2 @@
+opwright_add_library(manual_ops SOURCES porting.cpp HOSTS torch)
+add_pytest(manual .)
