@@ -46,6 +46,8 @@ function(_opwright_find_torch)
   target_link_libraries(opwright_torch PUBLIC opwright_libtorch ${CMAKE_DL_LIBS})
   target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST
                                             PRIVATE AT_PER_OPERATOR_HEADERS)
+  # The host is mostly cold code, for which -O3 buys only compile time.
+  target_compile_options(opwright_torch PRIVATE $<$<CONFIG:Release>:-O2>)
   # In a program, only this library brings in the GPU back ends, and nothing refers to it.
   if(EXISTS ${root}/lib/libtorch.so)
     target_link_libraries(opwright_torch INTERFACE

@@ -16,9 +16,6 @@ endfunction()
 add_sanitizer(sanitize_memory address,undefined)
 add_sanitizer(sanitize_threads thread)
 
-# conda-forge's GoogleTest needs a newer libstdc++ than the linker sees, and finds it at run time.
-add_link_options($<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
-
 find_package(Threads REQUIRED)
 add_gtest(core
   SOURCES signature_test.cpp shape_test.cpp kernel_test.cpp manual_test.cpp

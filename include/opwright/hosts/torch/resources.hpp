@@ -56,9 +56,9 @@ class TorchResources {
   OPWRIGHT_COLD static void* scratch(void* shared, size_t bytes) noexcept {
     auto& self = *static_cast<TorchResources*>(shared);
     try {
+      at::Tensor block = allocate({static_cast<int64_t>(bytes)}, at::kByte, self.device_);
       const std::lock_guard lock(self.mutex_);
-      self.blocks_.push_back(allocate({static_cast<int64_t>(bytes)}, at::kByte, self.device_));
-      return self.blocks_.back().mutable_data_ptr();
+      return self.blocks_.emplace_back(std::move(block)).mutable_data_ptr();
     } catch (...) {
       return nullptr;
     }
