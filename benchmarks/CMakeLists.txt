@@ -1,7 +1,7 @@
-# What the benchmarks need besides the examples. Each .cmake file here adds to this target.
+# What the benchmarks need besides the examples.
 add_custom_target(benchmarks)
 
-file(GLOB parts CONFIGURE_DEPENDS *.cmake)
-foreach(part IN LISTS parts)
-  include(${part})
-endforeach()
+include(kernels.cmake)
+include(onnxruntime.cmake)
+include(python.cmake)
+include(torch.cmake)

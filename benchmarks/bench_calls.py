@@ -21,7 +21,7 @@ in_python.register_autograd(lambda ctx, grad: (grad * ctx.alpha, None), setup_co
 
 def rows() -> Iterator[Row]:
     for target in ("bench_torch_ops", "bench_torch_by_hand"):
-        torch.ops.load_library(str(built_library(target)))
+        torch.ops.load_library(str(built_library(target)))  # type: ignore[no-untyped-call]
     ops = {
         "portable": torch.ops.bench.portable.default,
         "ATen": torch.ops.bench.aten.default,

@@ -14,5 +14,5 @@ def load_examples() -> Any:
     found = list((BUILD_DIR / "lib").glob("libexamples_torch.*"))
     if not found:
         raise SystemExit(f"There is no libexamples_torch in {BUILD_DIR}. Run: ./dev build examples")
-    torch.ops.load_library(str(found[0]))
+    torch.ops.load_library(str(found[0]))  # type: ignore[no-untyped-call]
     return torch.ops.examples

@@ -35,4 +35,4 @@ foreach(path IN LISTS files ITEMS ${PROJECT_BINARY_DIR}/opwright-config.cmake
   link_into_package(${path} share/cmake/opwright/${name})
 endforeach()
 
-include(${CMAKE_CURRENT_SOURCE_DIR}/onnx_bridge.cmake OPTIONAL)
+include(${CMAKE_CURRENT_SOURCE_DIR}/onnx_bridge.cmake)

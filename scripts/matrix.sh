@@ -28,7 +28,7 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     tests/devices/all
   ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
   # These load the very library and package that the default PyTorch is tested with.
-  "$python" -m pytest -m "not slow" tests/python/test_one_binary.py tests/python/test_torch.py
+  "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py
 }
 
 use_environment
@@ -38,6 +38,12 @@ for part in ${*:-slow oldest newest clang}; do
   case $part in
     slow)
       build
+      if [[ $(uname -sm) == "Linux x86_64" ]]; then
+        prepare mxnet "python=3.10 pip" "mxnet==1.9.1 numpy<1.24 scikit-build-core nanobind"
+        "$matrix_dir/mxnet/bin/python" -m pip install --quiet --root-user-action ignore \
+          --force-reinstall --no-build-isolation .
+        export OPWRIGHT_MXNET_PYTHON=$matrix_dir/mxnet/bin/python
+      fi
       ctest --test-dir build/dev --output-on-failure -L slow
       ;;
     oldest)

@@ -32,8 +32,7 @@ function(add_pytest name)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow SKIP_RETURN_CODE 5)
 endfunction()
 
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt hosts/*/CMakeLists.txt)
-foreach(list IN LISTS lists)
-  cmake_path(GET list PARENT_PATH folder)
+foreach(folder compile_errors core devices emulator examples fuzz harness hosts/dlpack hosts/kernels
+               hosts/onnxruntime hosts/torch hosts/xla install manual python tuned whisper)
   add_subdirectory(${folder})
 endforeach()

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,17 @@ def own_includes_of(header):
 @pytest.mark.parametrize("header", CORE)
 def test_compiles_alone(header):
     compile_alone(header)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("header", [name for name in HEADERS if name not in CORE])
+def test_a_hosts_header_compiles_alone(header, torch_includes):
+    flags = ["-DAT_PER_OPERATOR_HEADERS", *torch_includes]
+    if "xla" in header:
+        flags.append(f"-isystem{pytest.importorskip('jax.ffi').include_dir()}")
+    if "testing" in header:
+        flags.append(f"-isystem{sys.prefix}/include")
+    compile_alone(header, *flags)
 
 
 def test_the_abi_is_c():

@@ -7,8 +7,6 @@ target_compile_definitions(format_from_the_future PRIVATE FORMAT_VERSION=1000)
 opwright_add_library(array_test_ops SOURCES ops.cpp)
 
 add_gtest(dlpack SOURCES test_layout.cpp test_module.cpp LIBRARIES ${CMAKE_DL_LIBS})
-# conda-forge's GoogleTest needs a newer libstdc++ than the linker sees, and finds it at run time.
-target_link_options(test_dlpack PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
 add_dependencies(test_dlpack format1 format_from_the_future array_test_ops examples_portable)
 target_compile_definitions(test_dlpack PRIVATE
   FORMAT1="$<TARGET_FILE:format1>"
