@@ -11,5 +11,5 @@ cmake --preset dev -B "$OPWRIGHT_BUILD_DIR" -DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_FLAG
   -DCMAKE_CUDA_ARCHITECTURES="80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/cuda/checks.cmake" \
   -DOPWRIGHT_TESTS=OFF -DOPWRIGHT_BENCHMARKS=OFF -DOPWRIGHT_PYTHON=OFF
 cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks simulated_devices |
-  tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }
+  tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep --line-buffered -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }
 python -m pytest tests/cuda "$@"

@@ -1,7 +1,6 @@
 // nvcc also compiles the ATen front end, as it does in an existing extension.
 #include <opwright/torch.hpp>
 
-#pragma nv_diag_suppress 177  // The macro declares a function only for its type.
 OPWRIGHT_OP(scaled, (const at::Tensor& x, double factor = 2.0)->at::Tensor) {
   return x.mul(factor);
 }
