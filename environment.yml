@@ -11,5 +11,7 @@ dependencies:
   - ninja
   - ccache
   - gtest
-  - libhwy
+  - libhwy>=1.4
+  - onnxruntime-cpp=*=*cpu
+  - actionlint
   - pip
