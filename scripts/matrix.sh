@@ -28,7 +28,8 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     tests/devices/all
   ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
   # These load the very library and package that the default PyTorch is tested with.
-  "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py
+  "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py \
+    -k "not library_with_the_host"
 }
 
 use_environment

@@ -6,7 +6,7 @@
 
 #include <opwright/torch.hpp>
 
-#include "attention.cpp"  // NOLINT(bugprone-suspicious-include): the op becomes part of this program.
+#include "attention.cpp"  // NOLINT(bugprone-suspicious-include): the op joins this program.
 
 int main() {  // NOLINT(bugprone-exception-escape)
   const at::Tensor q = at::randn({2, 4, 100, 64});

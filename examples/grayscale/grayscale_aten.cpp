@@ -1,7 +1,7 @@
 // Grayscale from ATen calls, with no kernel code. It runs on every device.
 #include <opwright/torch.hpp>
 
-OPWRIGHT_OP(grayscale_aten, (const at::Tensor& image)->at::Tensor) {
+OPWRIGHT_OP(grayscale_aten, (const at::Tensor& image) -> at::Tensor) {
   TORCH_CHECK(image.scalar_type() == at::kByte && image.dim() >= 3 && image.sym_size(-1) == 3,
               "image must be uint8 [..., h, w, 3], got ", image.scalar_type(), image.sym_sizes());
   const at::Tensor rgb = image.to(at::kFloat);

@@ -32,8 +32,9 @@ OPWRIGHT_CPU_KERNEL(nms, (In<T, "n 4"> boxes, In<T, "n"> scores, Out<int64_t, "n
   for (int64_t i = 0; i < scores.numel(); ++i) ctx.check(!std::isnan(scores[i]), "a score is NaN");
   int64_t* order = keep.data();
   std::iota(order, order + keep.numel(), 0);
-  std::stable_sort(order, order + keep.numel(),
-                   [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  std::sort(order, order + keep.numel(), [&](int64_t a, int64_t b) {
+    return scores[a] > scores[b] || (scores[a] == scores[b] && a < b);
+  });
 
   int64_t kept = 0;
   for (int64_t i = 0; i < keep.numel(); ++i) {

@@ -29,7 +29,7 @@ struct Neighbours {
 /// Where the samples of one bin lie along one axis.
 template <class Real>
 struct Samples {
-  static constexpr int kMost = 1 << 15;
+  static constexpr int kMost = 32768;
 
   OPWRIGHT_HD Samples(Real low, Real high, int64_t bin, int64_t bins, int64_t sampling_ratio) {
     const Real extent = (high - low < 1 ? 1 : high - low) / static_cast<Real>(bins);

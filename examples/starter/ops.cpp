@@ -5,8 +5,10 @@
 using opwright::In, opwright::Out;
 
 OPWRIGHT_KERNEL(swiglu, (In<T, "..."> gate, In<T, "..."> up, Out<T, "..."> out)) {
-  ctx.parallel_for(out.numel(), [=]
-                   OPWRIGHT_HD(int64_t i) { out[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i]; });
+  ctx.parallel_for(out.numel(), [=] OPWRIGHT_HD(int64_t i) {
+    const T sigmoid = 1 / (1 + std::exp(-gate[i]));
+    out[i] = gate[i] * sigmoid * up[i];
+  });
 }
 
 OPWRIGHT_KERNEL(swiglu_backward, (In<T, "..."> grad_out, In<T, "..."> gate, In<T, "..."> up,

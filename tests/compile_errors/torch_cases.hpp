@@ -9,7 +9,7 @@ using at::Tensor;
 #ifdef UNSUPPORTED_PARAMETER
 // says: opwright: the parameter or result shown here has a type that no schema can hold
 // says: "table"
-OPWRIGHT_OP(op, (const Tensor& x, const std::map<int, int>& table)->Tensor) { return x; }
+OPWRIGHT_OP(op, (const Tensor& x, const std::map<int, int>& table) -> Tensor) { return x; }
 OPWRIGHT_LIBRARY(demo, m) { m.def(op).fake(opwright::like("x")); }
 #endif
 
@@ -25,18 +25,18 @@ OPWRIGHT_LIBRARY(demo, m) { m.def<&op>("op", opwright::arg("x")); }
 // says: ow::arg("eps") = kEps
 // says: "epsilon"
 constexpr double kEps = 1e-6;
-OPWRIGHT_OP(op, (const Tensor& x, double epsilon = kEps)->Tensor) { return x + epsilon; }
+OPWRIGHT_OP(op, (const Tensor& x, double epsilon = kEps) -> Tensor) { return x + epsilon; }
 OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
 #endif
 
 #ifdef CALL_TRUNCATES
 // says: opwright: an argument does not convert to the type of its parameter
-OPWRIGHT_OP(op, (const Tensor& x, int count)->Tensor) { return x + count; }
+OPWRIGHT_OP(op, (const Tensor& x, int count) -> Tensor) { return x + count; }
 Tensor call(const Tensor& x) { return op(x, 2.5); }
 #endif
 
 #ifdef CALL_HAS_TOO_MANY_ARGUMENTS
 // says: opwright: the op has fewer arguments
-OPWRIGHT_OP(op, (const Tensor& x)->Tensor) { return x + 1; }
+OPWRIGHT_OP(op, (const Tensor& x) -> Tensor) { return x + 1; }
 void call(const Tensor& x) { op(x, x); }
 #endif

@@ -97,9 +97,7 @@ OPWRIGHT_CPU_KERNEL(square_and_keep, (InOut<float, "..."> x, Out<float, "..."> b
   }
 }
 
-OPWRIGHT_OP(which_kernel, (const at::Tensor& x)->std::string) {
-  return "body on " + x.device().str();
-}
+OPWRIGHT_OP(which_kernel, (const at::Tensor& x) -> std::string) { return "body on " + x.device().str(); }
 
 OPWRIGHT_LIBRARY(devices, m) {
   m.def(product)

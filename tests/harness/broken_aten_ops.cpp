@@ -22,7 +22,8 @@ Tensor ignores_offset(const Tensor& x) { return x.as_strided(x.sizes(), x.stride
 
 }  // namespace
 
-OPWRIGHT_OP(scale_each, (const std::vector<Tensor>& xs, double factor = 2)->std::vector<Tensor>) {
+OPWRIGHT_OP(scale_each, (const std::vector<Tensor>& xs, double factor = 2)
+                -> std::vector<Tensor>) {
   std::vector<Tensor> scaled;
   scaled.reserve(xs.size());
   for (const Tensor& x : xs) scaled.push_back(x.mul(factor));
@@ -30,11 +31,11 @@ OPWRIGHT_OP(scale_each, (const std::vector<Tensor>& xs, double factor = 2)->std:
 }
 
 OPWRIGHT_OP(scale_each_backward,
-            (const std::vector<Tensor>& grad_out, double factor)->std::vector<Tensor>) {
+            (const std::vector<Tensor>& grad_out, double factor) -> std::vector<Tensor>) {
   return scale_each(grad_out, factor);
 }
 
-OPWRIGHT_OP(double_and_count, (Tensor & x)->std::tuple<Tensor&, int64_t>) {
+OPWRIGHT_OP(double_and_count, (Tensor& x) -> std::tuple<Tensor&, int64_t>) {
   return {x.mul_(2), x.numel()};
 }
 

@@ -24,12 +24,12 @@ TORCH_LIBRARY(after, m) {
   ow::def<&clip_into>(m, "clip_into").schema("(Tensor! result, Tensor input, float limit) -> ()");
 }
 
-OPWRIGHT_OP(softplus, (const at::Tensor& x, double beta = 1.0)->at::Tensor) {
+OPWRIGHT_OP(softplus, (const at::Tensor& x, double beta = 1.0) -> at::Tensor) {
   return (x * beta).exp().log1p() / beta;
 }
 
 OPWRIGHT_OP(softplus_backward,
-            (const at::Tensor& grad_out, const at::Tensor& x, double beta)->at::Tensor) {
+            (const at::Tensor& grad_out, const at::Tensor& x, double beta) -> at::Tensor) {
   return grad_out * (x * beta).sigmoid();
 }
 

@@ -11,7 +11,7 @@
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/signature/type.hpp>
 
-struct CUstream_st;  // cudaStream_t points to this.
+struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this.
 
 OPWRIGHT_BEGIN_NAMESPACE
 

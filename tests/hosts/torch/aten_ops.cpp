@@ -15,7 +15,8 @@ using at::Tensor;
 using Tensors = std::vector<Tensor>;
 using Pair = std::tuple<Tensor, Tensor>;
 
-OPWRIGHT_OP(scale_add, (const at::Tensor& x, const at::Tensor& y, double alpha = 1.0)->at::Tensor) {
+OPWRIGHT_OP(scale_add, (const at::Tensor& x, const at::Tensor& y, double alpha = 1.0)
+                -> at::Tensor) {
   TORCH_CHECK(x.sizes() == y.sizes(), "x and y must have one shape");
   at::Tensor out = at::empty_like(x);
   const float* xs = x.const_data_ptr<float>();
@@ -26,30 +27,30 @@ OPWRIGHT_OP(scale_add, (const at::Tensor& x, const at::Tensor& y, double alpha =
 }
 
 // It reads behind what it has written, so an input that overlaps `out` would show.
-OPWRIGHT_OP(reverse_into, (Tensor & out, const Tensor& x)->void) {
+OPWRIGHT_OP(reverse_into, (Tensor& out, const Tensor& x) -> void) {
   const int64_t count = x.numel();
   for (int64_t i = 0; i < count; ++i) {
     out.mutable_data_ptr<float>()[i] = x.const_data_ptr<float>()[count - 1 - i];
   }
 }
 
-OPWRIGHT_OP(bump, (Tensor & x)->Tensor&) { return x.add_(1); }
-OPWRIGHT_OP(bump_by_value, (Tensor & x)->Tensor) { return x.add_(1); }
-OPWRIGHT_OP(bump_and_sum, (Tensor & x)->Tensor) { return x.add_(1).sum(); }
+OPWRIGHT_OP(bump, (Tensor& x) -> Tensor&) { return x.add_(1); }
+OPWRIGHT_OP(bump_by_value, (Tensor& x) -> Tensor) { return x.add_(1); }
+OPWRIGHT_OP(bump_and_sum, (Tensor& x) -> Tensor) { return x.add_(1).sum(); }
 
-OPWRIGHT_OP(bump_both, (Tensor & a, const std::optional<Tensor>& b = std::nullopt)->void) {
+OPWRIGHT_OP(bump_both, (Tensor& a, const std::optional<Tensor>& b = std::nullopt) -> void) {
   a.add_(1);
   if (b) b->add_(10);
 }
 
-OPWRIGHT_OP(bump_all, (at::TensorList xs)->void) {
+OPWRIGHT_OP(bump_all, (at::TensorList xs) -> void) {
   for (const Tensor& x : xs) x.add_(1);
 }
 
-OPWRIGHT_OP(rebind, (Tensor & x)->void) { x = x.add(1); }
-OPWRIGHT_OP(resize, (Tensor & x)->void) { x.resize_({7}); }
+OPWRIGHT_OP(rebind, (Tensor& x) -> void) { x = x.add(1); }
+OPWRIGHT_OP(resize, (Tensor& x) -> void) { x.resize_({7}); }
 
-OPWRIGHT_OP(misbehave, (const Tensor& x, std::string_view how)->Pair) {
+OPWRIGHT_OP(misbehave, (const Tensor& x, std::string_view how) -> Pair) {
   const Tensor fresh = x.clone();
   if (how == "input") return {fresh, x};
   if (how == "view") return {x.view(-1).view(x.sizes()), fresh};
@@ -59,29 +60,29 @@ OPWRIGHT_OP(misbehave, (const Tensor& x, std::string_view how)->Pair) {
   return {fresh, x.t().clone(at::MemoryFormat::Contiguous).t()};
 }
 
-OPWRIGHT_OP(strides_seen, (const Tensor& a, const Tensor& b)->std::vector<int64_t>) {
+OPWRIGHT_OP(strides_seen, (const Tensor& a, const Tensor& b) -> std::vector<int64_t>) {
   return {a.stride(0), b.stride(0)};
 }
 
-OPWRIGHT_OP(count_positive, (const Tensor& x)->int64_t) { return x.gt(0).sum().item<int64_t>(); }
+OPWRIGHT_OP(count_positive, (const Tensor& x) -> int64_t) { return x.gt(0).sum().item<int64_t>(); }
 
 namespace {
 int64_t ticks = 0;  // NOLINT(*-non-const-global-variables)
 }
 
-OPWRIGHT_OP(tick, (const Tensor&)->void) { ++ticks; }
-OPWRIGHT_OP(tick_count, ()->int64_t) { return ticks; }
+OPWRIGHT_OP(tick, (const Tensor&) -> void) { ++ticks; }
+OPWRIGHT_OP(tick_count, () -> int64_t) { return ticks; }
 
-OPWRIGHT_OP(no_fake, (const Tensor& x)->Tensor) { return x.mul(3); }
-OPWRIGHT_OP(gram, (const Tensor& x)->Tensor) { return x.mm(x.t()); }
-OPWRIGHT_OP(densify, (const Tensor& x)->Tensor) { return x.to_dense().mul(-1); }
+OPWRIGHT_OP(no_fake, (const Tensor& x) -> Tensor) { return x.mul(3); }
+OPWRIGHT_OP(gram, (const Tensor& x) -> Tensor) { return x.mm(x.t()); }
+OPWRIGHT_OP(densify, (const Tensor& x) -> Tensor) { return x.to_dense().mul(-1); }
 
-OPWRIGHT_OP(tile, (const Tensor& x, int64_t times)->Tensor) { return x.repeat({times}); }
-OPWRIGHT_OP(tile_fake, (const Tensor& x, const c10::SymInt& times)->Tensor) {
+OPWRIGHT_OP(tile, (const Tensor& x, int64_t times) -> Tensor) { return x.repeat({times}); }
+OPWRIGHT_OP(tile_fake, (const Tensor& x, const c10::SymInt& times) -> Tensor) {
   return x.new_empty_symint({x.sym_size(0) * times});
 }
 
-OPWRIGHT_OP(positives, (const Tensor& x)->Pair) {
+OPWRIGHT_OP(positives, (const Tensor& x) -> Pair) {
   const Tensor found = x.masked_select(x.gt(0));
   const Tensor padded = x.new_zeros(x.sizes());
   padded.narrow(0, 0, found.numel()).copy_(found);
@@ -90,21 +91,21 @@ OPWRIGHT_OP(positives, (const Tensor& x)->Pair) {
 
 // Derivatives.
 
-OPWRIGHT_OP(cube, (const Tensor& x)->Tensor) { return x.pow(3); }
-OPWRIGHT_OP(cube_backward, (const Tensor& grad_out, const Tensor& x)->Tensor) {
+OPWRIGHT_OP(cube, (const Tensor& x) -> Tensor) { return x.pow(3); }
+OPWRIGHT_OP(cube_backward, (const Tensor& grad_out, const Tensor& x) -> Tensor) {
   return grad_out.mul(x.square()).mul(3);
 }
-OPWRIGHT_OP(cube_jvp, (const Tensor& tangent_x, const Tensor& x)->Tensor) {
+OPWRIGHT_OP(cube_jvp, (const Tensor& tangent_x, const Tensor& x) -> Tensor) {
   return cube_backward(tangent_x, x);
 }
 
-OPWRIGHT_OP(weigh, (const Tensors& xs, const Tensor& weight)->Tensors) {
+OPWRIGHT_OP(weigh, (const Tensors& xs, const Tensor& weight) -> Tensors) {
   Tensors out;
   for (const Tensor& x : xs) out.push_back(x.mul(weight));
   return out;
 }
 OPWRIGHT_OP(weigh_backward, (const Tensors& grad_out, const Tensors& xs, const Tensor& weight)
-                                ->std::tuple<Tensors, Tensor>) {
+                                -> std::tuple<Tensors, Tensor>) {
   Tensors grad_xs;
   Tensor grad_weight = weight.new_zeros({});
   for (size_t i = 0; i < xs.size(); ++i) {
@@ -114,16 +115,16 @@ OPWRIGHT_OP(weigh_backward, (const Tensors& grad_out, const Tensors& xs, const T
   return {grad_xs, grad_weight};
 }
 
-OPWRIGHT_OP(sin_cos, (const Tensor& x)->Pair) { return {x.sin(), x.cos()}; }
+OPWRIGHT_OP(sin_cos, (const Tensor& x) -> Pair) { return {x.sin(), x.cos()}; }
 // The gradient tells whether grad_cos came: without it, it is off by a factor of two.
 OPWRIGHT_OP(sin_cos_backward, (const Tensor& grad_sin, const std::optional<Tensor>& grad_cos,
                                const Tensor& sin, const Tensor& cos)
-                                  ->Tensor) {
+                                  -> Tensor) {
   const Tensor first = grad_sin.mul(cos);
   return grad_cos ? first.sub(grad_cos->mul(sin)) : first.mul(2);
 }
 
-OPWRIGHT_OP(row_sums, (const Tensor& x)->Tensor) {
+OPWRIGHT_OP(row_sums, (const Tensor& x) -> Tensor) {
   ++ticks;
   return x.sum(-1);
 }

@@ -95,6 +95,7 @@ def signature(seed):
 
 def source():
     lines = [
+        "// NOLINTBEGIN: the signatures are odd on purpose.",
         "#include <opwright/torch.hpp>",
         '#pragma GCC diagnostic ignored "-Wunused-parameter"',
         '#pragma GCC diagnostic ignored "-Wdeprecated-declarations"',
@@ -102,7 +103,7 @@ def source():
     ]
     lines += [f"OPWRIGHT_OP(op{i}, {signature(i)[0]}) {{ throw 0; }}" for i in range(COUNT)]
     lines += ["OPWRIGHT_LIBRARY(drawn, m) {", *(f"  m.def(op{i});" for i in range(COUNT)), "}"]
-    return "\n".join(lines)
+    return "\n".join([*lines, "// NOLINTEND", ""])
 
 
 if __name__ == "__main__":

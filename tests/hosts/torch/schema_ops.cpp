@@ -28,48 +28,48 @@ struct opwright::Convert<Reduction> {
   static std::string to(Reduction value) { return value == Reduction::sum ? "sum" : "mean"; }
 };
 
-OPWRIGHT_OP(reduce, (const Tensor& x, Reduction how = Reduction::mean)->Tensor) {
+OPWRIGHT_OP(reduce, (const Tensor& x, Reduction how = Reduction::mean) -> Tensor) {
   return how == Reduction::sum ? x.sum() : x.mean();
 }
 
 constexpr double kEps = 1e-6;
 
-OPWRIGHT_OP(shift, (const Tensor& x, double eps = kEps, int block = 1 << 4)->Tensor) {
+OPWRIGHT_OP(shift, (const Tensor& x, double eps = kEps, int block = 2 * 8) -> Tensor) {
   return x.add(eps * block);
 }
 
 OPWRIGHT_OP(enums,
             (at::ScalarType dtype = at::kBFloat16, at::Layout layout = at::kStrided,
              at::MemoryFormat format = at::MemoryFormat::ChannelsLast, at::Device device = at::kCPU)
-                ->std::string) {
+                -> std::string) {
   return c10::str(dtype, " ", layout, " ", format, " ", device);
 }
 
 OPWRIGHT_OP(defaults, (at::IntArrayRef stride = {1, -2}, double low = -INFINITY,
                        const std::string& text = "a\"b\n", float eps = 1e-5F,
-                       std::optional<std::string> name = std::nullopt)
-                          ->std::tuple<std::vector<int64_t>, double, std::string, bool, bool>) {
+                       const std::optional<std::string>& name = std::nullopt)
+                          -> std::tuple<std::vector<int64_t>, double, std::string, bool, bool>) {
   return {stride.vec(), low, text, eps == 1e-5F, name.has_value()};
 }
 
-OPWRIGHT_OP(unnamed, (const Tensor& x, int /*unused*/, const std::optional<Tensor>&)->Tensor) {
+OPWRIGHT_OP(unnamed, (const Tensor& x, int /*unused*/, const std::optional<Tensor>&) -> Tensor) {
   return x.clone();
 }
 
 OPWRIGHT_OP(mixed,
             (const Tensor& x, bool second)
-                ->std::tuple<Tensor, std::optional<Tensor>, std::vector<Tensor>, int, double>) {
+                -> std::tuple<Tensor, std::optional<Tensor>, std::vector<Tensor>, int, double>) {
   return {x.add(1), second ? std::optional(x.add(2)) : std::nullopt, {x.add(3), x.add(4)}, 5, 6.5};
 }
 
 OPWRIGHT_OP(noise,
-            (const Tensor& x, std::optional<at::Generator> generator = std::nullopt)->Tensor) {
+            (const Tensor& x, std::optional<at::Generator> generator = std::nullopt) -> Tensor) {
   return at::rand(x.sizes(), std::move(generator));
 }
 
 OPWRIGHT_OP(filled, (c10::SymInt count, const at::Scalar& value,
                      std::optional<at::Device> device = std::nullopt)
-                        ->Tensor) {
+                        -> Tensor) {
   return at::full_symint({std::move(count)}, value, at::TensorOptions().device(device));
 }
 
@@ -106,7 +106,7 @@ void scale_into(Tensor out, Tensor& x, int64_t factor) {  // NOLINT(performance-
 OPWRIGHT_LIBRARY(schemas, m) {
   using ow::arg;
   m.def(reduce, arg("how") = Reduction::mean);
-  m.def(shift, arg("eps") = kEps, arg("block") = 1 << 4);
+  m.def(shift, arg("eps") = kEps, arg("block") = 2 * 8);
   m.def(shift, arg("input"), ow::kw_only(), arg("epsilon") = 0.5, arg("size") = 2).name("renamed");
   m.def(enums);
   m.def(defaults);

@@ -22,17 +22,17 @@ using ::testing::ThrowsMessage;
 
 namespace {
 
-OPWRIGHT_OP(scale_add, (const Tensor& x, const Tensor& y, double alpha = 2.0)->Tensor) {
+OPWRIGHT_OP(scale_add, (const Tensor& x, const Tensor& y, double alpha = 2.0) -> Tensor) {
   return x.add(y, alpha);
 }
 
 OPWRIGHT_OP(pad, (const Tensor& x, at::IntArrayRef sizes = {2, 3}, int8_t fill = 7)
-                     ->std::tuple<Tensor, std::string>) {
+                     -> std::tuple<Tensor, std::string>) {
   return {x.new_full(sizes, fill), "done"};
 }
 
-OPWRIGHT_OP(bump, (Tensor & x)->Tensor&) { return x.add_(1); }
-OPWRIGHT_OP(never_defined, (const Tensor& x)->Tensor) { return x; }
+OPWRIGHT_OP(bump, (Tensor& x) -> Tensor&) { return x.add_(1); }
+OPWRIGHT_OP(never_defined, (const Tensor& x) -> Tensor) { return x; }
 
 OPWRIGHT_KERNEL(square, (In<T, "..."> x, Out<T, "..."> out, Out<T, "...", ow::saved_only> slope,
                          std::optional<In<T, "...">> bias = std::nullopt)) {

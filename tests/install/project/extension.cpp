@@ -7,7 +7,7 @@ namespace ow = opwright;
 
 at::Tensor negate(const at::Tensor& x) { return -x; }
 
-OPWRIGHT_OP(triple, (const at::Tensor& x)->at::Tensor) { return x * 3; }
+OPWRIGHT_OP(triple, (const at::Tensor& x) -> at::Tensor) { return x * 3; }
 
 TORCH_LIBRARY(outside, m) {
   m.def("negate(Tensor x) -> Tensor", &negate);

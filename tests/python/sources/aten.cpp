@@ -1,7 +1,7 @@
 #include <opwright/torch.hpp>
 namespace ow = opwright;
 
-OPWRIGHT_OP(times, (const at::Tensor& x, double factor = 2.0)->at::Tensor) { return x.mul(factor); }
+OPWRIGHT_OP(times, (const at::Tensor& x, double factor = 2.0) -> at::Tensor) { return x.mul(factor); }
 
 OPWRIGHT_KERNEL(negate, (ow::In<float, "..."> x, ow::Out<float, "..."> out)) {
   for (int64_t i = 0; i < x.numel(); ++i) out[i] = -x[i];

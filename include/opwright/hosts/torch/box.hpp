@@ -60,7 +60,7 @@ T unbox(const IValue& value, [[maybe_unused]] Arena& arena) {
     return Convert<T>::from(unbox<typename Convert<T>::As>(value, arena));
   } else if constexpr (OptionalType<T>) {
     if (is_absent(value)) return std::nullopt;
-    return T(unbox<typename Type<T>::Element>(value, arena));
+    return T(std::in_place, unbox<typename Type<T>::Element>(value, arena));
   } else if constexpr (ListType<T>) {
     return unbox_list<T>(value.toListRef(), arena);
   } else if constexpr (StringType<T>) {

@@ -40,6 +40,7 @@ class OpHandler final : public Handler {
       fail({"it has ", op.arguments.size(), " arguments, but PyTorch takes at most ", most});
     }
     std::vector<at::Tag> tags;
+    tags.reserve(op.tags.size() + 1);
     for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
     if (has_fake(op)) tags.push_back(at::Tag::pt2_compliant_tag);
 

@@ -61,6 +61,7 @@ OPWRIGHT_END_NAMESPACE
   }                                                                            \
   OPWRIGHT_DETAIL_END_UNUSED                                                   \
   [[maybe_unused]] static constexpr opwright_op_##id id{};                     \
-  [[maybe_unused]] static auto opwright_body(opwright_tag_##id OPWRIGHT_DETAIL_REST_OF_LIST __VA_ARGS__
+  [[maybe_unused]] static auto opwright_body(opwright_tag_##id                 \
+                                             OPWRIGHT_DETAIL_REST_OF_LIST __VA_ARGS__
 // clang-format on
 // NOLINTEND(bugprone-macro-parentheses)

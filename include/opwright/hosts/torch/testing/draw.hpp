@@ -72,6 +72,9 @@ class Drawer {
     return {std::move(batch), sizes};
   }
 
+  /// An odd size that is about a quarter larger.
+  static int64_t next_odd(int64_t size) { return size * 5 / 8 * 2 + 3; }
+
   /// Large enough that `parallel_for` uses several threads.
   OPWRIGHT_COLD Plan large() {
     constexpr int64_t kElements = 100'000;
@@ -79,9 +82,9 @@ class Drawer {
     Plan plan = odd({3});
     for (int step = 0; step < kMostSteps && all_elements(plan) < kElements; ++step) {
       for (size_t i = 0; i < plan.sizes.size(); ++i) {
-        if (op_.symbols[i].argument == kNone) plan.sizes[i] = (plan.sizes[i] * 5 / 4 + 1) | 1;
+        if (op_.symbols[i].argument == kNone) plan.sizes[i] = next_odd(plan.sizes[i]);
       }
-      plan.batch[0] = (plan.batch[0] * 5 / 4 + 1) | 1;
+      plan.batch[0] = next_odd(plan.batch[0]);
     }
     return plan;
   }

@@ -230,10 +230,10 @@ class Runner {
       body();
       return true;
     } catch (const Skip& skip) {
-      add_once(report_.skipped, concat({check, ": ", skip.reason}));
+      add_once(report_.skipped, concat({check, ": ", skip.what()}));
       return false;
     } catch (const Fault& fault) {
-      message = fault.message;
+      message = fault.what();
     } catch (const c10::Error& error) {
       message = concat({"the call throws: ", error.what_without_backtrace()});
     } catch (const std::exception& error) {

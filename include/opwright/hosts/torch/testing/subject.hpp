@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,13 +19,13 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace detail::harness {
 
 /// Ends a check that has found a fault.
-struct Fault {
-  std::string message;
+struct Fault : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 /// Ends a check that cannot be made.
-struct Skip {
-  std::string reason;
+struct Skip : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 /// Adds the tensors and numbers in `value` to an outcome.
