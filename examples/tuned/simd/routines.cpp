@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
 #include <utility>
+
+#include <opwright/opwright.hpp>
 
 // foreach_target.h includes this file again for each instruction set, so the headers with the
 // routines have no include guard.

@@ -10,10 +10,19 @@ using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
+/// Without an instruction for it, Highway's conversion of float16 can lose infinities and NaN.
+template <class T>
+inline constexpr bool kConvertsByLane =
+    std::is_same_v<T, hwy::float16_t> && (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128);
+
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load(D floats, const T* from) {
   if constexpr (std::is_same_v<T, float>) {
     return hn::LoadU(floats, from);
+  } else if constexpr (kConvertsByLane<T>) {
+    std::array<float, hn::MaxLanes(D())> lanes;
+    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] = std::bit_cast<opwright::float16>(from[i]);
+    return hn::LoadU(floats, lanes.data());
   } else {
     return hn::PromoteTo(floats, hn::LoadU(hn::Rebind<T, D>(), from));
   }
@@ -23,6 +32,10 @@ template <class T>
 HWY_INLINE void store(Vector value, T* to) {
   if constexpr (std::is_same_v<T, float>) {
     hn::StoreU(value, kFloats, to);
+  } else if constexpr (kConvertsByLane<T>) {
+    std::array<float, kLanes> lanes;
+    hn::StoreU(value, kFloats, lanes.data());
+    for (size_t i = 0; i < lanes.size(); ++i) to[i] = std::bit_cast<T>(opwright::float16(lanes[i]));
   } else {
     const hn::Rebind<T, Floats> halves;
     hn::StoreU(hn::DemoteTo(halves, value), halves, to);
