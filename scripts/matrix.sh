@@ -25,7 +25,7 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -DPython_EXECUTABLE="$python" -DOPWRIGHT_TORCH_ROOT="$root" -DOPWRIGHT_PYTHON=OFF \
     -DOPWRIGHT_BENCHMARKS=OFF
   cmake --build "$folder" --target examples_torch tests/hosts/torch/all tests/harness/all \
-    tests/devices/all
+    tests/devices/all -- -k 0
   ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
   # These load the very library and package that the default PyTorch is tested with.
   "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py \
@@ -61,7 +61,7 @@ for part in ${*:-slow oldest newest clang}; do
       prepare clang "clangxx compiler-rt"
       "$matrix_dir/clang/bin/clang++" --version
       cmake --preset dev -B build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
-      cmake --build build/clang
+      cmake --build build/clang -- -k 0
       ctest --test-dir build/clang --output-on-failure -LE slow
       ;;
     *) echo "./dev matrix has no part $part" >&2 && exit 2 ;;

@@ -46,7 +46,9 @@ class Checker:
         text = path.read_text()
         self.preamble.write_text(text[: CASE.search(text).start()])
         precompiled = f"{self.preamble}.gch"
-        result = run_compiler(*self.flags, "-x", "c++-header", self.preamble, "-o", precompiled)
+        result = run_compiler(
+            *self.flags, "-c", "-x", "c++-header", self.preamble, "-o", precompiled
+        )
         assert result.returncode == 0, result.stderr
 
     def check(self, case):

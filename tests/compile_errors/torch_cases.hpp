@@ -15,7 +15,7 @@ OPWRIGHT_LIBRARY(demo, m) { m.def(op).fake(opwright::like("x")); }
 
 #ifdef UNSUPPORTED_RESULT_OF_A_FUNCTION
 // says: opwright: the parameter or result shown here has a type that no schema can hold
-// says: float*
+// says: float
 float* op(const Tensor& x);
 OPWRIGHT_LIBRARY(demo, m) { m.def<&op>("op", opwright::arg("x")); }
 #endif

@@ -30,6 +30,7 @@ namespace at::native::mps {
 
 MetalShaderLibrary::~MetalShaderLibrary() = default;
 DynamicMetalShaderLibrary::~DynamicMetalShaderLibrary() = default;
+std::vector<std::string> MetalShaderLibrary::getFunctionNames() { return {}; }
 MetalKernelFunction::MetalKernelFunction(void* state, void* function)
     : cps(state), func(function) {}
 MetalKernelFunction::~MetalKernelFunction() {}

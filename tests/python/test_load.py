@@ -46,16 +46,16 @@ def test_a_rebuilt_library_runs_its_new_code(tmp_path, format1, in_place):
     old = opwright.load(path)
     if not in_place:
         path.unlink()
-    path.write_bytes(format1.replace(b"2.5\0", b"3.5\0"))
+    path.write_bytes(format1.replace(b"2.50\0", b"3.50\0"))
     assert opwright.load(path).scale(X).tolist() == [7, 14]
     assert old.scale(X).tolist() == [5, 10]
 
 
 def test_a_library_that_needs_its_folder_is_loaded_there(tmp_path, format1):
     path = tmp_path / "libops.so"
-    for default, expected in ((b"2.5\0", [5, 10]), (b"3.5\0", [7, 14])):
+    for default, expected in ((b"2.50\0", [5, 10]), (b"3.50\0", [7, 14])):
         path.unlink(missing_ok=True)
-        path.write_bytes(format1.replace(b"2.5\0", default) + b"$ORIGIN")
+        path.write_bytes(format1.replace(b"2.50\0", default) + b"$ORIGIN")
         lib = opwright.load(path)
         assert (lib._binary.path, lib.scale(X).tolist()) == (path, expected)
     with path.open("ab") as file:

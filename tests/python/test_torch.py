@@ -93,7 +93,7 @@ def test_loading_after_an_edit_runs_the_new_code(tmp_path):
 
 def test_another_path_may_not_change_a_schema(tmp_path, format1):
     (tmp_path / "a.so").write_bytes(format1)
-    (tmp_path / "b.so").write_bytes(format1.replace(b"2.5\0", b"3.5\0"))
+    (tmp_path / "b.so").write_bytes(format1.replace(b"2.50\0", b"3.50\0"))
     lib = opwright.load(tmp_path / "a.so")
     for _ in range(2):
         with pytest.raises(RuntimeError, match="already defined with another schema"):
@@ -183,7 +183,7 @@ def test_100_reloads_leave_memory_flat(python, built_library, tmp_path):
         for default in range(100, 210):
             if default == 110:
                 before, old = memory(), weakref.ref(lib._binary)
-            path.write_bytes(data.replace(b"2.5\\0", b"%d\\0" % default))
+            path.write_bytes(data.replace(b"2.50\\0", b"%d.\\0" % default))
             lib = opwright.load(path)
             x = torch.ones(1)
             assert lib.scale(x)[0] == lib.scale(x.numpy())[0] == default

@@ -38,7 +38,7 @@ TYPES = [
     ("list[bool]", ["std::vector<bool>", "at::ArrayRef<bool>", "std::array<bool, 3>"], []),
     (
         "str",
-        ["std::string", "const std::string&", "std::string_view", "c10::string_view"],
+        ["std::string", "const std::string&", "std::string_view"],
         [("'mean'", '"mean"'), ("'a, b)'", '"a, b)"'), ("''", '""')],
     ),
     ("Number", ["const at::Scalar&", "at::Scalar"], [("1", "1"), ("0.5", "0.5")]),

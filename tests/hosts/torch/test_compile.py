@@ -9,6 +9,8 @@ from torch.testing import assert_close
 @pytest.fixture(autouse=True)
 def _fresh_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    # Inductor keeps the system's compiler, whichever one built the ops.
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", (None, "c++"))
     torch._dynamo.reset()
 
 

@@ -1,4 +1,5 @@
 // A plain libtorch program, with no Python in it.
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 #include <gmock/gmock.h>

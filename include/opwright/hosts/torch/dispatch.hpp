@@ -94,7 +94,7 @@ class OpHandler final : public Handler {
   }
 
  private:
-  static constexpr size_t kMostArguments = c10::utils::bitset::NUM_BITS();
+  static constexpr size_t kMostArguments = 64;  // The dispatcher keeps one bit for each.
 
   static std::vector<Key> transparent_keys() {
     return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};

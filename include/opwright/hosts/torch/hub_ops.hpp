@@ -113,7 +113,10 @@ class HubOps {
     define("_hub_v1() -> int", [](Stack& s) {
       s.emplace_back(reinterpret_cast<int64_t>(static_cast<Hub*>(&state().table)));
     });
-    state().table.watch([] { return std::lock_guard(state().mutex), state().attach_errors; });
+    state().table.watch([] {
+      const std::lock_guard lock(state().mutex);
+      return state().attach_errors;
+    });
   }
 
   OPWRIGHT_COLD static Hub& find_hub() {

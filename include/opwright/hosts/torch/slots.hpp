@@ -75,7 +75,9 @@ class SlotTable final : public Hub {
 
   OPWRIGHT_COLD Names errors() {
     // A source takes its catalog's lock, and who holds that may be waiting for this one.
-    const std::vector<ErrorSource> sources = (std::lock_guard(mutex_), error_sources_);
+    std::unique_lock lock(mutex_);
+    const std::vector<ErrorSource> sources = error_sources_;
+    lock.unlock();
     Names errors;
     for (const ErrorSource source : sources) {
       for (std::string& error : source()) errors.push_back(std::move(error));
