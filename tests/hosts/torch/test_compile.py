@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch._dynamo import compiled_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor import config as inductor_config
 from torch.export import Dim, export
 from torch.testing import assert_close
 
@@ -9,9 +10,10 @@ from torch.testing import assert_close
 @pytest.fixture(autouse=True)
 def _fresh_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    # Inductor keeps the system's compiler, whichever one built the ops.
-    monkeypatch.setattr("torch._inductor.config.cpp.cxx", (None, "c++"))
     torch._dynamo.reset()
+    # Inductor keeps the system's compiler, whichever one built the ops.
+    with inductor_config.patch({"cpp.cxx": (None, "c++")}):
+        yield
 
 
 def compiled(function, **options):
