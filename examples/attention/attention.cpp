@@ -12,6 +12,9 @@ using opwright::In, opwright::Out, opwright::acc_t, opwright::bfloat16, opwright
 
 namespace {
 
+// Summed one term at a time, float32 would lose digits over thousands of keys.
+using Real = double;
+
 /// One row of a batch of matrices.
 template <class T>
 struct Row {
@@ -24,25 +27,24 @@ struct Row {
 };
 
 template <class T>
-acc_t<T> dot(Row<const T> a, Row<const T> b) {
-  acc_t<T> sum = 0;
-  for (int64_t i = 0; i < a.size; ++i) sum += a.data[i] * b.data[i];
+Real dot(Row<const T> a, Row<const T> b) {
+  Real sum = 0;
+  for (int64_t i = 0; i < a.size; ++i) sum += static_cast<Real>(a.data[i]) * b.data[i];
   return sum;
 }
 
 template <class T>
-void add_scaled(acc_t<T>* sums, acc_t<T> factor, Row<const T> row) {
+void add_scaled(Real* sums, Real factor, Row<const T> row) {
   for (int64_t i = 0; i < row.size; ++i) sums[i] += factor * row.data[i];
 }
 
 template <class T>
-void store_scaled(Row<T> row, acc_t<T> factor, const acc_t<T>* sums) {
+void store_scaled(Row<T> row, Real factor, const Real* sums) {
   for (int64_t i = 0; i < row.size; ++i) row.data[i] = T(factor * sums[i]);
 }
 
-template <class Real>
 Real scale_or_default(std::optional<double> scale, int64_t dim) {
-  return static_cast<Real>(scale.value_or(1 / std::sqrt(std::max(static_cast<double>(dim), 1.0))));
+  return scale.value_or(1 / std::sqrt(std::max(static_cast<double>(dim), 1.0)));
 }
 
 }  // namespace
@@ -51,9 +53,8 @@ OPWRIGHT_CPU_KERNEL(attention,
                     (In<T, "... n d"> q, In<T, "... m d"> k, In<T, "... m e"> v,
                      Out<T, "... n e"> out, Out<acc_t<T>, "... n", opwright::saved_only> lse,
                      bool causal = false, std::optional<double> scale = std::nullopt)) {
-  using Real = acc_t<T>;
   constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-  const Real factor = scale_or_default<Real>(scale, q.size(2));
+  const Real factor = scale_or_default(scale, q.size(2));
   const int64_t queries = q.size(1);
 
   ctx.parallel_for(lse.numel(), [=](int64_t begin, int64_t end) {
@@ -81,7 +82,7 @@ OPWRIGHT_CPU_KERNEL(attention,
       }
       // A query that attends to nothing gives zeros, and an lse that makes every probability 0.
       store_scaled<T>({out, batch, i}, total == 0 ? 0 : 1 / total, sums);
-      lse[row] = total == 0 ? kInfinity : peak + std::log(total);
+      lse[row] = static_cast<acc_t<T>>(total == 0 ? kInfinity : peak + std::log(total));
     }
   });
 }
@@ -91,8 +92,7 @@ OPWRIGHT_CPU_KERNEL(attention_backward,
                      In<T, "... m e"> v, In<T, "... n e"> out, In<acc_t<T>, "... n"> lse,
                      Out<T, "... n d"> grad_q, Out<T, "... m d"> grad_k, Out<T, "... m e"> grad_v,
                      bool causal, std::optional<double> scale)) {
-  using Real = acc_t<T>;
-  const Real factor = scale_or_default<Real>(scale, q.size(2));
+  const Real factor = scale_or_default(scale, q.size(2));
   const int64_t queries = q.size(1);
   const int64_t keys = k.size(1);
   Real* mean_grad = ctx.template scratch<Real>(lse.numel());
