@@ -4,7 +4,10 @@
 #if !__has_include(<xla/ffi/api/c_api.h>)
 #error "opwright: add the folder that jax.ffi.include_dir() names to the include path"
 #endif
+// Its structs have members that are named like their types, which g++ refuses under -Wpedantic.
+__extension__ extern "C++" {
 #include <xla/ffi/api/c_api.h>
+}
 
 #include <array>
 #include <cstddef>
