@@ -48,6 +48,13 @@ OPWRIGHT_OP(bump_all, (at::TensorList xs) -> void) {
 }
 
 OPWRIGHT_OP(rebind, (Tensor& x) -> void) { x = x.add(1); }
+OPWRIGHT_OP(rebind_all, (Tensors& xs, std::optional<Tensor>& y, int how) -> void) {
+  if (how == 0) xs[0].add_(1);
+  if (how == 1) xs[0] = xs[0].add(1);
+  if (how == 2) xs.clear();
+  if (how == 3) y = xs[0].clone();
+  if (how == 4) xs[0].t_();
+}
 OPWRIGHT_OP(resize, (Tensor& x) -> void) { x.resize_({7}); }
 
 OPWRIGHT_OP(misbehave, (const Tensor& x, std::string_view how) -> Pair) {
@@ -75,6 +82,7 @@ OPWRIGHT_OP(tick_count, () -> int64_t) { return ticks; }
 
 OPWRIGHT_OP(no_fake, (const Tensor& x) -> Tensor) { return x.mul(3); }
 OPWRIGHT_OP(gram, (const Tensor& x) -> Tensor) { return x.mm(x.t()); }
+OPWRIGHT_OP(units, (int64_t count) -> Tensor) { return at::ones({count}); }
 OPWRIGHT_OP(densify, (const Tensor& x) -> Tensor) { return x.to_dense().mul(-1); }
 
 OPWRIGHT_OP(tile, (const Tensor& x, int64_t times) -> Tensor) { return x.repeat({times}); }
@@ -137,7 +145,11 @@ OPWRIGHT_LIBRARY(aten_ops, m) {
   m.def(bump_both).mutates("b");
   m.def(bump_all).mutates("xs");
   m.def(rebind);
+  m.def(rebind_all);
   m.def(resize);
+  m.def(bump).name("bump_constant").non_differentiable("x");
+  m.def(units).any_device();
+  m.def(no_fake).name("with_kernel").any_device().cpu(no_fake);
   m.def(misbehave).returns("first", "second").fake(ow::like("x"), ow::like("x"));
   m.def(strides_seen).strided("b");
   m.def(count_positive).any_device();

@@ -39,6 +39,8 @@ OPCHECKS = {
     "aten_ops.reverse_into": lambda: (torch.zeros(3), torch.randn(3)),
     "aten_ops.bump_and_sum": lambda: (torch.zeros(3),),
     "aten_ops.bump_both": lambda: (torch.zeros(3),),
+    "aten_ops.units": lambda: (3,),
+    "aten_ops.with_kernel": lambda: (torch.randn(3, 2).t(),),
     "aten_ops.tile": lambda: (torch.randn(3), 2),
     "aten_ops.weigh": lambda: ([torch.randn(2, requires_grad=True)], torch.randn(())),
     "portable.accumulate": lambda: (torch.zeros(3), torch.randn(3), torch.zeros(3)),
@@ -145,6 +147,21 @@ def test_without_a_backward_the_compiled_forward_works(ops):
     assert out.tolist() == [4, 4]
     with pytest.raises(RuntimeError, match="legacy::scale_add: the gradient of . is needed"):
         out.sum().backward()
+
+
+def test_a_result_without_a_backward_may_go_unused(ops):
+    def function(x, total):
+        ops.portable.accumulate(total, x)
+        return (x * 2).sum(), ops.aten_ops.gram(x)
+
+    x = torch.ones(2, 2, requires_grad=True)
+    compiled(function)(x, torch.zeros(2, 2))[0].backward()
+    assert_close(x.grad, torch.full((2, 2), 2.0))
+
+
+def test_a_fake_has_the_strides_of_a_device_kernel(ops):
+    x = torch.randn(3, 2).t()
+    assert ops.aten_ops.with_kernel(x.to("meta")).stride() == ops.aten_ops.with_kernel(x).stride()
 
 
 def loss(ops, x, w):

@@ -111,3 +111,46 @@ def test_a_lazy_clone_is_not_written_through(add_one):
     x = torch.zeros(2)
     add_one(x._lazy_clone())
     assert not x.any()
+
+
+def test_assignments_to_lists_and_optionals_are_errors(ops):
+    x = torch.zeros(2, 2)
+    ops.aten_ops.rebind_all([x], None, 0)
+    assert x.all()
+    messages = ["another tensor to xs"] * 2 + ["another tensor to y", "restrides xs"]
+    for how, message in enumerate(messages, 1):
+        with pytest.raises(RuntimeError, match=message):
+            ops.aten_ops.rebind_all([x], None, how)
+
+
+def test_windows_that_overlap_are_refused(add_one):
+    x = torch.zeros(6)
+    with pytest.raises(RuntimeError, match="several of its elements share memory"):
+        add_one(x.unfold(0, 3, 2))
+    add_one(x.unfold(0, 2, 3))
+    assert x.tolist() == [1, 1, 0, 1, 1, 0]
+
+
+def test_conjugated_and_negated_views(ops, add_one):
+    z = torch.tensor([1 + 2j])
+    add_one(z.conj().imag)
+    assert z.item() == 1 + 1j
+    assert ops.aten_ops.bump_and_sum(z.conj()).item() == 2 - 1j
+    assert z.item() == 2 + 1j
+
+
+def test_a_non_differentiable_argument_keeps_no_false_history(ops):
+    with pytest.raises(RuntimeError, match="requires grad but is non-differentiable"):
+        ops.aten_ops.bump_constant(torch.zeros(1, requires_grad=True) * 2)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_torchscript(ops):
+    def function(x: torch.Tensor) -> torch.Tensor:
+        torch.ops.portable.accumulate(x, x)
+        torch.ops.aten_ops.tick(x)
+        return torch.ops.aten_ops.bump(x)
+
+    before = ops.aten_ops.tick_count()
+    assert torch.jit.script(function)(torch.ones(1)).item() == 3
+    assert ops.aten_ops.tick_count() == before + 1

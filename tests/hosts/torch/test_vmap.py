@@ -89,3 +89,9 @@ def test_mutation(ops):
 def test_a_scalar_result_cannot_be_batched(ops):
     with pytest.raises(RuntimeError, match="aten_ops::count_positive: vmap cannot batch out"):
         vmap(ops.aten_ops.count_positive)(torch.zeros(2, 2))
+
+
+def test_a_random_op_is_refused(ops):
+    x = torch.zeros(2)
+    with pytest.raises(RuntimeError, match="schemas::noise: it is random"):
+        vmap(lambda y: y + ops.schemas.noise(x), randomness="different")(x)

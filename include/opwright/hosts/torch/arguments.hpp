@@ -1,8 +1,6 @@
 // Makes a call's tensors safe for a kernel: on one device, apart in memory, and contiguous.
 #pragma once
 
-#include <ATen/MemoryOverlap.h>
-
 #include <optional>
 #include <vector>
 
@@ -44,7 +42,7 @@ OPWRIGHT_COLD inline void separate_writes(const Operator& self, IValue* argument
   c10::SmallVector<std::pair<const Param*, const at::Tensor*>, 4> written;
   self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
     if (!param.mutated) return;
-    if (is_plain(tensor) && at::has_internal_overlap(tensor) == at::MemOverlap::Yes) {
+    if (overlaps_itself(tensor)) {
       fail({param.name, " is mutated, but several of its elements share memory. Clone it first"});
     }
     for (const auto& [other_param, other] : written) {
@@ -81,6 +79,19 @@ class WriteBacks {
  private:
   std::vector<std::pair<at::Tensor, at::Tensor>> pairs_;
 };
+
+/// Calls an op that mutates on copies of its conjugated and negated views. PyTorch's own fallback
+/// for those takes every such op to return its mutated argument.
+OPWRIGHT_COLD inline void run_resolved(const Operator& self, const c10::OperatorHandle& handle,
+                                       Stack& stack) {
+  WriteBacks write_backs;
+  self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
+    if (!tensor.is_conj() && !tensor.is_neg()) return tensor;
+    return write_backs.replace(param, tensor, contiguous_copy(tensor));
+  });
+  call_boxed(handle, stack);
+  write_backs.commit();
+}
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE

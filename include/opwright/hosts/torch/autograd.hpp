@@ -24,7 +24,11 @@ inline void run_below_autograd(const Operator& self, const c10::OperatorHandle& 
 OPWRIGHT_COLD inline void record_mutation(const Operator& self, OpNode& node,
                                           const IValue* arguments) {
   self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
-    if (!param.mutated || !carries_derivative(param, tensor)) return;
+    if (!param.mutated) return;
+    if (tensor.requires_grad() && !param.differentiable) {
+      self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
+    }
+    if (!carries_derivative(param, tensor)) return;
     if (tensor.requires_grad() && tensor.is_leaf()) {
       self.fail({"it mutates ", param.name, ", a leaf that requires grad"});
     }
@@ -61,7 +65,7 @@ inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle
   bool backward = false;
   bool forward = false;
   self.for_each_argument(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
-    // Even a non-differentiable argument loses its history when it is overwritten.
+    // To overwrite a non-differentiable argument would still falsify its history.
     if (!param.differentiable && !param.mutated) return;
     backward = backward || tensor.requires_grad();
     forward = forward || has_tangent(tensor);

@@ -50,7 +50,16 @@ OPWRIGHT_COLD inline void run_fake(const Operator& self, Stack& stack) {
   if (function == nullptr && (self.fresh.empty() || self.fresh[0]->fake_like != kNone)) {
     return run_fake_rules(self, stack);
   }
-  AtenCall(self, function != nullptr ? *function : body_of(op), at::kMeta).run(stack);
+  if (function != nullptr || !self.anchored) {
+    return AtenCall(self, function != nullptr ? *function : body_of(op), at::kMeta).run(stack);
+  }
+  // The body takes no tensor, so it makes its results wherever it is told to, or on the CPU.
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const bool is_device = op.arguments[i].type.required().is(OPWRIGHT_KIND_DEVICE);
+    if (is_device) self.arguments(stack)[i] = at::Device(at::kMeta);
+  }
+  AtenCall(self, body_of(op), at::kMeta).run(stack);
+  self.map_results(stack, [](const at::Tensor& tensor) { return tensor.to(at::kMeta); });
 }
 
 inline void run_kernel(const Operator& self, std::string_view backend, c10::Device device,
@@ -84,12 +93,7 @@ OPWRIGHT_COLD inline void run_on_cpu(const Operator& self, c10::Device device, S
   });
   run_kernel(self, "CPU", at::kCPU, stack);
   write_backs.commit();
-  for (size_t i = 0; i < self.fresh.size(); ++i) {
-    IValue& result = self.results(stack)[i];
-    result = map_tensors(result, [&](const at::Tensor& tensor) {
-      return tensor.defined() ? copy_to(tensor, device) : tensor;
-    });
-  }
+  self.map_results(stack, [&](const at::Tensor& tensor) { return copy_to(tensor, device); });
 }
 
 /// For a back end that the op has a kernel for.

@@ -52,6 +52,11 @@ class OpHandler final : public Handler {
     }
     all.push_back({self_.name, schema, schema_text(op), op.place, tags,
                    self_.wrapped ? transparent_keys() : keys(), this, /*inner=*/false});
+    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
+    for (Registration& each : all) {
+      if (op.side_effects && !self_.mutates) continue;
+      each.schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+    }
     return all;
   }
 
@@ -63,6 +68,10 @@ class OpHandler final : public Handler {
       case Key::Autograd: return run_autograd(self_, handle, keys, stack);
       case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
       case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
+      case Key::FuncTorchVmapMode:
+        self_.fail({"it is random, and cannot follow vmap's randomness"});
+      case Key::Conjugate:
+      case Key::Negative: return run_resolved(self_, handle, stack);
       case Key::CompositeExplicitAutograd:
         return named([&] { run_other_backend(self_, keys, warned_, stack); });
       case Key::CompositeImplicitAutograd:
@@ -114,7 +123,12 @@ class OpHandler final : public Handler {
       if (op.metal != nullptr) add(Key::MPS);
       // Without this key, Python can still register a fake.
       if (has_fake(op)) add(Key::Meta);
-      if (self_.mutates) add(Key::ADInplaceOrView);
+      for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
+        if (self_.mutates) add(key);
+      }
+      for (const std::string_view tag : op.tags) {
+        if (tag_called(tag) == at::Tag::nondeterministic_seeded) add(Key::FuncTorchVmapMode);
+      }
     }
     for (const auto& [key, device] : kAutocastKeys) {
       if (!op.autocast.empty()) add(key);

@@ -81,6 +81,26 @@ class Unboxed<at::Tensor> {
   at::Tensor* tensor_;
 };
 
+/// For a list or optional of tensors that is mutated. It goes back onto the stack, where the host
+/// sees whether the function has assigned to it.
+template <class T>
+class Returned : public Unboxed<T> {
+ public:
+  Returned(IValue* arguments, size_t position, Arena& arena)
+      : Unboxed<T>(arguments, position, arena), place_(arguments + position) {}
+  Returned(const Returned&) = delete;
+  Returned& operator=(const Returned&) = delete;
+  ~Returned() { *place_ = box(this->get()); }  // NOLINT(bugprone-exception-escape)
+
+ private:
+  IValue* place_;
+};
+
+template <class Param, class T = std::remove_cvref_t<Param>>
+using Holder = std::conditional_t<AtenStyle::of<Param>().flags != 0 &&
+                                      Type<T>::code.wrappers != 0 && !Type<T>::code.converted,
+                                  Returned<T>, Unboxed<T>>;
+
 // A by-value parameter gets a copy: the host looks at the stack again after the call.
 template <class Param, class T>
 decltype(auto) pass_as(T& value) {
@@ -105,11 +125,9 @@ void call_unboxed(R (*function)(Ps...), [[maybe_unused]] IValue* arguments,
                   [[maybe_unused]] IValue* results, std::index_sequence<I...> /*positions*/) {
   [[maybe_unused]] Arena arena;
   if constexpr (std::is_void_v<R>) {
-    function(pass_as<Ps>(Unboxed<std::remove_cvref_t<Ps>>(arguments, I, arena).get())...);
+    function(pass_as<Ps>(Holder<Ps>(arguments, I, arena).get())...);
   } else {
-    box_results(
-        function(pass_as<Ps>(Unboxed<std::remove_cvref_t<Ps>>(arguments, I, arena).get())...),
-        results);
+    box_results(function(pass_as<Ps>(Holder<Ps>(arguments, I, arena).get())...), results);
   }
 }
 

@@ -1,20 +1,19 @@
 // The ops of the namespace `opwright`. Through them, libraries find the hub and Python asks it.
 #pragma once
 
+#include <ATen/ops/zeros.h>
+
 #include <cstdint>
 #include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/contract.hpp>
+#include <opwright/hosts/torch/install.hpp>
 #include <opwright/hosts/torch/slots.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-/// Registers an op in PyTorch, or throws. Defined with the host.
-inline void install(const Op& op);
 
 class HubOps {
  public:
@@ -56,29 +55,31 @@ class HubOps {
     return last;
   }
 
-  OPWRIGHT_COLD static void implement(const c10::OperatorName& name, c10::DispatchKey key,
-                                      Function function) {
+  OPWRIGHT_COLD static void define(const char* text, Function function) {
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    const c10::FunctionSchema schema = parse_schema(concat({"opwright::", text}));
     auto kernel = c10::KernelFunction::makeFromBoxedKernel(
         c10::BoxedKernel::makeFromFunctor(std::make_unique<BoxedFunction>(function)));
-    state().handles.push_back(c10::Dispatcher::singleton().registerImpl(
-        name, key, std::move(kernel), std::nullopt, nullptr, "opwright"));
-  }
-
-  OPWRIGHT_COLD static c10::OperatorName define(const char* text, Function function) {
-    const c10::FunctionSchema schema = parse_schema(concat({"opwright::", text}));
     state().handles.push_back(
-        c10::Dispatcher::singleton().registerDef(schema, "opwright", {at::Tag::pt2_compliant_tag}));
-    implement(schema.operator_name(), c10::DispatchKey::CompositeExplicitAutograd, function);
-    return schema.operator_name();
+        dispatcher.registerDef(schema, "opwright", {at::Tag::pt2_compliant_tag}));
+    state().handles.push_back(
+        dispatcher.registerImpl(schema.operator_name(), c10::DispatchKey::CompositeExplicitAutograd,
+                                std::move(kernel), std::nullopt, nullptr, "opwright"));
   }
 
-  OPWRIGHT_COLD static void raise_message(Stack& stack) { fail({stack.back().toStringRef()}); }
-
-  OPWRIGHT_COLD static void fake_gradient(Stack& stack) {
-    pop(stack);
+  /// Zeros are the right gradient exactly if all that is given is zero. On meta tensors, it is a
+  /// fake.
+  OPWRIGHT_COLD static void missing_gradient(Stack& stack) {
+    const IValue message = pop(stack);
     const at::ScalarType dtype = pop(stack).toScalarType();
     const std::vector<c10::SymInt> sizes = pop(stack).toSymIntVector();
-    stack.back() = meta_tensor(sizes, dtype);
+    c10::Device device = at::kMeta;
+    for_each_tensor(pop(stack), [&](const at::Tensor& given) {
+      device = given.device();
+      if (!device.is_meta() && given.any().item<bool>()) fail({message.toStringRef()});
+    });
+    stack.emplace_back(device.is_meta() ? meta_tensor(sizes, dtype)
+                                        : at::zeros_symint(sizes, at::device(device).dtype(dtype)));
   }
 
   /// Registers the ops of another library's registry.
@@ -105,11 +106,9 @@ class HubOps {
       s.push_back(string_list(names));
       s.push_back(string_list(errors));
     });
-    const c10::OperatorName missing = define(
-        "_missing_gradient(Tensor given, SymInt[] size, ScalarType dtype, str message) -> Tensor",
-        &raise_message);
-    implement(missing, c10::DispatchKey::FuncTorchBatched, &raise_message);
-    implement(missing, c10::DispatchKey::Meta, &fake_gradient);
+    define(
+        "_missing_gradient(Tensor[] given, SymInt[] size, ScalarType dtype, str message) -> Tensor",
+        &missing_gradient);
     define("_hub_v1() -> int", [](Stack& s) {
       s.emplace_back(reinterpret_cast<int64_t>(static_cast<Hub*>(&state().table)));
     });

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <mutex>
 #include <string>
@@ -116,11 +117,8 @@ class OpNode final : public ReleasingNode<> {
 
  private:
   Tensors apply(Tensors&& gradients) override {
-    const at::Tensor* given = nullptr;
-    for (const at::Tensor& gradient : gradients) {
-      if (gradient.defined()) given = &gradient;
-    }
-    if (given == nullptr) return Tensors(num_outputs());
+    const auto is_defined = [](const at::Tensor& gradient) { return gradient.defined(); };
+    if (std::none_of(gradients.begin(), gradients.end(), is_defined)) return Tensors(num_outputs());
 
     const Derivative& backward = call_.self->op.backward;
     const bool runs = backward.exists() && call_.dropped_result(gradients) == kNone;
@@ -131,7 +129,7 @@ class OpNode final : public ReleasingNode<> {
         });
     for_each_needed([&](size_t argument, size_t position) {
       if (runs && gives(backward, argument)) return;
-      computed[position] = missing(position, *given, call_.obstacle(argument, gradients));
+      computed[position] = missing(position, gradients, call_.obstacle(argument, gradients));
     });
     return computed;
   }
@@ -153,12 +151,22 @@ class OpNode final : public ReleasingNode<> {
     return tensors;
   }
 
-  /// torch.compile traces a backward that may never run, so the error is raised by an op.
-  OPWRIGHT_COLD at::Tensor missing(size_t position, const at::Tensor& given,
+  /// torch.compile traces a backward that may never run, and passes zeros for results that were not
+  /// used. There, an op raises the error, and only if a gradient is not zero.
+  OPWRIGHT_COLD at::Tensor missing(size_t position, const Tensors& gradients,
                                    const std::string& message) const {
+    Stack given;
+    for (const at::Tensor& gradient : gradients) {
+      if (!gradient.defined()) continue;
+      const bool traced = gradient.key_set().has(c10::DispatchKey::Python) ||
+                          gradient.key_set().has(c10::DispatchKey::Functionalize);
+      if (!traced || at::GradMode::is_enabled()) fail({message});
+      given.emplace_back(gradient);
+    }
     const torch::autograd::Edge& edge = next_edge(position);
     const auto& wanted = edge.function->input_metadata(edge.input_nr);
-    Stack stack{given, wanted.shape_as_dim_vector(), wanted.dtype().toScalarType(), message};
+    Stack stack{list_of(c10::TensorType::get(), std::move(given)), wanted.shape_as_dim_vector(),
+                wanted.dtype().toScalarType(), message};
     call_boxed(hub_op("opwright::_missing_gradient"), stack);
     return stack[0].toTensor();
   }

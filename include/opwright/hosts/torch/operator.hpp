@@ -116,6 +116,14 @@ struct Operator {
     }
   }
 
+  /// Replaces each defined tensor among the results of the inner op.
+  OPWRIGHT_COLD void map_results(Stack& stack, TensorMapper map) const {
+    for (size_t i = 0; i < fresh.size(); ++i) {
+      IValue& result = results(stack)[i];
+      result = map_tensors(result, [&](const at::Tensor& t) { return t.defined() ? map(t) : t; });
+    }
+  }
+
   [[noreturn]] OPWRIGHT_COLD void fail(Pieces message) const {
     detail::fail({name, ": ", concat(message)});
   }

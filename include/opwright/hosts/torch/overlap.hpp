@@ -42,5 +42,22 @@ inline bool may_overlap(const at::Tensor& a, const at::Tensor& b) {
   return true;
 }
 
+/// True if a dimension steps by less than those inside it cover, as after expand or unfold.
+inline bool overlaps_itself(const at::Tensor& tensor) {
+  if (!is_plain(tensor) || tensor.is_non_overlapping_and_dense() || tensor.numel() == 0)
+    return false;
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    int64_t covered = 0;
+    for (size_t inner = 0; inner < sizes.size(); ++inner) {
+      if (inner != d && strides[inner] <= strides[d])
+        covered += (sizes[inner] - 1) * strides[inner];
+    }
+    if (sizes[d] > 1 && strides[d] <= covered) return true;
+  }
+  return false;
+}
+
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE

@@ -60,8 +60,8 @@ class AtenCall {
 
   void run(Stack& stack) {
     arguments_ = self_.arguments(stack);
-    // Other ops honour strides, so a body that only calls them needs no copies.
-    if (op_.mode != Op::Mode::any_device || !kernel_.is_body()) make_contiguous();
+    // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
+    if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
     if (self_.mutates) note_mutated();
     {
       // A compiled graph runs without autocast, and must give the same dtypes.
@@ -81,8 +81,10 @@ class AtenCall {
 
  private:
   struct Mutated {
+    const Param* param;
     at::Tensor tensor;
     SizeVector<int64_t> sizes;
+    SizeVector<int64_t> strides;
   };
 
   void make_contiguous() {
@@ -106,25 +108,37 @@ class AtenCall {
   void note_mutated() {
     if (device_.is_meta()) return;
     self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& tensor) {
-      if (param.mutated) mutated_.push_back({tensor, SizeVector<int64_t>(tensor.sizes())});
+      if (!param.mutated) return;
+      mutated_.push_back({&param, tensor, SizeVector<int64_t>(tensor.sizes()),
+                          SizeVector<int64_t>(strides_of(tensor))});
     });
   }
 
-  // Callers would see neither change.
+  static c10::IntArrayRef strides_of(const at::Tensor& tensor) {
+    return is_plain(tensor) ? tensor.strides() : c10::IntArrayRef();
+  }
+
+  // Callers would miss these changes, or see them only in eager mode.
   void check_mutated() const {
     if (device_.is_meta()) return;
-    const Mutated* before = mutated_.data();
+    const Mutated* before = mutated_.begin();
     self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& tensor) {
-      if (!param.mutated || before == mutated_.end()) return;
-      if (!tensor.is_same(before->tensor)) {
-        fail({"the kernel assigns another tensor to ", param.name, ". Write into it with copy_"});
-      }
+      if (!param.mutated) return;
+      if (before == mutated_.end() || !tensor.is_same(before->tensor)) assigned(param);
       if (!tensor.sizes().equals(before->sizes)) {
         fail({"the kernel resizes ", param.name, " from ", sizes_text(before->sizes), " to ",
               sizes_text(tensor.sizes()), ", but an op may change only its elements"});
       }
+      if (!strides_of(tensor).equals(before->strides)) {
+        fail({"the kernel restrides ", param.name, ", but an op may change only its elements"});
+      }
       ++before;
     });
+    if (before != mutated_.end()) assigned(*before->param);
+  }
+
+  [[noreturn]] OPWRIGHT_COLD static void assigned(const Param& param) {
+    fail({"the kernel assigns another tensor to ", param.name, ". Write into it with copy_"});
   }
 
   static bool share_storage(const at::Tensor& a, const at::Tensor& b) {

@@ -35,8 +35,9 @@ class BatchedCall {
     } else {
       run_loop();
     }
-    map_results(
-        [&](const at::Tensor& result) { return at::functorch::makeBatched(result, 0, level_); });
+    self_.map_results(stack_, [&](const at::Tensor& result) {
+      return at::functorch::makeBatched(result, 0, level_);
+    });
   }
 
  private:
@@ -124,7 +125,7 @@ class BatchedCall {
     self_.drop_arguments(stack_);
     for (IValue& result : call) stack_.push_back(std::move(result));
     size_t position = 0;
-    map_results([&](const at::Tensor&) { return at::stack(slices[position++]); });
+    self_.map_results(stack_, [&](const at::Tensor&) { return at::stack(slices[position++]); });
   }
 
   /// With no slice to run, the fake gives the shapes.
@@ -135,16 +136,9 @@ class BatchedCall {
       return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
     });
     call_boxed(handle_, stack_);
-    map_results([&](const at::Tensor& fake) {
+    self_.map_results(stack_, [&](const at::Tensor& fake) {
       return at::empty_symint(with_batch(fake.sym_sizes()), fake.options().device(device));
     });
-  }
-
-  OPWRIGHT_COLD void map_results(TensorMapper map) {
-    for (size_t i = 0; i < self_.fresh.size(); ++i) {
-      IValue& result = self_.results(stack_)[i];
-      result = map_tensors(result, [&](const at::Tensor& t) { return t.defined() ? map(t) : t; });
-    }
   }
 
   const Operator& self_;
