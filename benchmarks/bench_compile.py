@@ -88,14 +88,13 @@ def rows() -> Iterator[Row]:
         )
 
         peer = "with Meta and Autograd by hand"
-        by_hand = compile_time('#include "torch_by_hand.cpp"', out, "-c")
+        by_hand = compile_time('#include "torch_by_hand.cpp"', out, "-c", runs=2)
         one = source("torch.hpp", ATEN_OP, 1)
         separate = ("-c", "-DOPWRIGHT_SEPARATE_TORCH_HOST")
         alone = compile_time(one, out, *separate, runs=2)
         yield Row("Compile an ATen op, host apart", alone, peer, by_hand, 1)
-        yield Row(
-            "Compile an ATen op, host included", compile_time(one, out, "-c"), peer, by_hand, 1
-        )
+        whole = compile_time(one, out, "-c", runs=2)
+        yield Row("Compile an ATen op, host included", whole, peer, by_hand, 1)
 
         more = compile_time(source("torch.hpp", ATEN_OP, 101), out, *separate)
         yield Row("Compile each further ATen op", (more - alone) / 100, "limit", 0.15, 1)

@@ -48,6 +48,9 @@ function(_opwright_find_torch)
                                             PRIVATE AT_PER_OPERATOR_HEADERS)
   # The host is mostly cold code, for which -O3 buys only compile time.
   target_compile_options(opwright_torch PRIVATE $<$<CONFIG:Release>:-O2>)
+  # This spares each call its detours through the PLT.
+  set_target_properties(opwright_torch PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(opwright_torch PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
   # In a program, only this library brings in the GPU back ends, and nothing refers to it.
   if(EXISTS ${root}/lib/libtorch.so)
     target_link_libraries(opwright_torch INTERFACE

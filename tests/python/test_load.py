@@ -141,6 +141,8 @@ def test_refuses_wrong_paths(tmp_path, built_library):
 def test_nvcc_adds_cuda_kernels(source_dir):
     if not opwright._toolchain._nvcc_path():
         pytest.skip("there is no nvcc")
-    lib = opwright.load(source_dir / "examples/grayscale", cuda=True, cuda_flags=["-arch=sm_80"])
+    lib = opwright.load(
+        source_dir / "examples/grayscale/grayscale.cu", cuda=True, cuda_flags=["-arch=sm_80"]
+    )
     assert {k.device for k in lib._binary.ops["examples::grayscale"].kernels} == {"CPU", "CUDA"}
     assert lib.grayscale(np.array([[[0, 100, 0]]], np.uint8)).tolist() == [[71]]

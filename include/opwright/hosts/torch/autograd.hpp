@@ -67,6 +67,7 @@ inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle
   self.for_each_argument(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
     // To overwrite a non-differentiable argument would still falsify its history.
     if (!param.differentiable && !param.mutated) return;
+    if (tensor.unsafeGetTensorImpl()->autograd_meta() == nullptr) return;
     backward = backward || tensor.requires_grad();
     forward = forward || has_tangent(tensor);
   });

@@ -12,14 +12,6 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// The ATen function that is set for a device, or null.
-inline const Kernel* function_for(const Op& op, std::string_view device) {
-  for (const Kernel& kernel : op.kernels) {
-    if (kernel.portable() == nullptr && kernel.device == device) return &kernel;
-  }
-  return nullptr;
-}
-
 /// Only ATen ops are asked, and each has one.
 inline const Kernel& body_of(const Op& op) { return op.kernels.back(); }
 
@@ -66,7 +58,7 @@ inline void run_kernel(const Operator& self, std::string_view backend, c10::Devi
                        Stack& stack) {
   const Op& op = self.op;
   if (self.mutates) separate_writes(self, self.arguments(stack));
-  const Kernel* function = function_for(op, backend);
+  const Kernel* function = backend == "CPU" ? self.cpu_function : function_for(op, backend);
   if (op.portable()) {
     const Contract<int64_t> contract(op, self.arguments(stack));
     // A shader or an ATen function serves the dtypes of any portable kernel.

@@ -144,9 +144,18 @@ class OpHandler final : public Handler {
   }
 
   /// Puts the op's name into what `step` throws.
-  void named(c10::function_ref<void()> step) const {
+  template <class Step>
+  void named(const Step& step) const {
     try {
       step();
+    } catch (...) {
+      rethrow_named();
+    }
+  }
+
+  [[noreturn]] OPWRIGHT_COLD void rethrow_named() const {
+    try {
+      throw;
     } catch (const Error& error) {
       self_.fail({error.what()});
     } catch (c10::Error& error) {

@@ -112,8 +112,10 @@ decltype(auto) pass_as(T& value) {
 }
 
 template <class R>
-void box_results(const R& returned, IValue* results) {
-  if constexpr (Supported<R>) {
+void box_results(R&& returned, IValue* results) {
+  if constexpr (std::is_same_v<R, at::Tensor>) {
+    *results = std::forward<R>(returned);
+  } else if constexpr (Supported<std::remove_cvref_t<R>>) {
     *results = box(returned);
   } else {
     std::apply([&](const auto&... result) { ((*results++ = box(result)), ...); }, returned);

@@ -59,6 +59,14 @@ OPWRIGHT_COLD inline bool has_fake(const Op& op) {
   return !op.side_effects && (known || op.portable() || op.mode != Op::Mode::kernels);
 }
 
+/// The ATen function that is set for a device, or null.
+inline const Kernel* function_for(const Op& op, std::string_view device) {
+  for (const Kernel& kernel : op.kernels) {
+    if (kernel.portable() == nullptr && kernel.device == device) return &kernel;
+  }
+  return nullptr;
+}
+
 struct Operator {
   OPWRIGHT_COLD Operator(const Op& description, Hub& hub)
       : op(description),
@@ -66,6 +74,7 @@ struct Operator {
         anchored(needs_anchor(op)),
         wrapped(needs_wrapper(op)),
         mutates(op.mutates()),
+        cpu_function(function_for(op, "CPU")),
         inner(Link::to_inner(hub, &op)),
         backward(Link::to_public(hub, op.backward.rule)),
         jvp(Link::to_public(hub, op.jvp.rule)),
@@ -133,6 +142,7 @@ struct Operator {
   bool anchored;
   bool wrapped;
   bool mutates;
+  const Kernel* cpu_function;
   Link inner;
   Link backward;
   Link jvp;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -14,26 +15,29 @@ namespace detail {
 
 using Results = c10::SmallVector<IValue, 4>;
 
-/// Calls the function, and returns one value for each result of the op.
-inline Results call_function(const Op& op, const Kernel& kernel, IValue* arguments) {
-  Results results(op.results.size());
+/// Calls the function, and sets one value for each result of the op.
+inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, IValue* results) {
   try {
-    reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments,
-                                                     results.data());
+    reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results);
   } catch (const ArgumentError& error) {
     fail({op.arguments[error.position()].name, ": ", error.what()});
   }
-  return results;
+}
+
+/// Ends a call. An inner op leaves out the results that are arguments.
+inline void replace_arguments(const Operator& self, Stack& stack, Results& results) {
+  self.drop_arguments(stack);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (self.wrapped && self.op.results[i].same_as != kNone) continue;
+    stack.push_back(std::move(results[i]));
+  }
 }
 
 /// Runs a function on the stack as it is, for a body that PyTorch sees through.
 OPWRIGHT_COLD inline void run_unguarded(const Operator& self, const Kernel& kernel, Stack& stack) {
-  Results results = call_function(self.op, kernel, self.arguments(stack));
-  self.drop_arguments(stack);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!self.wrapped || self.op.results[i].same_as == kNone)
-      stack.push_back(std::move(results[i]));
-  }
+  Results results(self.op.results.size());
+  call_function(self.op, kernel, self.arguments(stack), results.data());
+  replace_arguments(self, stack, results);
 }
 
 OPWRIGHT_COLD inline at::ScalarType dtype_of_rule(const Param& result, const at::Tensor& model) {
@@ -56,27 +60,24 @@ OPWRIGHT_COLD inline void run_fake_rules(const Operator& self, Stack& stack) {
 class AtenCall {
  public:
   AtenCall(const Operator& self, const Kernel& kernel, c10::Device device)
-      : self_(self), op_(self.op), kernel_(kernel), device_(device) {}
+      : self_(self),
+        op_(self.op),
+        kernel_(kernel),
+        device_(device),
+        results_(self.op.results.size()) {}
 
   void run(Stack& stack) {
     arguments_ = self_.arguments(stack);
     // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
     if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
     if (self_.mutates) note_mutated();
-    {
-      // A compiled graph runs without autocast, and must give the same dtypes.
-      const c10::impl::ExcludeDispatchKeyGuard opaque(c10::autocast_dispatch_keyset);
-      results_ = call_function(op_, kernel_, arguments_);
-    }
+    call_without_autocast();
     if (self_.mutates) check_mutated();
     for (size_t i = 0; i < results_.size(); ++i) check_aliasing(i);
     if (!device_.is_meta()) check_promises();
 
     write_backs_.commit();
-    self_.drop_arguments(stack);
-    for (size_t i = 0; i < results_.size(); ++i) {
-      if (op_.results[i].same_as == kNone) stack.push_back(std::move(results_[i]));
-    }
+    replace_arguments(self_, stack, results_);
   }
 
  private:
@@ -86,6 +87,16 @@ class AtenCall {
     SizeVector<int64_t> sizes;
     SizeVector<int64_t> strides;
   };
+
+  /// A compiled graph runs without autocast, and must give the same dtypes.
+  void call_without_autocast() {
+    std::optional<c10::impl::ExcludeDispatchKeyGuard> off;
+    const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
+    if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
+      off.emplace(c10::autocast_dispatch_keyset);
+    }
+    call_function(op_, kernel_, arguments_, results_.data());
+  }
 
   void make_contiguous() {
     bool ready = !device_.is_meta();
@@ -142,7 +153,9 @@ class AtenCall {
   }
 
   static bool share_storage(const at::Tensor& a, const at::Tensor& b) {
-    return a.is_same(b) || (a.has_storage() && b.has_storage() && a.is_alias_of(b));
+    const c10::Storage& storage = a.unsafeGetTensorImpl()->unsafe_storage();
+    return a.is_same(b) ||
+           (storage && storage.is_alias_of(b.unsafeGetTensorImpl()->unsafe_storage()));
   }
 
   void check_aliasing(size_t index) {
@@ -160,7 +173,7 @@ class AtenCall {
       for (const auto& [param, other] : returned_) {
         if (share_storage(tensor, *other)) aliased(result, "result", *param);
       }
-      returned_.emplace_back(&result, &tensor);
+      if (results_.size() > 1 || !results_[0].isTensor()) returned_.emplace_back(&result, &tensor);
     });
   }
 
