@@ -153,9 +153,9 @@ class AtenCall {
   }
 
   static bool share_storage(const at::Tensor& a, const at::Tensor& b) {
-    const c10::Storage& storage = a.unsafeGetTensorImpl()->unsafe_storage();
-    return a.is_same(b) ||
-           (storage && storage.is_alias_of(b.unsafeGetTensorImpl()->unsafe_storage()));
+    const c10::Storage& first = a.unsafeGetTensorImpl()->unsafe_storage();
+    const c10::Storage& second = b.unsafeGetTensorImpl()->unsafe_storage();
+    return a.is_same(b) || (first && second && first.is_alias_of(second));
   }
 
   void check_aliasing(size_t index) {
