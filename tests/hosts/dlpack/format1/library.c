@@ -35,7 +35,8 @@ static int scale(const v1_value* values, const v1_host* host, v1_error* error) {
   return host->parallel_for(host->self, values[0].count, 2, scale_range, (void*)values);
 }
 
-#define FACTOR {sizeof(v1_param), TEXT("factor"), TEXT("2.50"), .kind = V1_REAL, .width = V1_FLOAT64}
+#define FACTOR \
+  {sizeof(v1_param), TEXT("factor"), TEXT("2.50"), .kind = V1_REAL, .width = V1_FLOAT64}
 
 static const uint8_t scale_dtypes[] = {V1_FLOAT32, V1_FLOAT32, V1_NO_DTYPE};
 static const v1_kernel scale_kernel = {sizeof(v1_kernel), V1_FLOAT32, scale_dtypes, scale};
