@@ -12,8 +12,11 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 /// Without an instruction for it, Highway's conversion of float16 can lose infinities and NaN.
 template <class T>
-inline constexpr bool kConvertsByLane =
-    std::is_same_v<T, hwy::float16_t> && (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128);
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+inline constexpr bool kConvertsByLane = std::is_same_v<T, hwy::float16_t>;
+#else
+inline constexpr bool kConvertsByLane = false;
+#endif
 
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load(D floats, const T* from) {
