@@ -144,6 +144,7 @@ def test_a_non_differentiable_argument_keeps_no_false_history(ops):
         ops.aten_ops.bump_constant(torch.zeros(1, requires_grad=True) * 2)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_torchscript(ops):
     def function(x: torch.Tensor) -> torch.Tensor:
