@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include <opwright/registry/query.hpp>
 #include <opwright/registry/select.hpp>
@@ -21,10 +20,10 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-template <class T, class Convert>
-nb::tuple tuple_of(const std::vector<T>& items, const Convert& convert) {
+template <class Items, class Convert>
+nb::tuple tuple_of(const Items& items, const Convert& convert) {
   nb::list list;
-  for (const T& item : items) list.append(convert(item));
+  for (const auto& item : items) list.append(convert(item));
   return nb::tuple(list);
 }
 

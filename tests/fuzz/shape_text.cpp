@@ -137,9 +137,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   formula.key = abi_text("f");
   formula.value = abi_text(given.formula);
 
+  Options options;
+  if (!given.formula.empty()) options.push_back(&formula);
+
   Op op;
   try {
-    describe(op, declaration, given.formula.empty() ? Options{} : Options{&formula});
+    describe(op, declaration, options);
   } catch (const opwright::Error&) {
     return 0;
   }

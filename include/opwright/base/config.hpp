@@ -7,7 +7,7 @@
 
 #define OPWRIGHT_VERSION_MAJOR 0
 #define OPWRIGHT_VERSION_MINOR 1
-#define OPWRIGHT_VERSION_PATCH 0
+#define OPWRIGHT_VERSION_PATCH 1
 
 // Symbols are hidden so that each shared library keeps a registry of its own, and so that
 // libraries built with different releases can live in one process.
@@ -20,6 +20,9 @@
 
 // For stateless types that users keep in their own classes or catch from another library.
 #define OPWRIGHT_VISIBLE __attribute__((visibility("default")))
+
+// For code with several callers, so that it is compiled once.
+#define OPWRIGHT_NOINLINE __attribute__((noinline))
 
 // For code that runs once per definition or only on failure: compiled once, and for size.
 #define OPWRIGHT_COLD __attribute__((cold, noinline))

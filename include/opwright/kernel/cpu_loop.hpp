@@ -15,8 +15,8 @@ using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
 class CpuLoop {
  public:
   /// Covers [0, count), and rethrows the first exception of any worker.
-  __attribute__((noinline)) static void run(const opwright_host& host, int64_t count, int64_t grain,
-                                            RangeFunction function, const void* body) {
+  OPWRIGHT_NOINLINE static void run(const opwright_host& host, int64_t count, int64_t grain,
+                                    RangeFunction function, const void* body) {
     CpuLoop loop(function, body);
     const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);
     if (loop.error_) std::rethrow_exception(loop.error_);

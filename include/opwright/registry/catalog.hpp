@@ -3,12 +3,12 @@
 
 #include <cstddef>
 #include <exception>
-#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <opwright/base/index.hpp>
 #include <opwright/registry/declarations.hpp>
 #include <opwright/registry/derivative.hpp>
 #include <opwright/registry/describe.hpp>
@@ -16,6 +16,11 @@
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
+
+/// The one place where a list of strings grows, so that this is compiled once.
+OPWRIGHT_COLD inline void add_text(std::vector<std::string>& list, std::string_view item) {
+  list.push_back(std::string(item));
+}
 
 /// The ops of one registry. An Op lives as long as its catalog, even after it is replaced. The
 /// caller keeps other threads out.
@@ -36,6 +41,7 @@ class Catalog {
   Catalog& operator=(const Catalog&) = delete;
   OPWRIGHT_COLD ~Catalog() {
     for (const Op* op : owned_) delete op;
+    for (const Entry* entry : order_) delete entry;
   }
 
   /// From now on, each update hands its ops to `installer`, starting with those already read.
@@ -55,8 +61,7 @@ class Catalog {
     }
     if (!std::exchange(changed_, false)) return news_;
     touch_dependents();
-    std::vector<Entry*> touched;
-    touched.swap(touched_);
+    Sequence<Entry*> touched = std::exchange(touched_, {});
     // Ops can name each other in a circle, so all are described before any is linked.
     for (Entry* entry : touched) describe_definitions(*entry);
     for (Entry* entry : touched) finish(*entry);
@@ -65,8 +70,8 @@ class Catalog {
 
   /// The op with a name such as "demo::add.out", or null.
   OPWRIGHT_COLD const Op* find(const std::string& full_name) const {
-    const auto found = entries_.find(full_name);
-    return found != entries_.end() ? found->second.op : nullptr;
+    const Entry* entry = entries_.find(full_name);
+    return entry != nullptr ? entry->op : nullptr;
   }
 
   /// In the order of declaration.
@@ -82,26 +87,36 @@ class Catalog {
   OPWRIGHT_COLD std::vector<std::string> errors() const {
     std::vector<std::string> errors = errors_;
     for (const Entry* entry : touched_) {
-      if (!entry->waits_for.empty()) errors.push_back(entry->waits_for);
+      if (!entry->waits_for.empty()) add_text(errors, entry->waits_for);
     }
     return errors;
   }
 
  private:
-  using Declarations = std::vector<const opwright_declaration*>;
+  using Declarations = Sequence<const opwright_declaration*>;
 
   /// All that was declared under one name.
   struct Entry {
+    std::string name;
     const opwright_declaration* accepted = nullptr;
     const Op* op = nullptr;
     Declarations definitions;  // Not yet accepted or refused.
     Declarations extensions;
     size_t earlier_extensions = 0;  // How many came before this update.
     Declarations implied;           // Instances of the first kernel of this name that was a rule.
-    std::vector<Op*> drafts;        // One per definition, null if it was refused.
+    Sequence<Op*> drafts;           // One per definition, null if it was refused.
     std::string waits_for;          // An error that a later declaration can mend.
     bool touched = false;
   };
+
+  /// Creates the entry if there is none.
+  OPWRIGHT_COLD Entry& entry_called(const std::string& name) {
+    if (Entry* known = entries_.find(name)) return *known;
+    Entry& entry = *order_.push_back(new Entry);
+    entry.name = name;
+    entries_.set(entry.name, &entry);
+    return entry;
+  }
 
   OPWRIGHT_COLD void touch(Entry& entry) {
     if (!std::exchange(entry.touched, true)) touched_.push_back(&entry);
@@ -112,7 +127,7 @@ class Catalog {
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows, so this reaches a rule's rule too.
     for (size_t i = 0; i < touched_.size(); ++i) {
       if (touched_[i]->op == nullptr) continue;
-      const std::string rule = touched_[i]->op->full_name();
+      const std::string& rule = touched_[i]->name;
       for (Entry* entry : order_) {
         const Op* op = entry->op;
         if (op == nullptr) continue;
@@ -130,7 +145,7 @@ class Catalog {
   }
 
   OPWRIGHT_COLD void refuse(const opwright_declaration& declaration, std::string_view message) {
-    errors_.push_back(located(declaration, message));
+    add_text(errors_, located(declaration, message));
     append_item(news_, {errors_.back()}, "\n");
   }
 
@@ -144,9 +159,7 @@ class Catalog {
 
   OPWRIGHT_COLD void read(const opwright_declaration& declaration) {
     if (declaration.kind == OPWRIGHT_FAILURE) return refuse(declaration, view(declaration.name));
-    const size_t known = entries_.size();
-    Entry& entry = entries_[declared_name(declaration)];
-    if (entries_.size() != known) order_.push_back(&entry);
+    Entry& entry = entry_called(declared_name(declaration));
     if (declaration.kind == OPWRIGHT_DEFINITION) {
       entry.definitions.push_back(&declaration);
     } else if (declaration.kind == OPWRIGHT_EXTENSION) {
@@ -180,22 +193,26 @@ class Catalog {
   OPWRIGHT_COLD static void choose_definitions(Entry& entry) {
     Declarations& definitions = entry.definitions;
     if (definitions.empty()) {
-      if (entry.accepted != nullptr) return definitions.push_back(entry.accepted);
-      if (!entry.implied.empty()) definitions.push_back(entry.implied.front());
-    } else if (entry.accepted != nullptr && entry.accepted != definitions.front() &&
+      if (entry.accepted != nullptr) {
+        definitions.push_back(entry.accepted);
+      } else if (!entry.implied.empty()) {
+        definitions.push_back(entry.implied[0]);
+      }
+    } else if (entry.accepted != nullptr && entry.accepted != definitions[0] &&
                (entry.op == nullptr || !entry.waits_for.empty())) {
-      definitions.insert(definitions.begin(), entry.accepted);
+      const Declarations newer = std::exchange(definitions, {});
+      definitions.push_back(entry.accepted);
+      for (const opwright_declaration* definition : newer) definitions.push_back(definition);
     }
   }
 
   OPWRIGHT_COLD void describe_definitions(Entry& entry) {
     choose_definitions(entry);
     for (const opwright_declaration* definition : entry.definitions) {
-      owned_.push_back(new Op);
-      entry.drafts.push_back(owned_.back());
+      Op& draft = *entry.drafts.push_back(owned_.push_back(new Op));
       try {
         const Options options = options_of(*definition, entry);
-        describe(*owned_.back(), *definition, options);
+        describe(draft, *definition, options);
         check_rule_places(definition->space, options);
       } catch (const std::exception& error) {
         refuse(*definition, entry, error.what());
@@ -217,9 +234,9 @@ class Catalog {
                            option->kind == OPWRIGHT_OPTION_JVP ||
                            option->kind == OPWRIGHT_OPTION_VMAP;
       if (!is_rule || option->value.size == 0) continue;
-      const auto rule = entries_.find(concat({space, "::", option->key}));
-      if (rule == entries_.end() || rule->second.implied.empty()) continue;
-      const std::string first = place_of(*rule->second.implied.front());
+      const Entry* rule = entries_.find(concat({space, "::", option->key}));
+      if (rule == nullptr || rule->implied.empty()) continue;
+      const std::string first = place_of(*rule->implied[0]);
       if (first == view(option->value)) continue;
       fail({"its rule ", option->key, " (", option->value, ") is named like another (", first,
             "). Rename one"});
@@ -228,11 +245,11 @@ class Catalog {
 
   /// The newest description of an op that a rule names.
   OPWRIGHT_COLD const Op* find_rule(const std::string& name) const {
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) return nullptr;
-    const Op* rule = found->second.op;
-    for (const Op* draft : found->second.drafts) {
-      if (draft != nullptr && can_replace(found->second, rule, *draft)) rule = draft;
+    const Entry* entry = entries_.find(name);
+    if (entry == nullptr) return nullptr;
+    const Op* rule = entry->op;
+    for (const Op* draft : entry->drafts) {
+      if (draft != nullptr && can_replace(*entry, rule, *draft)) rule = draft;
     }
     return rule;
   }
@@ -266,21 +283,21 @@ class Catalog {
 
   /// Accepts or refuses each definition. Returns why the newest must wait, or nothing.
   OPWRIGHT_COLD std::string settle(Entry& entry) {
-    Declarations definitions;
-    definitions.swap(entry.definitions);
+    const Declarations definitions = std::exchange(entry.definitions, {});
     if (definitions.empty()) {
-      return located(*entry.extensions.front(), "m.impl() names no op of this library");
+      return located(*entry.extensions[0], "m.impl() names no op of this library");
     }
     std::string reason;
     for (size_t i = 0; i < definitions.size(); ++i) {
       if (entry.drafts[i] == nullptr) continue;
       try {
         if (const std::string* missing = link(*entry.drafts[i])) {
-          entry.definitions.assign(1, definitions[i]);
+          entry.definitions.truncate(0);
+          entry.definitions.push_back(definitions[i]);
           reason = located(*definitions[i], concat({*missing, " is not defined"}));
         } else {
           accept(entry, *definitions[i], *entry.drafts[i]);
-          entry.definitions.clear();
+          entry.definitions.truncate(0);
           reason.clear();
         }
       } catch (const std::exception& error) {
@@ -293,14 +310,14 @@ class Catalog {
   OPWRIGHT_COLD void finish(Entry& entry) {
     const Op* const before = entry.op;
     const std::string reason = settle(entry);
-    entry.drafts.clear();
+    entry.drafts.truncate(0);
     entry.touched = false;
     if (!reason.empty()) {
       if (reason != entry.waits_for) append_item(news_, {reason}, "\n");
       touch(entry);
     } else if (entry.op == before) {
       // Extensions that were refused must not spoil later definitions.
-      entry.extensions.resize(entry.earlier_extensions);
+      entry.extensions.truncate(entry.earlier_extensions);
     }
     entry.waits_for = reason;
     entry.earlier_extensions = entry.extensions.size();
@@ -309,10 +326,10 @@ class Catalog {
   const opwright_registry* registry_;
   const opwright_declaration* last_read_ = nullptr;
   Installer installer_ = nullptr;
-  std::map<std::string, Entry> entries_;
-  std::vector<Entry*> order_;
-  std::vector<Entry*> touched_;  // Between updates: those that wait.
-  std::vector<Op*> owned_;
+  Index<std::string_view, Entry> entries_;
+  Sequence<Entry*> order_;
+  Sequence<Entry*> touched_;  // Between updates: those that wait.
+  Sequence<Op*> owned_;
   std::vector<std::string> errors_;
   std::string news_;
   bool changed_ = false;

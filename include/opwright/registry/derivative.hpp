@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <opwright/registry/op.hpp>
 #include <opwright/registry/read_kernels.hpp>
@@ -34,8 +33,7 @@ class DerivativeBinder {
   }
 
  private:
-  OPWRIGHT_COLD size_t find_prefixed(const std::vector<Param>& params,
-                                     std::string_view name) const {
+  OPWRIGHT_COLD size_t find_prefixed(const Sequence<Param>& params, std::string_view name) const {
     if (!name.starts_with(prefix_)) return kNone;
     const size_t index = find_param(params, name.substr(prefix_.size()));
     return index != kNone && params[index].type.holds_tensors() ? index : kNone;
@@ -48,7 +46,7 @@ class DerivativeBinder {
     for (const auto kind : {Source::Kind::argument_size, Source::Kind::result_size}) {
       const auto& params = kind == Source::Kind::argument_size ? op_.arguments : op_.results;
       for (size_t i = 0; is_dimension && i < params.size(); ++i) {
-        const std::vector<Term>& terms = params[i].shape.dimensions;
+        const Sequence<Term>& terms = params[i].shape.dimensions;
         for (size_t d = 0; d < terms.size() && !params[i].type.is_optional(); ++d) {
           const bool is_cut = d == 0 && params[i].cut_to != kNone;
           if (terms[d].symbol == symbol && !is_cut) return {kind, i, terms.size() - d};
@@ -116,8 +114,8 @@ class DerivativeBinder {
   const Op& rule_;
   std::string_view prefix_;
   Source::Kind flow_;
-  const std::vector<Param>& from_;
-  const std::vector<Param>& to_;
+  const Sequence<Param>& from_;
+  const Sequence<Param>& to_;
 };
 
 OPWRIGHT_COLD inline void check_vmap_rule(const Op& op, const Op& rule) {

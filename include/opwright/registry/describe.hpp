@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <opwright/registry/check_op.hpp>
 #include <opwright/registry/op.hpp>
@@ -46,7 +45,7 @@ OPWRIGHT_COLD inline void read_name(Op& op, const opwright_declaration& declarat
 }
 
 /// The tensor parameter that a builder call names.
-OPWRIGHT_COLD inline size_t find_tensor(const std::vector<Param>& params, opwright_text name,
+OPWRIGHT_COLD inline size_t find_tensor(const Sequence<Param>& params, opwright_text name,
                                         const char* call) {
   const size_t index = find_param(params, view(name));
   if (index == kNone) fail({call, "(\"", name, "\") names none of ", names_of(params)});
@@ -117,7 +116,7 @@ OPWRIGHT_COLD inline void apply_fake_like(Op& op, const opwright_option& option)
 
 OPWRIGHT_COLD inline void mark_non_differentiable(Op& op, opwright_text name) {
   const bool is_result = find_param(op.results, view(name)) != kNone;
-  std::vector<Param>& params = is_result ? op.results : op.arguments;
+  Sequence<Param>& params = is_result ? op.results : op.arguments;
   params[find_tensor(params, name, ".non_differentiable")].differentiable = false;
 }
 

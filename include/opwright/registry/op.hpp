@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <opwright/base/abi.h>
+#include <opwright/base/sequence.hpp>
 #include <opwright/shape/contract.hpp>
 #include <opwright/signature/erase.hpp>
 #include <opwright/signature/value.hpp>
@@ -77,8 +77,8 @@ struct Op;
 struct Derivative {
   std::string name;  // With its namespace. Empty if there is none.
   const Op* rule = nullptr;
-  std::vector<Source> inputs;   // One per argument of that op.
-  std::vector<size_t> outputs;  // Per result of it: the argument (backward) or result (jvp).
+  Sequence<Source> inputs;   // One per argument of that op.
+  Sequence<size_t> outputs;  // Per result of it: the argument (backward) or result (jvp).
 
   bool exists() const { return !name.empty(); }
 };
@@ -92,17 +92,17 @@ struct Op {
   std::string_view doc;
   const opwright_signature* signature = nullptr;
 
-  std::vector<Param> arguments;
-  std::vector<Param> results;
+  Sequence<Param> arguments;
+  Sequence<Param> results;
   Symbols symbols;
 
   Mode mode = Mode::kernels;
-  std::vector<Kernel> kernels;  // Replacements come before bodies. A fake has the device "Meta".
+  Sequence<Kernel> kernels;  // Replacements come before bodies. A fake has the device "Meta".
   const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
   bool side_effects = false;
   bool cpu_fallback = false;
   std::string_view autocast;  // An Autocast by name, or empty.
-  std::vector<std::string_view> tags;
+  Sequence<std::string_view> tags;
 
   std::string_view written_schema;  // If the definition gave one.
   Derivative backward;
@@ -138,14 +138,14 @@ struct Op {
 };
 
 /// The index of the parameter called `name`, or kNone.
-OPWRIGHT_COLD inline size_t find_param(const std::vector<Param>& params, std::string_view name) {
+OPWRIGHT_COLD inline size_t find_param(const Sequence<Param>& params, std::string_view name) {
   for (size_t i = 0; i < params.size(); ++i) {
     if (params[i].name == name) return i;
   }
   return kNone;
 }
 
-OPWRIGHT_COLD inline std::string names_of(const std::vector<Param>& params) {
+OPWRIGHT_COLD inline std::string names_of(const Sequence<Param>& params) {
   std::string names;
   for (const Param& param : params) append_item(names, {param.name});
   return concat({"(", names, ")"});

@@ -30,7 +30,7 @@ OPWRIGHT_COLD inline void add_once(std::vector<std::string>& list, std::string_v
   for (const std::string& other : list) {
     if (other == item) return;
   }
-  list.push_back(std::string(item));
+  add_text(list, item);
 }
 
 OPWRIGHT_COLD inline OpInfo info_of(const Op& op) {

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <opwright/registry/op.hpp>
 
@@ -12,7 +11,7 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
 /// The options of a definition, then those of its extensions.
-using Options = std::vector<const opwright_option*>;
+using Options = Sequence<const opwright_option*>;
 
 OPWRIGHT_COLD inline void set_default(Param& argument, std::string_view text) {
   argument.default_value = read_default(text, argument.type);
@@ -27,8 +26,8 @@ OPWRIGHT_COLD inline void read_signature(Op& op) {
     const opwright_param& declared = param_at(*op.signature, slot);
     if (declared.kind > OPWRIGHT_KIND_GENERATOR) fail({"it needs a newer release of opwright"});
     const bool is_result = (declared.flags & OPWRIGHT_PARAM_RESULT) != 0;
-    std::vector<Param>& list = is_result ? op.results : op.arguments;
-    Param& param = list.emplace_back();
+    Sequence<Param>& list = is_result ? op.results : op.arguments;
+    Param& param = list.push_back({});
     param.name = view(declared.name);
     if (param.name.empty()) param.name = concat({is_result ? "out" : "_", list.size() - 1});
     param.type = type_of(declared);
@@ -132,7 +131,7 @@ OPWRIGHT_COLD inline void link_returned_arguments(Op& op) {
   }
 }
 
-OPWRIGHT_COLD inline void check_names(const std::vector<Param>& params) {
+OPWRIGHT_COLD inline void check_names(const Sequence<Param>& params) {
   for (size_t i = 0; i < params.size(); ++i) {
     const std::string& name = params[i].name;
     if (!is_identifier(name)) fail({"\"", name, "\" is not a valid name for a parameter"});

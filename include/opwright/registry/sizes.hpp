@@ -100,7 +100,7 @@ class Sizes {
     if (!equal) wrong_batch(argument, rank);
   }
 
-  __attribute__((noinline)) void compute(size_t index) {
+  OPWRIGHT_NOINLINE void compute(size_t index) {
     const Symbol& symbol = op_.symbols[index];
     Buffer<Size> stack(symbol.formula.size());
     size_t top = 0;

@@ -3,11 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <forward_list>
+#include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include <opwright/base/abi.h>
+#include <opwright/base/sequence.hpp>
 #include <opwright/registry/op.hpp>
 #include <opwright/signature/value.hpp>
 
@@ -44,11 +45,12 @@ class ValueStore {
   /// `item_at(i)` gives an opwright_value, and may build lists of its own.
   template <class ItemAt>
   opwright_value list(size_t count, const ItemAt& item_at) {
-    std::vector<opwright_value>& items = lists_.emplace_front(count);
-    for (size_t i = 0; i < count; ++i) items[i] = item_at(i);
+    Sequence<opwright_value> items;
+    items.reserve(count);
+    for (size_t i = 0; i < count; ++i) items.push_back(item_at(i));
     opwright_value value{};
     value.present = 1;
-    value.items = items.data();
+    value.items = lists_.push_back(std::move(items)).data();
     value.count = static_cast<int64_t>(count);
     return value;
   }
@@ -68,15 +70,18 @@ class ValueStore {
   }
 
  private:
-  std::forward_list<std::vector<opwright_value>> lists_;
+  Sequence<Sequence<opwright_value>> lists_;
 };
+
+OPWRIGHT_COLD inline std::string wrong_count_text(const Op& op, const Param& result, int64_t count,
+                                                  int64_t allocated) {
+  return concat({"the kernel set ", op.results[result.cut_to].name, " to ", count, ", but ",
+                 result.name, " has ", allocated, " rows"});
+}
 
 /// The rows that a trimmed `result` keeps: the kernel's `count`, if it is within those `allocated`.
 inline int64_t checked_rows(const Op& op, const Param& result, int64_t count, int64_t allocated) {
-  if (count < 0 || count > allocated) {
-    fail({"the kernel set ", op.results[result.cut_to].name, " to ", count, ", but ", result.name,
-          " has ", allocated, " rows"});
-  }
+  if (count < 0 || count > allocated) fail({wrong_count_text(op, result, count, allocated)});
   return count;
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <opwright/base/error.hpp>
+#include <opwright/base/sequence.hpp>
 #include <opwright/shape/text.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -27,14 +27,14 @@ struct Term {
 /// The shape of one tensor.
 struct Shape {
   bool batched = false;  // It starts with `...`.
-  std::vector<Term> dimensions;
+  Sequence<Term> dimensions;
 };
 
 /// A named size.
 struct Symbol {
   std::string name;
   size_t argument = kNone;  // The integer argument of this name.
-  std::vector<Term> formula{};
+  Sequence<Term> formula{};
 };
 
 class Symbols {
@@ -64,7 +64,7 @@ class Symbols {
     const size_t target = find(name);
     if (target == kNone) fail({"the shape function sets ", name, ", which is in no shape text"});
     if (!symbols_[target].formula.empty()) fail({"two shape functions set ", name});
-    std::vector<Term> formula;
+    Sequence<Term> formula;
     int64_t depth = 0;
     for (auto word = take_word(text); !word.empty() && depth >= 0; word = take_word(text)) {
       const bool operates = word.size() == 1 && kOperations.find(word[0]) != std::string_view::npos;
@@ -96,7 +96,7 @@ class Symbols {
     return {.symbol = find(word)};
   }
 
-  std::vector<Symbol> symbols_;
+  Sequence<Symbol> symbols_;
 };
 
 }  // namespace detail

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include <opwright/base/sequence.hpp>
 #include <opwright/signature/default_reader.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -19,7 +19,7 @@ struct Value {
   int64_t integer = 0;  // Also a boolean.
   double real = 0;
   std::string text;  // A string, or the schema's name of a constant.
-  std::vector<Value> items;
+  Sequence<Value> items;
 };
 
 /// The value that a parameter of type `width` gets from a literal.
@@ -62,7 +62,7 @@ class StoreValue {
   void begin_string() { become(Value::Kind::string); }
   void character(char c) { value_->text += c; }
   void begin_list() { become(Value::Kind::list); }
-  StoreValue item() { return StoreValue(value_->items.emplace_back()); }
+  StoreValue item() { return StoreValue(value_->items.push_back({})); }
 
  private:
   Value& become(Value::Kind kind) {

@@ -150,7 +150,7 @@ def test_threads_scratch_and_exceptions_in_workers(ops):
 
 def test_trimmed_results(ops):
     assert ops.aten_ops.positives(torch.tensor([1.0, -1, 2])).tolist() == [1, 2]
-    with pytest.raises(RuntimeError, match="portable::overcount: count is 4, but out has 2 rows"):
+    with pytest.raises(RuntimeError, match="overcount: the kernel set count to 4, but out has 2 "):
         ops.portable.overcount(torch.zeros(2))
 
 

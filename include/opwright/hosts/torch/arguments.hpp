@@ -1,8 +1,7 @@
 // Makes a call's tensors safe for a kernel: on one device, apart in memory, and contiguous.
 #pragma once
 
-#include <optional>
-#include <vector>
+#include <cstddef>
 
 #include <opwright/hosts/torch/operator.hpp>
 #include <opwright/hosts/torch/overlap.hpp>
@@ -21,14 +20,14 @@ inline c10::Device common_device(const Operator& self, const IValue* arguments) 
   if (self.anchored) return arguments[-1].toTensor().device();
   c10::Device device = at::kCPU;
   const Param* first = nullptr;
-  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     if (first == nullptr) {
       first = &param;
       device = tensor.device();
     } else if (tensor.device() != device) {
       two_devices(*first, device, param, tensor.device());
     }
-  });
+  }
   return device;
 }
 
@@ -39,23 +38,23 @@ OPWRIGHT_COLD inline at::Tensor contiguous_copy(const at::Tensor& tensor) {
 /// Copies each input that shares memory with a mutated argument, so the kernel reads the values
 /// from before the call, as it would in a compiled graph. Throws if writes could collide.
 OPWRIGHT_COLD inline void separate_writes(const Operator& self, IValue* arguments) {
-  c10::SmallVector<std::pair<const Param*, const at::Tensor*>, 4> written;
-  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
-    if (!param.mutated) return;
+  ParamTensors written;
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!param.mutated) continue;
     if (overlaps_itself(tensor)) {
       fail({param.name, " is mutated, but several of its elements share memory. Clone it first"});
     }
     for (const auto& [other_param, other] : written) {
-      if (!may_overlap(*other, tensor)) continue;
-      fail({other_param->name, " and ", param.name, " are both mutated, but they overlap"});
+      if (!may_overlap(other, tensor)) continue;
+      fail({other_param.name, " and ", param.name, " are both mutated, but they overlap"});
     }
-    written.emplace_back(&param, &tensor);
-  });
+    written.push_back({param, tensor});
+  }
   for (const size_t i : self.tensors) {
     if (self.op.arguments[i].mutated) continue;
     arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
       for (const auto& [param, other] : written) {
-        if (may_overlap(*other, tensor)) return tensor.clone();
+        if (may_overlap(other, tensor)) return tensor.clone();
       }
       return tensor;
     });
@@ -68,7 +67,7 @@ class WriteBacks {
   /// Returns `copy`, and remembers it if the kernel writes to it.
   OPWRIGHT_COLD at::Tensor replace(const Param& param, const at::Tensor& original,
                                    at::Tensor copy) {
-    if (param.mutated) pairs_.emplace_back(original, copy);
+    if (param.mutated) pairs_.push_back({original, copy});
     return copy;
   }
 
@@ -77,7 +76,12 @@ class WriteBacks {
   }
 
  private:
-  std::vector<std::pair<at::Tensor, at::Tensor>> pairs_;
+  struct Pair {
+    at::Tensor original;
+    at::Tensor copy;
+  };
+
+  Sequence<Pair> pairs_;
 };
 
 /// Calls an op that mutates on copies of its conjugated and negated views. PyTorch's own fallback

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include <opwright/hosts/torch/compat.hpp>
@@ -19,7 +20,7 @@ inline constexpr std::array<std::pair<c10::DispatchKey, c10::DeviceType>, 5> kAu
 }};
 
 /// As for built-in ops, float64 stays. A cast of a mutated argument would lose the write.
-inline bool is_castable(const Param& param, const at::Tensor& tensor) {
+OPWRIGHT_COLD inline bool is_castable(const Param& param, const at::Tensor& tensor) {
   return !param.mutated && tensor.is_floating_point() && tensor.scalar_type() != at::kDouble;
 }
 
@@ -28,10 +29,10 @@ OPWRIGHT_COLD inline at::ScalarType autocast_dtype(const Operator& self, c10::De
   if (self.op.autocast == "lower_precision") return at::autocast::get_autocast_dtype(device);
   if (self.op.autocast == "float32") return at::kFloat;
   std::optional<at::ScalarType> widest;
-  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
-    if (!is_castable(param, tensor)) return;
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!is_castable(param, tensor)) continue;
     widest = c10::promoteTypes(widest.value_or(tensor.scalar_type()), tensor.scalar_type());
-  });
+  }
   return widest.value_or(at::kFloat);
 }
 

@@ -11,8 +11,9 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-inline void run_below_autograd(const Operator& self, const c10::OperatorHandle& handle,
-                               c10::DispatchKeySet keys, Stack& stack) {
+OPWRIGHT_NOINLINE inline void run_below_autograd(const Operator& self,
+                                                 const c10::OperatorHandle& handle,
+                                                 c10::DispatchKeySet keys, Stack& stack) {
   const c10::impl::ExcludeDispatchKeyGuard below(
       self.mutates ? c10::autograd_dispatch_keyset
                    : c10::autograd_dispatch_keyset_with_ADInplaceOrView);
@@ -23,28 +24,29 @@ inline void run_below_autograd(const Operator& self, const c10::OperatorHandle& 
 /// PyTorch apply its rules for leaves and views before the kernel writes anything.
 OPWRIGHT_COLD inline void record_mutation(const Operator& self, OpNode& node,
                                           const IValue* arguments) {
-  self.for_each_argument(arguments, [&](const Param& param, const at::Tensor& tensor) {
-    if (!param.mutated) return;
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!param.mutated) continue;
     if (tensor.requires_grad() && !param.differentiable) {
       self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
     }
-    if (!carries_derivative(param, tensor)) return;
+    if (!carries_derivative(param, tensor)) continue;
     if (tensor.requires_grad() && tensor.is_leaf()) {
       self.fail({"it mutates ", param.name, ", a leaf that requires grad"});
     }
     const at::Tensor alias = tensor.detach();
     node.add_result(param, alias);
     tensor.copy_(alias);
-  });
+  }
 }
 
-__attribute__((noinline)) inline void run_with_derivatives(const Operator& self,
-                                                           const c10::OperatorHandle& handle,
-                                                           c10::DispatchKeySet keys, Stack& stack,
-                                                           bool backward, bool forward) {
+OPWRIGHT_NOINLINE inline void run_with_derivatives(const Operator& self,
+                                                   const c10::OperatorHandle& handle,
+                                                   c10::DispatchKeySet keys, Stack& stack,
+                                                   bool backward, bool forward) {
   if (forward && self.mutates) refuse_forward_mode(self);
   const IValue* given = self.arguments(stack);
-  const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
+  c10::SmallVector<IValue, 8> arguments;
+  for (size_t i = 0; i < self.op.arguments.size(); ++i) arguments.push_back(given[i]);
   const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;
   if (backward && self.mutates) record_mutation(self, *node, arguments.data());
 
@@ -64,13 +66,13 @@ inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle
                          c10::DispatchKeySet keys, Stack& stack) {
   bool backward = false;
   bool forward = false;
-  self.for_each_argument(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
+  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
     // To overwrite a non-differentiable argument would still falsify its history.
-    if (!param.differentiable && !param.mutated) return;
-    if (tensor.unsafeGetTensorImpl()->autograd_meta() == nullptr) return;
+    if (!param.differentiable && !param.mutated) continue;
+    if (tensor.unsafeGetTensorImpl()->autograd_meta() == nullptr) continue;
     backward = backward || tensor.requires_grad();
     forward = forward || has_tangent(tensor);
-  });
+  }
   backward = backward && at::GradMode::is_enabled();
   if (backward || forward)
     return run_with_derivatives(self, handle, keys, stack, backward, forward);
@@ -80,9 +82,9 @@ inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle
 /// Bumps the versions first, since a kernel that throws may have written too.
 inline void run_mutation(const Operator& self, const c10::OperatorHandle& handle,
                          c10::DispatchKeySet keys, Stack& stack) {
-  self.for_each_argument(self.arguments(stack), [](const Param& param, const at::Tensor& tensor) {
+  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
     if (param.mutated) torch::autograd::impl::bump_version(tensor);
-  });
+  }
   const at::AutoDispatchBelowADInplaceOrView below;
   handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
 }

@@ -1,11 +1,10 @@
 // The last step of dispatch: chooses the kernel for a device, or the fake.
 #pragma once
 
-#include <c10/core/DeviceGuard.h>
-
 #include <atomic>
 #include <string_view>
 
+#include <opwright/hosts/torch/device_guard.hpp>
 #include <opwright/hosts/torch/run_aten.hpp>
 #include <opwright/hosts/torch/run_portable.hpp>
 
@@ -93,7 +92,7 @@ inline void run_backend(const Operator& self, c10::DispatchKey key, Stack& stack
   const c10::Device device = common_device(self, self.arguments(stack));
   if (key == c10::DispatchKey::CPU) return run_kernel(self, "CPU", device, stack);
   if (key == c10::DispatchKey::Meta) return run_fake(self, stack);
-  const c10::DeviceGuard guard(device);
+  const DeviceGuard guard(device);
   run_kernel(self, c10::toString(key), device, stack);
 }
 
@@ -114,7 +113,7 @@ OPWRIGHT_COLD inline void run_other_backend(const Operator& self, c10::DispatchK
     TORCH_WARN(concat({self.name, " has no kernel for ", c10::toString(key),
                        ", so it copies its tensors to the CPU and back"}));
   }
-  const c10::DeviceGuard guard(device);
+  const DeviceGuard guard(device);
   run_on_cpu(self, device, stack);
 }
 

@@ -3,14 +3,12 @@
 
 #include <cstddef>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include <opwright/hosts/torch/derivative.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-using Tensors = std::vector<at::Tensor>;
 
 /// Autograd numbers the tensors of all arguments in a row, and likewise those of all results.
 class Positions {
@@ -21,6 +19,13 @@ class Positions {
   size_t begin(size_t index) const { return index == 0 ? 0 : ends_[index - 1]; }
   size_t end(size_t index) const { return ends_[index]; }
   size_t size() const { return ends_.size(); }
+
+  /// The argument or result that a position belongs to.
+  size_t owner(size_t position) const {
+    size_t index = 0;
+    while (ends_[index] <= position) ++index;
+    return index;
+  }
 
  private:
   c10::SmallVector<size_t, 6> ends_;
@@ -67,8 +72,8 @@ struct BackwardCall {
 
   /// Returns a gradient, or an undefined tensor, for each tensor of the arguments. `zeros` stands
   /// in for the gradient at a position that has none.
-  Tensors run(const Tensors& gradients, const Tensors& saved,
-              c10::function_ref<at::Tensor(size_t)> zeros) const {
+  OPWRIGHT_NOINLINE Tensors run(const Tensors& gradients, const Tensors& saved,
+                                c10::function_ref<at::Tensor(size_t)> zeros) const {
     const Derivative& backward = self->op.backward;
     Stack stack;
     stack.reserve(inputs.size() + backward.outputs.size());
@@ -76,28 +81,30 @@ struct BackwardCall {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto [kind, index, from_end] = backward.inputs[i];
       if (kind != Source::Kind::gradient) {
-        stack.push_back(map_tensors(inputs[i], [&](const auto&) { return saved[next_saved++]; }));
+        push(stack, map_tensors(inputs[i], [&](const auto&) { return saved[next_saved++]; }));
       } else if (backward.rule->arguments[i].type.is_optional() &&
                  !has_gradient(index, gradients)) {
-        stack.emplace_back();
+        push(stack, IValue());
       } else {
         size_t at = results.begin(index);
-        stack.push_back(map_tensors(inputs[i], [&](const auto&) {
-          const size_t position = at++;
-          return gradients[position].defined() ? gradients[position] : zeros(position);
-        }));
+        push(stack, map_tensors(inputs[i], [&](const auto&) {
+               const size_t position = at++;
+               return gradients[position].defined() ? gradients[position] : zeros(position);
+             }));
       }
     }
     self->backward.call(stack);
 
     Tensors computed(arguments.begin(arguments.size()));
+    Tensors given;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      size_t at = arguments.begin(backward.outputs[i]);
-      if (!for_each_counterpart(outputs[i], stack[i],
-                                [&](const at::Tensor& gradient) { computed[at++] = gradient; })) {
+      size_t next = given.size();
+      if (!append_counterparts(outputs[i], stack[i], given)) {
         self->fail({backward.name, " gives a list of another length than ",
                     self->op.arguments[backward.outputs[i]].name});
       }
+      size_t at = arguments.begin(backward.outputs[i]);
+      while (next < given.size()) computed[at++] = std::move(given[next++]);
     }
     return computed;
   }

@@ -20,6 +20,11 @@ namespace detail {
 using c10::IValue;
 using Stack = std::vector<IValue>;
 
+/// Adds a value. Each other way to grow a Stack would compile the growing anew.
+OPWRIGHT_NOINLINE inline void push(Stack& stack, IValue value) {
+  stack.push_back(std::move(value));
+}
+
 /// Keeps the items that ArrayRef parameters point at.
 using Arena = std::vector<std::shared_ptr<void>>;
 
@@ -83,8 +88,8 @@ T unbox(const IValue& value, [[maybe_unused]] Arena& arena) {
 
 /// The type that the dispatcher expects of the items of a list.
 OPWRIGHT_COLD inline c10::TypePtr item_type(TypeCode type) {
-  if (type.is_optional()) return c10::OptionalType::create(item_type(type.unwrapped()));
-  if (type.is_list()) return c10::ListType::create(item_type(type.unwrapped()));
+  if (type.is_optional()) return c10::OptionalType::get(item_type(type.unwrapped()));
+  if (type.is_list()) return c10::ListType::get("List", item_type(type.unwrapped()));
   switch (type.kind) {
     case OPWRIGHT_KIND_TENSOR: return c10::TensorType::get();
     case OPWRIGHT_KIND_REAL: return c10::FloatType::get();
@@ -115,7 +120,7 @@ IValue box(const T& value) {
     return value.has_value() ? box<typename Type<T>::Element>(*value) : IValue();
   } else if constexpr (ListType<T>) {
     Stack items;
-    for (const auto& item : value) items.push_back(box<typename Type<T>::Element>(item));
+    for (const auto& item : value) push(items, box<typename Type<T>::Element>(item));
     return list_of(item_type(Type<T>::code.unwrapped()), std::move(items));
   } else if constexpr (StringType<T>) {
     return std::string(value);

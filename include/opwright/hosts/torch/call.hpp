@@ -85,7 +85,7 @@ struct Caller {
     Stack stack;
     stack.reserve(Signature::kCount);
     [&]<size_t... I>(std::index_sequence<I...>) {
-      (stack.push_back(box_argument<At<kArguments.slots[I]>>(std::forward<Args>(args))), ...);
+      (push(stack, box_argument<At<kArguments.slots[I]>>(std::forward<Args>(args))), ...);
     }(std::index_sequence_for<Args...>());
     call_declared(Signature::value, stack);
     return results(stack, std::make_index_sequence<kResults.count>());

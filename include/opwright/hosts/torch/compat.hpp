@@ -3,7 +3,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <dlfcn.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/stable/c/shim.h>
@@ -100,7 +100,7 @@ OPWRIGHT_COLD inline int64_t current_transform_level(int64_t level) {
 /// The current stream of a CUDA device, as a cudaStream_t.
 template <class Stream = c10::Stream>
 void* current_cuda_stream(c10::Device device) {
-  const Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+  const Stream stream = c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
   if constexpr (requires { stream.native_handle(); }) {
     return stream.native_handle();
   } else {

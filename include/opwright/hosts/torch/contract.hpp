@@ -1,7 +1,6 @@
 // Applies a portable op's shape text to PyTorch's arguments, with real or with symbolic sizes.
 #pragma once
 
-#include <ATen/ops/empty.h>
 #include <c10/core/SymInt.h>
 
 #include <array>
@@ -10,6 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include <opwright/hosts/torch/factories.hpp>
 #include <opwright/hosts/torch/operator.hpp>
 #include <opwright/registry/select.hpp>
 #include <opwright/registry/sizes.hpp>
@@ -69,9 +69,6 @@ inline GivenDType given_dtype(at::ScalarType type) {
   return {OPWRIGHT_NO_DTYPE, dtype_name(type)};
 }
 
-template <class Size>
-using SizeVector = c10::SmallVector<Size, 6>;
-
 /// The checked shapes of one call. It borrows the sizes of the tensors in `arguments`.
 template <class Size>
 class Contract {
@@ -125,21 +122,15 @@ class Contract {
   Sizes<Size> sizes_;
 };
 
-OPWRIGHT_COLD inline at::Tensor meta_tensor(c10::SymIntArrayRef sizes, at::ScalarType dtype) {
-  return at::empty_symint(sizes, at::TensorOptions(at::kMeta).dtype(dtype));
-}
-
 /// The fake kernel of a portable op.
 OPWRIGHT_COLD inline void run_portable_fake(const Operator& self, Stack& stack) {
   const Contract<c10::SymInt> contract(self.op, self.arguments(stack));
   const Kernel& kernel = select_kernel(self.op, /*device=*/{}, contract.dtypes());
   Stack results;
   for (const Param& result : self.op.results) {
-    results.emplace_back(
-        meta_tensor(contract.sizes_of(result), kScalarTypes[kernel.dtype(result)]));
+    push(results, meta_tensor(contract.sizes_of(result), kScalarTypes[kernel.dtype(result)]));
   }
-  self.drop_arguments(stack);
-  for (IValue& result : results) stack.push_back(std::move(result));
+  self.finish(stack, results.data(), results.size());
 }
 
 }  // namespace detail

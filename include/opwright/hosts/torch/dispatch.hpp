@@ -1,9 +1,11 @@
 // Says which dispatch keys an op registers, and what happens at each.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <atomic>
+#include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <opwright/hosts/torch/autocast.hpp>
@@ -39,32 +41,19 @@ class OpHandler final : public Handler {
     if (op.arguments.size() > most) {
       fail({"it has ", op.arguments.size(), " arguments, but PyTorch takes at most ", most});
     }
-    std::vector<at::Tag> tags;
-    tags.reserve(op.tags.size() + 1);
-    for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
-    if (has_fake(op)) tags.push_back(at::Tag::pt2_compliant_tag);
-
-    const c10::FunctionSchema schema = public_schema(op);
-    std::vector<Registration> all;
-    if (self_.wrapped) {
-      all.push_back({inner_name(op), inner_schema(op, schema), inner_schema_text(op), op.place,
-                     tags, keys(), this, /*inner=*/true});
+    if (!self_.wrapped) {
+      Registration only = registration(/*inner=*/false);
+      return {std::move_iterator(&only), std::move_iterator(&only + 1)};
     }
-    all.push_back({self_.name, schema, schema_text(op), op.place, tags,
-                   self_.wrapped ? transparent_keys() : keys(), this, /*inner=*/false});
-    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
-    for (Registration& each : all) {
-      if (op.side_effects && !self_.mutates) continue;
-      each.schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
-    }
-    return all;
+    std::array both{registration(/*inner=*/true), registration(/*inner=*/false)};
+    return {std::move_iterator(both.data()), std::move_iterator(both.data() + both.size())};
   }
 
   void call(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
             Stack& stack) const override {
-    if (!taken_over_.empty() && run_taken_over(key, stack)) return;
+    if (contains(taken_over_, key)) return run_named(key, keys, stack);
     switch (key) {
-      case Key::CPU: return named([&] { run_backend(self_, key, stack); });
+      case Key::CPU: return run_named(key, keys, stack);
       case Key::Autograd: return run_autograd(self_, handle, keys, stack);
       case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
       case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
@@ -72,18 +61,14 @@ class OpHandler final : public Handler {
         self_.fail({"it is random, and cannot follow vmap's randomness"});
       case Key::Conjugate:
       case Key::Negative: return run_resolved(self_, handle, stack);
-      case Key::CompositeExplicitAutograd:
-        return named([&] { run_other_backend(self_, keys, warned_, stack); });
-      case Key::CompositeImplicitAutograd:
-      case Key::FuncTorchBatchedDecomposition:
-        if (self_.wrapped) return run_wrapper(self_, stack, /*keep_hidden=*/false);
-        return named([&] { run_unguarded(self_, body_of(self_.op), stack); });
       default: break;
     }
+    if (self_.wrapped && is_transparent(key))
+      return run_wrapper(self_, stack, /*keep_hidden=*/false);
     for (const auto& [autocast_key, device] : kAutocastKeys) {
       if (key == autocast_key) return run_autocast(self_, key, device, handle, stack);
     }
-    named([&] { run_backend(self_, key, stack); });
+    run_named(key, keys, stack);
   }
 
   OPWRIGHT_COLD IValue describe() const override {
@@ -105,49 +90,82 @@ class OpHandler final : public Handler {
  private:
   static constexpr size_t kMostArguments = 64;  // The dispatcher keeps one bit for each.
 
-  static std::vector<Key> transparent_keys() {
-    return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
+  static bool contains(const Sequence<Key>& keys, Key key) {
+    for (const Key other : keys) {
+      if (other == key) return true;
+    }
+    return false;
   }
 
-  OPWRIGHT_COLD std::vector<Key> keys() const {
+  OPWRIGHT_COLD static void add(Sequence<Key>& keys, Key key) {
+    if (!contains(keys, key)) keys.push_back(key);
+  }
+
+  /// Whether PyTorch traces through a kernel at this key.
+  static bool is_transparent(Key key) {
+    return key == Key::CompositeImplicitAutograd || key == Key::FuncTorchBatchedDecomposition;
+  }
+
+  OPWRIGHT_COLD Registration registration(bool inner) const {
     const Op& op = self_.op;
-    std::vector<Key> keys;
-    const auto add = [&](Key key) {
-      if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(key);
-    };
-    if (op.mode == Op::Mode::composite) {
-      keys = transparent_keys();
+    Sequence<at::Tag> tags;
+    for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
+    if (has_fake(op)) tags.push_back(at::Tag::pt2_compliant_tag);
+    const Sequence<Key> all_keys = keys(/*is_wrapper=*/self_.wrapped && !inner);
+    Registration made{inner ? inner_name(op) : op.full_name(),
+                      schema_of(op, inner),
+                      inner ? inner_schema_text(op) : schema_text(op),
+                      op.place,
+                      {std::as_const(tags).begin(), std::as_const(tags).end()},
+                      {all_keys.begin(), all_keys.end()},
+                      this,
+                      inner};
+    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
+    if (!op.side_effects || self_.mutates) {
+      made.schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+    }
+    return made;
+  }
+
+  OPWRIGHT_COLD Sequence<Key> keys(bool is_wrapper) const {
+    const Op& op = self_.op;
+    Sequence<Key> keys;
+    if (is_wrapper || op.mode == Op::Mode::composite) {
+      add(keys, Key::CompositeImplicitAutograd);
+      add(keys, Key::FuncTorchBatchedDecomposition);
     } else {
-      keys = {Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatched};
-      for (const Kernel& kernel : op.kernels) add(key_called(kernel.device));
-      if (op.metal != nullptr) add(Key::MPS);
+      add(keys, Key::CompositeExplicitAutograd);
+      add(keys, Key::Autograd);
+      add(keys, Key::FuncTorchBatched);
+      for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
+      if (op.metal != nullptr) add(keys, Key::MPS);
       // Without this key, Python can still register a fake.
-      if (has_fake(op)) add(Key::Meta);
+      if (has_fake(op)) add(keys, Key::Meta);
       for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
-        if (self_.mutates) add(key);
+        if (self_.mutates) add(keys, key);
       }
       for (const std::string_view tag : op.tags) {
-        if (tag_called(tag) == at::Tag::nondeterministic_seeded) add(Key::FuncTorchVmapMode);
+        if (tag_called(tag) == at::Tag::nondeterministic_seeded) add(keys, Key::FuncTorchVmapMode);
       }
     }
     for (const auto& [key, device] : kAutocastKeys) {
-      if (!op.autocast.empty()) add(key);
+      if (!is_wrapper && !op.autocast.empty()) add(keys, key);
     }
     return keys;
   }
 
-  /// Runs the user's own function for a key that is no back end, if there is one.
-  OPWRIGHT_COLD bool run_taken_over(Key key, Stack& stack) const {
-    if (std::find(taken_over_.begin(), taken_over_.end(), key) == taken_over_.end()) return false;
-    named([&] { run_unguarded(self_, *function_for(self_.op, c10::toString(key)), stack); });
-    return true;
-  }
-
-  /// Puts the op's name into what `step` throws.
-  template <class Step>
-  void named(const Step& step) const {
+  /// Runs a function of the user's, and puts the op's name into what that throws.
+  OPWRIGHT_NOINLINE void run_named(Key key, c10::DispatchKeySet keys, Stack& stack) const {
     try {
-      step();
+      if (contains(taken_over_, key)) {
+        run_unguarded(self_, *function_for(self_.op, c10::toString(key)), stack);
+      } else if (is_transparent(key)) {
+        run_unguarded(self_, body_of(self_.op), stack);
+      } else if (key == Key::CompositeExplicitAutograd) {
+        run_other_backend(self_, keys, warned_, stack);
+      } else {
+        run_backend(self_, key, stack);
+      }
     } catch (...) {
       rethrow_named();
     }
@@ -165,7 +183,7 @@ class OpHandler final : public Handler {
   }
 
   Operator self_;
-  std::vector<Key> taken_over_;
+  Sequence<Key> taken_over_;  // Keys that are no back end, but have a function of the user's.
   mutable std::atomic<bool> warned_ = false;
 };
 

@@ -19,16 +19,20 @@ inline bool has_tangent(const at::Tensor& tensor) {
   return tensor.defined() && tensor._fw_grad(kForwardLevel).defined();
 }
 
+OPWRIGHT_COLD inline bool has_any_tangent(const IValue& value) {
+  for (const at::Tensor& tensor : TensorsIn(value)) {
+    if (has_tangent(tensor)) return true;
+  }
+  return false;
+}
+
 [[noreturn]] OPWRIGHT_COLD inline void refuse_forward_mode(const Operator& self) {
   self.fail({"forward mode needs a derivative, but it has no .jvp()"});
 }
 
 OPWRIGHT_COLD inline IValue tangent_argument(const Param& param, const IValue& value,
                                              bool optional) {
-  bool any = false;
-  for_each_tensor(value, [&](const at::Tensor& tensor) {
-    any = any || (param.differentiable && has_tangent(tensor));
-  });
+  const bool any = param.differentiable && has_any_tangent(value);
   if (!any && optional) return {};
   return map_tensors(value, [&](const at::Tensor& tensor) {
     if (any && has_tangent(tensor)) return tensor._fw_grad(kForwardLevel);
@@ -42,23 +46,21 @@ OPWRIGHT_COLD inline Stack call_jvp(const Operator& self, const IValue* argument
   for (const size_t i : self.tensors) {
     const Param& param = self.op.arguments[i];
     if (!param.differentiable || binds(jvp, Source::Kind::tangent, i)) continue;
-    for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
-      if (has_tangent(tensor)) self.fail({jvp.name, " takes no tangent_", param.name});
-    });
+    if (has_any_tangent(arguments[i])) self.fail({jvp.name, " takes no tangent_", param.name});
   }
   Stack stack;
   for (size_t i = 0; i < jvp.inputs.size(); ++i) {
     const Source& source = jvp.inputs[i];
     const IValue& value = referent(source, arguments, results);
     if (is_size(source)) {
-      stack.push_back(size_of(source, value));
+      push(stack, size_of(source, value));
     } else if (source.kind == Source::Kind::tangent) {
-      stack.push_back(tangent_argument(self.op.arguments[source.index], value,
-                                       jvp.rule->arguments[i].type.is_optional()));
+      push(stack, tangent_argument(self.op.arguments[source.index], value,
+                                   jvp.rule->arguments[i].type.is_optional()));
     } else {
-      stack.push_back(map_tensors(value, [](const at::Tensor& tensor) {
-        return has_tangent(tensor) ? tensor._fw_primal(kForwardLevel) : tensor;
-      }));
+      push(stack, map_tensors(value, [](const at::Tensor& tensor) {
+             return has_tangent(tensor) ? tensor._fw_primal(kForwardLevel) : tensor;
+           }));
     }
   }
   self.jvp.call(stack);
@@ -83,25 +85,26 @@ OPWRIGHT_COLD inline void handle_missing_tangent(const Operator& self, size_t in
 OPWRIGHT_COLD inline void set_tangents(const Operator& self, const IValue* arguments,
                                        const IValue* results) {
   const Op& op = self.op;
-  Stack tangents;
-  if (op.jvp.exists()) tangents = call_jvp(self, arguments, results);
+  const Stack tangents = op.jvp.exists() ? call_jvp(self, arguments, results) : Stack();
   for (size_t i = 0; i < self.fresh.size(); ++i) {
-    std::vector<at::Tensor> given;
+    Tensors given;
     for (size_t output = 0; output < tangents.size(); ++output) {
       if (op.jvp.outputs[output] != i) continue;
-      if (!for_each_counterpart(results[i], tangents[output],
-                                [&](const at::Tensor& tangent) { given.push_back(tangent); })) {
+      if (!append_counterparts(results[i], tangents[output], given)) {
         self.fail({op.jvp.name, " gives a list of another length than ", op.results[i].name});
       }
     }
     size_t position = 0;
-    for_each_tensor(results[i], [&](const at::Tensor& tensor) {
+    for (const at::Tensor& tensor : TensorsIn(results[i])) {
       const size_t at = position++;
-      if (!carries_derivative(*self.fresh[i], tensor)) return;
+      if (!carries_derivative(*self.fresh[i], tensor)) continue;
       if (!op.jvp.exists()) refuse_forward_mode(self);
-      if (given.empty()) return handle_missing_tangent(self, i, tensor);
-      if (given[at].defined()) tensor._set_fw_grad(given[at], kForwardLevel, false);
-    });
+      if (given.empty()) {
+        handle_missing_tangent(self, i, tensor);
+      } else if (given[at].defined()) {
+        tensor._set_fw_grad(given[at], kForwardLevel, /*is_inplace_op=*/false);
+      }
+    }
   }
 }
 

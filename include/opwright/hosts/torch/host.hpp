@@ -16,7 +16,7 @@ namespace detail {
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 __attribute__((weak)) void call_declared(const opwright_signature& signature, Stack& stack) {
   const Operator& self = Installed::local().find(signature);
-  while (stack.size() < self.op.arguments.size()) stack.push_back(self.default_of(stack.size()));
+  while (stack.size() < self.op.arguments.size()) push(stack, self.default_of(stack.size()));
   call_with_hidden(self, stack);
 }
 
@@ -24,11 +24,12 @@ OPWRIGHT_COLD inline bool start_torch_host() noexcept {
   try {
     if (const std::string mismatch = version_mismatch(); !mismatch.empty()) fail({mismatch});
     schema_reader = &read_written_schema;
-    HubOps::hub().watch(&definition_errors);
+    HubOps::start();
+    running_hub().watch(&definition_errors);
     LocalCatalog()->install_with(&install);
     Registry::local().listen([] {
       const std::string errors = LocalCatalog()->update();
-      HubOps::hub().report(errors);
+      running_hub().report(errors);
     });
     return true;
   } catch (const std::exception& error) {

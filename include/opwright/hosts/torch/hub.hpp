@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <opwright/hosts/torch/box.hpp>
@@ -78,7 +79,9 @@ inline size_t fingerprint_of(const std::string& schema_text) {
 }
 
 OPWRIGHT_COLD inline IValue string_list(const std::vector<std::string>& strings) {
-  return list_of(c10::StringType::get(), Stack(strings.begin(), strings.end()));
+  Stack items;
+  for (const std::string& text : strings) push(items, text);
+  return list_of(c10::StringType::get(), std::move(items));
 }
 
 /// Finds a process-wide op of the namespace `opwright`.
@@ -87,17 +90,22 @@ OPWRIGHT_COLD inline c10::OperatorHandle hub_op(const char* name) {
 }
 
 /// Calls an op through the dispatcher, whose code is large.
-__attribute__((noinline)) inline void call_boxed(const c10::OperatorHandle& handle, Stack& stack) {
+OPWRIGHT_NOINLINE inline void call_boxed(const c10::OperatorHandle& handle, Stack& stack) {
   handle.callBoxed(stack);
 }
 
-/// The hub of this process, once a host has started.
-OPWRIGHT_COLD inline Hub& running_hub() {
+OPWRIGHT_COLD inline Hub& ask_for_hub() {
   // No mode that traces or fakes ops is to see this call.
   const c10::impl::ForceDispatchKeyGuard plain({}, {});
   Stack stack;
   call_boxed(hub_op("opwright::_hub_v1"), stack);
   return *reinterpret_cast<Hub*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// The hub of this process, once a host has started.
+OPWRIGHT_COLD inline Hub& running_hub() {
+  static Hub& hub = ask_for_hub();
+  return hub;
 }
 
 }  // namespace detail

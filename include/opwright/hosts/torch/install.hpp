@@ -1,11 +1,11 @@
 // Hands ops to the hub, and remembers them for calls from C++.
 #pragma once
 
-#include <map>
+#include <cstdint>
 #include <memory>
 #include <mutex>
-#include <vector>
 
+#include <opwright/base/index.hpp>
 #include <opwright/hosts/torch/dispatch.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -22,19 +22,27 @@ class Installed {
   OPWRIGHT_COLD void add(const OpHandler* handler) {
     const std::lock_guard lock(mutex_);
     handlers_.push_back(handler);
-    const Operator*& known = by_signature_[handler->self().op.signature];
+    const Operator& self = handler->self();
+    const Operator* known = by_signature_.find(key_of(*self.op.signature));
     // Of several ops with one function, C++ calls the first.
-    if (known == nullptr || known->name == handler->self().name) known = &handler->self();
+    if (known == nullptr || known->name == self.name) {
+      by_signature_.set(key_of(*self.op.signature), &self);
+    }
   }
 
   const Operator& find(const opwright_signature& signature) {
     const std::lock_guard lock(mutex_);
-    const Operator*& known = by_signature_[&signature];
-    if (known == nullptr) known = &find_twin(signature);
-    return *known;
+    if (const Operator* known = by_signature_.find(key_of(signature))) return *known;
+    const Operator& twin = find_twin(signature);
+    by_signature_.set(key_of(signature), &twin);
+    return twin;
   }
 
  private:
+  static uintptr_t key_of(const opwright_signature& signature) {
+    return reinterpret_cast<uintptr_t>(&signature);
+  }
+
   /// An op in a header has one signature in each file that includes it.
   OPWRIGHT_COLD const Operator& find_twin(const opwright_signature& signature) const {
     for (const OpHandler* handler : handlers_) {
@@ -47,14 +55,14 @@ class Installed {
   }
 
   std::mutex mutex_;
-  std::vector<const OpHandler*> handlers_;
-  std::map<const opwright_signature*, const Operator*> by_signature_;
+  Sequence<const OpHandler*> handlers_;
+  Index<uintptr_t, const Operator> by_signature_;
 };
 
 /// Registers an op in PyTorch, or throws.
 OPWRIGHT_COLD inline void install(const Op& op) {
   try {
-    static Hub& hub = running_hub();
+    Hub& hub = running_hub();
     auto handler = std::make_unique<OpHandler>(op, hub);
     hub.bind(handler->registrations());
     Installed::local().add(handler.release());

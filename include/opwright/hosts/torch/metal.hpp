@@ -1,8 +1,6 @@
 // Runs the Metal shader of a portable op, where PyTorch has Metal.
 #pragma once
 
-#include <vector>
-
 #include <opwright/base/error.hpp>
 #include <opwright/registry/frame.hpp>
 #include <opwright/registry/op.hpp>
@@ -17,7 +15,7 @@ class Tensor;
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-OPWRIGHT_COLD inline void refuse_float64(const Kernel& kernel, const std::vector<Param>& params,
+OPWRIGHT_COLD inline void refuse_float64(const Kernel& kernel, const Sequence<Param>& params,
                                          const Frame& frame) {
   for (const Param& param : params) {
     if (kernel.dtype(param) == OPWRIGHT_FLOAT64 && frame.value(param).present != 0) {

@@ -75,7 +75,7 @@ class MetalShader {
       const size_t argument = op_.symbols[i].argument;
       if (argument != kNone) fields[1 + i] = frame.value(op_.arguments[argument]).integer;
     }
-    for (const std::vector<Param>* params : {&op_.arguments, &op_.results}) {
+    for (const Sequence<Param>* params : {&op_.arguments, &op_.results}) {
       for (const Param& param : *params) {
         const opwright_value& value = frame.value(param);
         const bool present = value.present != 0;
@@ -147,7 +147,7 @@ class MetalShader {
   }
 
   const Param& first_written() const {
-    if (!op_.results.empty()) return op_.results.front();
+    if (!op_.results.empty()) return op_.results[0];
     for (const Param& argument : op_.arguments) {
       if (argument.mutated) return argument;
     }

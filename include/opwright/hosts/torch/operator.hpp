@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include <opwright/hosts/torch/hub.hpp>
 #include <opwright/hosts/torch/schema.hpp>
@@ -67,6 +66,9 @@ inline const Kernel* function_for(const Op& op, std::string_view device) {
   return nullptr;
 }
 
+/// One value per result of an op.
+using Results = c10::SmallVector<IValue, 4>;
+
 struct Operator {
   OPWRIGHT_COLD Operator(const Op& description, Hub& hub)
       : op(description),
@@ -95,8 +97,10 @@ struct Operator {
   /// The results of a call to the inner op.
   IValue* results(Stack& stack) const { return stack.data() + stack.size() - fresh.size(); }
 
-  void drop_arguments(Stack& stack) const {
+  /// Ends a call, by moving `results` to where the arguments are.
+  OPWRIGHT_NOINLINE void finish(Stack& stack, IValue* results, size_t count) const {
     for (size_t i = op.arguments.size() + (anchored ? 1 : 0); i > 0; --i) stack.pop_back();
+    for (size_t i = 0; i < count; ++i) push(stack, std::move(results[i]));
   }
 
   const IValue& default_of(size_t index) const {
@@ -105,19 +109,9 @@ struct Operator {
     return *argument.default_value();
   }
 
-  /// Calls `visit(param, tensor)` for each defined tensor among the arguments.
-  template <class Visit>
-  void for_each_argument(const IValue* values, const Visit& visit) const {
-    for (const size_t i : tensors) {
-      for_each_tensor(values[i], [&](const at::Tensor& tensor) {
-        if (tensor.defined()) visit(op.arguments[i], tensor);
-      });
-    }
-  }
-
   /// Replaces each defined tensor among the arguments with `map(param, tensor)`.
-  void map_arguments(IValue* values,
-                     c10::function_ref<at::Tensor(const Param&, const at::Tensor&)> map) const {
+  OPWRIGHT_NOINLINE void map_arguments(
+      IValue* values, c10::function_ref<at::Tensor(const Param&, const at::Tensor&)> map) const {
     for (const size_t i : tensors) {
       values[i] = map_tensors(values[i], [&](const at::Tensor& tensor) {
         return tensor.defined() ? map(op.arguments[i], tensor) : tensor;
@@ -147,8 +141,44 @@ struct Operator {
   Link backward;
   Link jvp;
   Link vmap;
-  std::vector<size_t> tensors;      // The arguments that hold tensors.
-  std::vector<const Param*> fresh;  // The results of the inner op.
+  Sequence<size_t> tensors;      // The arguments that hold tensors.
+  Sequence<const Param*> fresh;  // The results of the inner op.
+};
+
+/// A tensor of a call, and the argument or result that it belongs to.
+struct ParamTensor {
+  const Param& param;
+  const at::Tensor& tensor;
+};
+
+using ParamTensors = c10::SmallVector<ParamTensor, 8>;
+
+/// The defined tensors among a call's arguments, to loop over. It points into the arguments.
+class GivenTensors {
+ public:
+  OPWRIGHT_NOINLINE GivenTensors(const Operator& self, const IValue* arguments) {
+    for (const size_t i : self.tensors) {
+      if (arguments[i].isTensor()) {
+        add(self.op.arguments[i], arguments[i].toTensor());
+      } else if (arguments[i].isList()) {
+        add_list(self.op.arguments[i], arguments[i]);
+      }
+    }
+  }
+
+  const ParamTensor* begin() const { return items_.begin(); }
+  const ParamTensor* end() const { return items_.end(); }
+
+ private:
+  void add(const Param& param, const at::Tensor& tensor) {
+    if (tensor.defined()) items_.push_back({param, tensor});
+  }
+
+  OPWRIGHT_COLD void add_list(const Param& param, const IValue& list) {
+    for (const at::Tensor& tensor : TensorsIn(list)) add(param, tensor);
+  }
+
+  ParamTensors items_;
 };
 
 }  // namespace detail

@@ -1,25 +1,16 @@
 // Lends PyTorch's threads, stream and allocator to a portable kernel.
 #pragma once
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <vector>
 
 #include <opwright/base/abi.h>
 #include <opwright/hosts/torch/compat.hpp>
+#include <opwright/hosts/torch/factories.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-/// An uninitialised tensor. On the CPU, going around the dispatcher saves a tenth of a small call.
-inline at::Tensor allocate(c10::IntArrayRef sizes, at::ScalarType dtype, c10::Device device) {
-  if (device.is_cpu()) return at::detail::empty_cpu(sizes, dtype);
-  return at::empty(sizes, at::TensorOptions(device).dtype(dtype));
-}
 
 /// Lives for one call. PyTorch's GPU allocators reuse memory in stream order, so scratch memory can
 /// be freed while the kernel is still queued.
@@ -56,9 +47,10 @@ class TorchResources {
   OPWRIGHT_COLD static void* scratch(void* shared, size_t bytes) noexcept {
     auto& self = *static_cast<TorchResources*>(shared);
     try {
-      at::Tensor block = allocate({static_cast<int64_t>(bytes)}, at::kByte, self.device_);
+      const at::Tensor block = allocate({static_cast<int64_t>(bytes)}, at::kByte, self.device_);
       const std::lock_guard lock(self.mutex_);
-      return self.blocks_.emplace_back(std::move(block)).mutable_data_ptr();
+      push(self.blocks_, block);
+      return block.mutable_data_ptr();
     } catch (...) {
       return nullptr;
     }
@@ -66,7 +58,7 @@ class TorchResources {
 
   c10::Device device_;
   std::mutex mutex_;
-  std::vector<at::Tensor> blocks_;
+  Stack blocks_;
 };
 
 }  // namespace detail

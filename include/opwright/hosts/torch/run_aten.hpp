@@ -2,23 +2,23 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <utility>
 
 #include <opwright/hosts/torch/arguments.hpp>
 #include <opwright/hosts/torch/contract.hpp>
 #include <opwright/hosts/torch/function.hpp>
+#include <opwright/hosts/torch/mutation_watch.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-using Results = c10::SmallVector<IValue, 4>;
-
-/// Calls the function, and sets one value for each result of the op.
-inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, IValue* results) {
+/// Calls the function, and fills the empty `results` with one value for each result of the op.
+inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
+  for (size_t i = 0; i < op.results.size(); ++i) results.push_back(IValue());
   try {
-    reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results);
+    const auto thunk = reinterpret_cast<Thunk>(kernel.option->function);
+    thunk(kernel.option->data, arguments, results.data());
   } catch (const ArgumentError& error) {
     fail({op.arguments[error.position()].name, ": ", error.what()});
   }
@@ -26,21 +26,21 @@ inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments,
 
 /// Ends a call. An inner op leaves out the results that are arguments.
 inline void replace_arguments(const Operator& self, Stack& stack, Results& results) {
-  self.drop_arguments(stack);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (self.wrapped && self.op.results[i].same_as != kNone) continue;
-    stack.push_back(std::move(results[i]));
+  size_t kept = self.wrapped ? 0 : results.size();
+  for (size_t i = kept; i < results.size(); ++i) {
+    if (self.op.results[i].same_as == kNone) results[kept++].swap(results[i]);
   }
+  self.finish(stack, results.data(), kept);
 }
 
 /// Runs a function on the stack as it is, for a body that PyTorch sees through.
 OPWRIGHT_COLD inline void run_unguarded(const Operator& self, const Kernel& kernel, Stack& stack) {
-  Results results(self.op.results.size());
-  call_function(self.op, kernel, self.arguments(stack), results.data());
+  Results results;
+  call_function(self.op, kernel, self.arguments(stack), results);
   replace_arguments(self, stack, results);
 }
 
-OPWRIGHT_COLD inline at::ScalarType dtype_of_rule(const Param& result, const at::Tensor& model) {
+inline at::ScalarType dtype_of_rule(const Param& result, const at::Tensor& model) {
   if (!model.defined()) fail({"the result ", result.name, " is to be like a tensor that is None"});
   if (result.fake_dtype.empty()) return model.scalar_type();
   return static_cast<at::ScalarType>(size_literal(result.fake_dtype));
@@ -51,29 +51,26 @@ OPWRIGHT_COLD inline void run_fake_rules(const Operator& self, Stack& stack) {
   Stack results;
   for (const Param* result : self.fresh) {
     const at::Tensor& model = self.arguments(stack)[result->fake_like].toTensor();
-    results.emplace_back(meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
+    push(results, meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
   }
-  self.drop_arguments(stack);
-  for (IValue& result : results) stack.push_back(std::move(result));
+  self.finish(stack, results.data(), results.size());
 }
 
 class AtenCall {
  public:
   AtenCall(const Operator& self, const Kernel& kernel, c10::Device device)
-      : self_(self),
-        op_(self.op),
-        kernel_(kernel),
-        device_(device),
-        results_(self.op.results.size()) {}
+      : self_(self), op_(self.op), kernel_(kernel), device_(device) {}
 
   void run(Stack& stack) {
     arguments_ = self_.arguments(stack);
     // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
     if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
-    if (self_.mutates) note_mutated();
-    call_without_autocast();
-    if (self_.mutates) check_mutated();
-    for (size_t i = 0; i < results_.size(); ++i) check_aliasing(i);
+    if (self_.mutates && !device_.is_meta()) {
+      call_watching_mutated();
+    } else {
+      call_without_autocast();
+    }
+    check_aliasing();
     if (!device_.is_meta()) check_promises();
 
     write_backs_.commit();
@@ -81,28 +78,17 @@ class AtenCall {
   }
 
  private:
-  struct Mutated {
-    const Param* param;
-    at::Tensor tensor;
-    SizeVector<int64_t> sizes;
-    SizeVector<int64_t> strides;
-  };
-
   /// A compiled graph runs without autocast, and must give the same dtypes.
   void call_without_autocast() {
-    std::optional<c10::impl::ExcludeDispatchKeyGuard> off;
-    const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
-    if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
-      off.emplace(c10::autocast_dispatch_keyset);
-    }
-    call_function(op_, kernel_, arguments_, results_.data());
+    const c10::impl::ExcludeDispatchKeyGuard off(c10::autocast_dispatch_keyset);
+    call_function(op_, kernel_, arguments_, results_);
   }
 
   void make_contiguous() {
     bool ready = !device_.is_meta();
-    self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& tensor) {
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments_)) {
       ready = ready && (param.strided || !is_plain(tensor) || tensor.is_contiguous());
-    });
+    }
     if (!ready) copy_arguments();
   }
 
@@ -116,40 +102,10 @@ class AtenCall {
     });
   }
 
-  void note_mutated() {
-    if (device_.is_meta()) return;
-    self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& tensor) {
-      if (!param.mutated) return;
-      mutated_.push_back({&param, tensor, SizeVector<int64_t>(tensor.sizes()),
-                          SizeVector<int64_t>(strides_of(tensor))});
-    });
-  }
-
-  static c10::IntArrayRef strides_of(const at::Tensor& tensor) {
-    return is_plain(tensor) ? tensor.strides() : c10::IntArrayRef();
-  }
-
-  // Callers would miss these changes, or see them only in eager mode.
-  void check_mutated() const {
-    if (device_.is_meta()) return;
-    const Mutated* before = mutated_.begin();
-    self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& tensor) {
-      if (!param.mutated) return;
-      if (before == mutated_.end() || !tensor.is_same(before->tensor)) assigned(param);
-      if (!tensor.sizes().equals(before->sizes)) {
-        fail({"the kernel resizes ", param.name, " from ", sizes_text(before->sizes), " to ",
-              sizes_text(tensor.sizes()), ", but an op may change only its elements"});
-      }
-      if (!strides_of(tensor).equals(before->strides)) {
-        fail({"the kernel restrides ", param.name, ", but an op may change only its elements"});
-      }
-      ++before;
-    });
-    if (before != mutated_.end()) assigned(*before->param);
-  }
-
-  [[noreturn]] OPWRIGHT_COLD static void assigned(const Param& param) {
-    fail({"the kernel assigns another tensor to ", param.name, ". Write into it with copy_"});
+  OPWRIGHT_NOINLINE void call_watching_mutated() {
+    const MutationWatch watch(GivenTensors(self_, arguments_));
+    call_without_autocast();
+    watch.check(GivenTensors(self_, arguments_));
   }
 
   static bool share_storage(const at::Tensor& a, const at::Tensor& b) {
@@ -158,33 +114,36 @@ class AtenCall {
     return a.is_same(b) || (first && second && first.is_alias_of(second));
   }
 
-  void check_aliasing(size_t index) {
-    const Param& result = op_.results[index];
-    if (result.same_as != kNone) {
-      if (results_[index].toTensor().is_same(arguments_[result.same_as].toTensor())) return;
-      fail({"the kernel must return its argument ", op_.arguments[result.same_as].name});
-    }
-    if (self_.mutates) detach_returned_argument(results_[index]);
-    for_each_tensor(results_[index], [&](const at::Tensor& tensor) {
-      if (!tensor.defined()) return;
-      self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& input) {
-        if (share_storage(tensor, input)) aliased(result, "argument", param);
-      });
-      for (const auto& [param, other] : returned_) {
-        if (share_storage(tensor, *other)) aliased(result, "result", *param);
+  void check_aliasing() {
+    const GivenTensors given(self_, arguments_);
+    ParamTensors returned;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const Param& result = op_.results[i];
+      if (result.same_as != kNone) {
+        if (results_[i].toTensor().is_same(arguments_[result.same_as].toTensor())) continue;
+        fail({"the kernel must return its argument ", op_.arguments[result.same_as].name});
       }
-      if (results_.size() > 1 || !results_[0].isTensor()) returned_.emplace_back(&result, &tensor);
-    });
+      if (self_.mutates) detach_returned_argument(given, results_[i]);
+      for (const at::Tensor& tensor : TensorsIn(results_[i])) {
+        if (!tensor.defined()) continue;
+        for (const auto& [param, other] : given) {
+          if (share_storage(tensor, other)) aliased(result, "argument", param);
+        }
+        for (const auto& [param, other] : returned) {
+          if (share_storage(tensor, other)) aliased(result, "result", param);
+        }
+        returned.push_back({result, tensor});
+      }
+    }
   }
 
   /// The schema of a function that returns a mutated argument by value promises a new tensor.
-  OPWRIGHT_COLD void detach_returned_argument(IValue& result) const {
+  OPWRIGHT_COLD static void detach_returned_argument(const GivenTensors& given, IValue& result) {
     result = map_tensors(result, [&](const at::Tensor& tensor) {
-      bool returned = false;
-      self_.for_each_argument(arguments_, [&](const Param& param, const at::Tensor& input) {
-        returned = returned || (param.mutated && input.is_same(tensor));
-      });
-      return returned ? tensor.clone() : tensor;
+      for (const auto& [param, input] : given) {
+        if (param.mutated && input.is_same(tensor)) return tensor.clone();
+      }
+      return tensor;
     });
   }
 
@@ -200,8 +159,7 @@ class AtenCall {
       const Param& result = op_.results[i];
       if (result.fake_like == kNone) continue;
       const at::Tensor& model = arguments_[result.fake_like].toTensor();
-      const bool plain = result.fake_dtype.empty() && model.defined();
-      conform(i, model.sizes(), plain ? model.scalar_type() : dtype_of_rule(result, model));
+      conform(i, model.sizes(), dtype_of_rule(result, model));
     }
   }
 
@@ -242,8 +200,6 @@ class AtenCall {
   IValue* arguments_ = nullptr;
   Results results_;
   WriteBacks write_backs_;
-  c10::SmallVector<Mutated, 2> mutated_;
-  c10::SmallVector<std::pair<const Param*, const at::Tensor*>, 4> returned_;
 };
 
 }  // namespace detail

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <utility>
-#include <vector>
 
 #include <opwright/hosts/torch/arguments.hpp>
 #include <opwright/hosts/torch/contract.hpp>
@@ -40,13 +39,13 @@ class PortableCall {
       frame_.run(resources.host());
     }
     write_backs_.commit();
-    self_.drop_arguments(stack);
-    for (at::Tensor& result : results_) stack.emplace_back(std::move(result));
+    self_.finish(stack, results_.data(), results_.size());
   }
 
  private:
   void add_result(const Param& param, at::Tensor result) {
-    const at::Tensor& tensor = results_.emplace_back(std::move(result));
+    results_.push_back(std::move(result));
+    const at::Tensor& tensor = results_.back().toTensor();
     if (kernel_.has(param, OPWRIGHT_PARAM_ZEROED)) tensor.zero_();
     const c10::IntArrayRef sizes = tensor.sizes();
     frame_.set_tensor(param, tensor.mutable_data_ptr(), sizes.data(), nullptr, sizes.size());
@@ -61,7 +60,7 @@ class PortableCall {
     }
   }
 
-  bool add_tensor(const Param& param, const at::Tensor& tensor) {
+  OPWRIGHT_NOINLINE bool add_tensor(const Param& param, const at::Tensor& tensor) {
     const void* data = param.mutated ? tensor.mutable_data_ptr() : tensor.const_data_ptr();
     // Arrays from elsewhere can start at any byte.
     if ((reinterpret_cast<uintptr_t>(data) & (tensor.itemsize() - 1)) != 0) return false;
@@ -70,7 +69,7 @@ class PortableCall {
     return frame_.set_tensor(param, data, sizes.data(), tensor.strides().data(), sizes.size());
   }
 
-  opwright_value plain_value(const IValue& boxed, TypeCode type) {
+  OPWRIGHT_NOINLINE opwright_value plain_value(const IValue& boxed, TypeCode type) {
     if (is_absent(boxed)) return {};
     if (type.required().is_list())
       return list_value(boxed.toListRef(), type.required().unwrapped());
@@ -88,11 +87,12 @@ class PortableCall {
 
   OPWRIGHT_COLD void run_shader(const IValue* arguments) const {
     const Op& op = self_.op;
-    std::vector<at::Tensor> tensors(op.signature->param_count);
+    Tensors tensors(op.signature->param_count);
     for (const size_t i : self_.tensors) {
       if (arguments[i].isTensor()) tensors[op.arguments[i].slot] = arguments[i].toTensor();
     }
-    for (size_t i = 0; i < results_.size(); ++i) tensors[op.results[i].slot] = results_[i];
+    for (size_t i = 0; i < results_.size(); ++i)
+      tensors[op.results[i].slot] = results_[i].toTensor();
     run_metal(op, kernel_, frame_, tensors.data());
   }
 
@@ -100,7 +100,7 @@ class PortableCall {
   const Kernel& kernel_;
   c10::Device device_;
   Frame frame_;
-  c10::SmallVector<at::Tensor, 4> results_;
+  Results results_;
   WriteBacks write_backs_;
   ValueStore lists_;
 };

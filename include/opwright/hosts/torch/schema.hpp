@@ -10,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <opwright/hosts/torch/tensors.hpp>
 #include <opwright/registry/schema.hpp>
@@ -52,28 +51,8 @@ OPWRIGHT_COLD inline IValue default_value(const Value& value, TypeCode type) {
   }
   Stack items;
   const TypeCode item = type.required().unwrapped();
-  for (const Value& each : value.items) items.push_back(default_value(each, item));
+  for (const Value& each : value.items) push(items, default_value(each, item));
   return list_of(item_type(item), std::move(items));
-}
-
-/// The schema that callers see.
-OPWRIGHT_COLD inline c10::FunctionSchema public_schema(const Op& op) {
-  if (!op.written_schema.empty()) return parse_schema(schema_text(op));
-  // PyTorch's parser cannot read every default, so they are set afterwards.
-  const c10::FunctionSchema bare = parse_schema(
-      concat({op.full_name(), "(", arguments_text(op, false), ") -> ", results_text(op)}));
-  std::vector<c10::Argument> arguments;
-  for (size_t i = 0; i < op.arguments.size(); ++i) {
-    const Param& param = op.arguments[i];
-    const c10::Argument& parsed = bare.arguments()[i];
-    std::optional<IValue> value;
-    if (param.default_value) value = default_value(*param.default_value, param.type);
-    std::optional<c10::AliasInfo> alias;
-    if (parsed.alias_info() != nullptr) alias = *parsed.alias_info();
-    arguments.emplace_back(parsed.name(), parsed.type(), parsed.real_type(), parsed.N(),
-                           std::move(value), parsed.kwarg_only(), std::move(alias));
-  }
-  return bare.cloneWithArguments(std::move(arguments));
 }
 
 inline bool takes_tensors(const Op& op) {
@@ -119,14 +98,32 @@ OPWRIGHT_COLD inline std::string inner_results_text(const Op& op) {
   return concat({"(", text, ")"});
 }
 
-OPWRIGHT_COLD inline c10::FunctionSchema inner_schema(const Op& op,
-                                                      const c10::FunctionSchema& outer) {
-  const c10::FunctionSchema bare =
-      parse_schema(concat({inner_name(op), needs_anchor(op) ? "(Tensor _anchor) -> " : "() -> ",
-                           inner_results_text(op)}));
-  std::vector<c10::Argument> arguments = bare.arguments();
-  for (const c10::Argument& argument : outer.arguments()) arguments.push_back(argument);
-  return bare.cloneWithArguments(std::move(arguments));
+/// PyTorch's parser cannot read every default, so they are set afterwards.
+OPWRIGHT_COLD inline void set_defaults(const Op& op, c10::FunctionSchema& schema) {
+  const c10::Argument* parsed = schema.arguments().data() + schema.arguments().size();
+  for (size_t i = op.arguments.size(); i-- > 0;) {
+    const Param& param = op.arguments[i];
+    // An Argument has no setter, and the code that builds a new one is slow to compile.
+    auto& value = const_cast<std::optional<IValue>&>((--parsed)->default_value());
+    if (param.default_value) value.emplace(default_value(*param.default_value, param.type));
+  }
+}
+
+/// The schema that callers see, or that of the inner op behind it.
+OPWRIGHT_COLD inline c10::FunctionSchema schema_of(const Op& op, bool inner) {
+  const bool written = !op.written_schema.empty();
+  std::string text = concat({inner ? inner_name(op) : op.full_name(), "("});
+  if (inner && needs_anchor(op)) append(text, {"Tensor _anchor", op.arguments.empty() ? "" : ", "});
+  if (written) {
+    append(text, {op.written_schema.substr(1)});
+  } else {
+    append(text, {arguments_text(op, /*with_defaults=*/false), ") -> ", results_text(op)});
+  }
+  c10::FunctionSchema schema = parse_schema(text);
+  if (!written) set_defaults(op, schema);
+  if (!inner) return schema;
+  return schema.cloneWithReturns(
+      parse_schema(concat({"f() -> ", inner_results_text(op)})).returns());
 }
 
 /// A tag by its number, or by its name if a portable library can have use for it.

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdio>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include <opwright/base/index.hpp>
 #include <opwright/hosts/torch/hub.hpp>
 #include <opwright/registry/query.hpp>
 
@@ -28,6 +29,15 @@ class Trampoline final : public c10::OperatorKernel {
   const Slot* slot_;
   c10::DispatchKey key_;
 };
+
+OPWRIGHT_COLD inline c10::RegistrationHandleRAII register_kernel(const c10::FunctionSchema& schema,
+                                                                 c10::DispatchKey key,
+                                                                 c10::BoxedKernel kernel,
+                                                                 std::string_view place) {
+  return c10::Dispatcher::singleton().registerImpl(
+      schema.operator_name(), key, c10::KernelFunction::makeFromBoxedKernel(std::move(kernel)),
+      std::nullopt, nullptr, std::string(place));
+}
 
 class SlotTable final : public Hub {
  public:
@@ -61,26 +71,23 @@ class SlotTable final : public Hub {
     const std::lock_guard lock(mutex_);
     Names names;
     for (const auto& [name, each] : entries_) {
-      if (each->definition && !each->inner) names.push_back(name);
+      if (each->definition && !each->inner) add_text(names, name);
     }
     return names;
   }
 
   OPWRIGHT_COLD IValue describe(const std::string& name) {
     const std::lock_guard lock(mutex_);
-    const auto found = entries_.find(name);
-    if (found == entries_.end() || !found->second->definition) fail({name, " is no opwright op"});
-    return found->second->slot.handler.load()->describe();
+    const Entry* found = entries_.find(name);
+    if (found == nullptr || !found->definition) fail({name, " is no opwright op"});
+    return found->slot.handler.load()->describe();
   }
 
   OPWRIGHT_COLD Names errors() {
     // A source takes its catalog's lock, and who holds that may be waiting for this one.
-    std::unique_lock lock(mutex_);
-    const std::vector<ErrorSource> sources = error_sources_;
-    lock.unlock();
     Names errors;
-    for (const ErrorSource source : sources) {
-      for (std::string& error : source()) errors.push_back(std::move(error));
+    for (size_t i = 0; const ErrorSource source = error_source(i); ++i) {
+      for (const std::string& error : source()) add_text(errors, error);
     }
     return errors;
   }
@@ -90,7 +97,7 @@ class SlotTable final : public Hub {
     Names known = errors();
     const std::lock_guard lock(mutex_);
     source_ = source;
-    known_errors_ = std::move(known);
+    known_errors_.swap(known);
     loaded_.clear();
   }
 
@@ -101,23 +108,19 @@ class SlotTable final : public Hub {
     source_.clear();
     Names news;
     for (const std::string& error : all) {
-      const auto known = std::find(known_errors_.begin(), known_errors_.end(), error);
-      if (known == known_errors_.end()) {
-        add_once(news, error);
-      } else {
-        known->clear();
-      }
+      if (!strike_known(error)) add_once(news, error);
     }
-    return {loaded_, news};
+    return {std::move(loaded_), std::move(news)};
   }
 
  private:
   struct Entry {
     // Python keeps handles, which stay valid only while something is registered for the name.
-    c10::RegistrationHandleRAII name;
+    c10::RegistrationHandleRAII reservation;
+    std::string name;
     Slot slot;
     std::optional<c10::RegistrationHandleRAII> definition{};
-    std::vector<c10::RegistrationHandleRAII> kernels{};
+    Sequence<c10::RegistrationHandleRAII> kernels{};
     std::vector<c10::DispatchKey> keys{};
     std::vector<at::Tag> tags{};
     std::string schema_text{};
@@ -126,16 +129,31 @@ class SlotTable final : public Hub {
     bool inner = false;
   };
 
-  OPWRIGHT_COLD Entry& entry(const std::string& name) {
-    Entry*& found = entries_[name];
-    if (found == nullptr) {
-      const size_t dot = name.find('.');
-      const c10::OperatorName parts(name.substr(0, dot),
-                                    dot == std::string::npos ? "" : name.substr(dot + 1));
-      c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-      found = new Entry{dispatcher.registerName(parts), {*dispatcher.findOp(parts)}};
+  /// Null behind the last.
+  OPWRIGHT_COLD ErrorSource error_source(size_t index) {
+    const std::lock_guard lock(mutex_);
+    return index < error_sources_.size() ? error_sources_[index] : nullptr;
+  }
+
+  /// Whether the error came up before this load. Each earlier one accounts for it only once.
+  OPWRIGHT_COLD bool strike_known(const std::string& error) {
+    for (std::string& known : known_errors_) {
+      if (known != error) continue;
+      known.clear();
+      return true;
     }
-    return *found;
+    return false;
+  }
+
+  OPWRIGHT_COLD Entry& entry(const std::string& name) {
+    if (Entry* known = entries_.find(name)) return *known;
+    const size_t dot = name.find('.');
+    const c10::OperatorName parts(name.substr(0, dot),
+                                  dot == std::string::npos ? "" : name.substr(dot + 1));
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    auto* added = new Entry{dispatcher.registerName(parts), name, {*dispatcher.findOp(parts)}};
+    entries_.set(added->name, added);
+    return *added;
   }
 
   OPWRIGHT_COLD void check(const Registration& next) {
@@ -159,17 +177,15 @@ class SlotTable final : public Hub {
     entry.slot.handler.store(next.handler, std::memory_order_release);
     if (entry.schema_text != next.schema_text || entry.tags != next.tags) {
       entry.definition.reset();
-      entry.definition = dispatcher.registerDef(next.schema, next.place, next.tags);
+      entry.definition.emplace(dispatcher.registerDef(next.schema, next.place, next.tags));
       entry.slot.fingerprint = fingerprint_of(next.schema_text);
     }
     if (entry.keys != next.keys) {
-      entry.kernels.clear();
+      entry.kernels.truncate(0);
       for (const c10::DispatchKey key : next.keys) {
-        auto kernel = c10::KernelFunction::makeFromBoxedKernel(
-            c10::BoxedKernel::makeFromFunctor(std::make_unique<Trampoline>(entry.slot, key)));
-        entry.kernels.push_back(dispatcher.registerImpl(next.schema.operator_name(), key,
-                                                        std::move(kernel), std::nullopt, nullptr,
-                                                        next.place));
+        auto kernel =
+            c10::BoxedKernel::makeFromFunctor(std::make_unique<Trampoline>(entry.slot, key));
+        entry.kernels.push_back(register_kernel(next.schema, key, std::move(kernel), next.place));
       }
     }
     entry.keys = next.keys;
@@ -181,8 +197,8 @@ class SlotTable final : public Hub {
   }
 
   std::mutex mutex_;
-  std::map<std::string, Entry*> entries_;  // Never freed.
-  std::vector<ErrorSource> error_sources_;
+  Index<std::string_view, Entry> entries_;  // Never freed.
+  Sequence<ErrorSource> error_sources_;
   std::string source_;
   Names loaded_;
   Names known_errors_;

@@ -4,62 +4,77 @@
 #include <c10/util/FunctionRef.h>
 
 #include <cstddef>
+#include <functional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include <opwright/hosts/torch/box.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-using TensorVisitor = c10::function_ref<void(const at::Tensor&)>;
+using Tensors = std::vector<at::Tensor>;
 using TensorMapper = c10::function_ref<at::Tensor(const at::Tensor&)>;
 
-OPWRIGHT_COLD inline void for_each_tensor_in_list(const IValue& list, TensorVisitor visit) {
-  for (const IValue& item : list.toListRef()) {
-    if (item.isTensor()) visit(item.toTensor());
-    if (item.isList()) for_each_tensor_in_list(item, visit);
-  }
-}
+template <class Size>
+using SizeVector = c10::SmallVector<Size, 6>;
 
-/// Visits undefined tensors too, so that positions agree with `map_tensors`.
-template <class Visit>
-void for_each_tensor(const IValue& value, const Visit& visit) {
-  if (value.isTensor()) {
-    visit(value.toTensor());
-  } else if (value.isList()) {
-    for_each_tensor_in_list(value, visit);
+/// The tensors of a value, to loop over. Undefined ones count, so that positions agree with
+/// `map_tensors`. It points into the value.
+class TensorsIn {
+ public:
+  using Item = std::reference_wrapper<const at::Tensor>;
+
+  explicit TensorsIn(const IValue& value) { add(value); }
+  explicit TensorsIn(IValue&& temporary) = delete;
+
+  const Item* begin() const { return items_.begin(); }
+  const Item* end() const { return items_.end(); }
+
+ private:
+  OPWRIGHT_NOINLINE void add(const IValue& value) {
+    if (value.isTensor()) return items_.push_back(value.toTensor());
+    if (!value.isList()) return;
+    for (const IValue& item : value.toListRef()) add(item);
   }
-}
+
+  c10::SmallVector<Item, 4> items_;
+};
 
 /// A copy of `value` with each tensor replaced.
-__attribute__((noinline)) inline IValue map_tensors(const IValue& value, TensorMapper map) {
+OPWRIGHT_NOINLINE inline IValue map_tensors(const IValue& value, TensorMapper map) {
   if (value.isTensor()) return map(value.toTensor());
   if (!value.isList()) return value;
   Stack items;
-  for (const IValue& item : value.toListRef()) items.push_back(map_tensors(item, map));
+  for (const IValue& item : value.toListRef()) push(items, map_tensors(item, map));
   return list_of(value.toList().elementType(), std::move(items));
 }
 
 /// The structure of a value, which keeps no tensor alive.
-inline IValue without_tensors(const IValue& value) {
+OPWRIGHT_NOINLINE inline IValue without_tensors(const IValue& value) {
   return map_tensors(value, [](const at::Tensor&) { return at::Tensor(); });
 }
 
-/// For each tensor of `model`, visits the one at its place in `value`, or an undefined tensor.
+/// For each tensor of `model`, appends the one at its place in `value`, or an undefined tensor.
 /// Returns false if their lists differ in length.
-inline bool for_each_counterpart(const IValue& model, const IValue& value, TensorVisitor visit) {
-  if (model.isTensor()) visit(value.isTensor() ? value.toTensor() : at::Tensor());
+OPWRIGHT_NOINLINE inline bool append_counterparts(const IValue& model, const IValue& value,
+                                                  Tensors& found) {
+  if (model.isTensor()) {
+    const at::Tensor undefined;
+    found.push_back(value.isTensor() ? value.toTensor() : undefined);
+  }
   if (!model.isList()) return true;
   const c10::ArrayRef<IValue> items = model.toListRef();
   if (value.isList() && value.toListRef().size() != items.size()) return false;
   for (size_t i = 0; i < items.size(); ++i) {
     const IValue& item = value.isList() ? value.toListRef()[i] : value;
-    if (!for_each_counterpart(items[i], item, visit)) return false;
+    if (!append_counterparts(items[i], item, found)) return false;
   }
   return true;
 }
 
-inline bool is_plain(const at::Tensor& tensor) {
+OPWRIGHT_NOINLINE inline bool is_plain(const at::Tensor& tensor) {
   return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested();
 }
 

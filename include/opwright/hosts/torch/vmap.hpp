@@ -4,10 +4,8 @@
 #include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/ops/stack.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <utility>
-#include <vector>
 
 #include <opwright/hosts/torch/compat.hpp>
 #include <opwright/hosts/torch/contract.hpp>
@@ -46,27 +44,27 @@ class BatchedCall {
   IValue* arguments() const { return self_.arguments(stack_); }
 
   /// The wrapper that this vmap put around a tensor, or null.
-  const Batched* batched(const at::Tensor& tensor) const {
+  OPWRIGHT_COLD const Batched* batched(const at::Tensor& tensor) const {
     const Batched* wrapper = at::functorch::maybeGetBatchedImpl(tensor);
     return wrapper != nullptr && wrapper->level() == level_ ? wrapper : nullptr;
   }
 
   /// Returns false if only an outer vmap has batched the arguments.
   OPWRIGHT_COLD bool find_batch() {
-    self_.for_each_argument(arguments(), [&](const Param&, const at::Tensor& tensor) {
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
       const Batched* wrapper = at::functorch::maybeGetBatchedImpl(tensor);
-      if (wrapper == nullptr || wrapper->level() <= level_) return;
+      if (wrapper == nullptr || wrapper->level() <= level_) continue;
       level_ = wrapper->level();
-      size_ = wrapper->value().sym_size(wrapper->bdim());
-    });
+      size_ = wrapper->value().sym_sizes()[wrapper->bdim()];
+    }
     return level_ == current_transform_level(level_);
   }
 
   OPWRIGHT_COLD void check() const {
-    self_.for_each_argument(arguments(), [&](const Param& param, const at::Tensor& tensor) {
-      if (!param.mutated || batched(tensor) != nullptr) return;
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
+      if (!param.mutated || batched(tensor) != nullptr) continue;
       self_.fail({"under vmap the mutated argument ", param.name, " must be batched too"});
-    });
+    }
     for (const Param* result : self_.fresh) {
       if (!result->type.holds_tensors()) self_.fail({"vmap cannot batch ", result->name});
     }
@@ -74,11 +72,11 @@ class BatchedCall {
 
   OPWRIGHT_COLD bool fits_one_call() const {
     bool fits = self_.op.slices_are_independent();
-    self_.for_each_argument(arguments(), [&](const Param& param, const at::Tensor& tensor) {
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
       // The batch must not pass for a named dimension that the tensor lacks.
       const bool full_rank = std::cmp_greater_equal(tensor.dim(), param.shape.dimensions.size());
       fits = fits && (param.shape.batched ? full_rank : batched(tensor) == nullptr);
-    });
+    }
     return fits;
   }
 
@@ -93,39 +91,47 @@ class BatchedCall {
   }
 
   OPWRIGHT_COLD SizeVector<c10::SymInt> with_batch(c10::SymIntArrayRef sizes) const {
-    SizeVector<c10::SymInt> all{size_};
-    all.append(sizes.begin(), sizes.end());
+    SizeVector<c10::SymInt> all;
+    all.push_back(size_);
+    for (const c10::SymInt& size : sizes) all.push_back(size);
     return all;
   }
 
-  OPWRIGHT_COLD void run_loop() {
-    std::vector<std::vector<at::Tensor>> slices;  // Per tensor of the results.
+  /// Returns the results of one slice.
+  OPWRIGHT_COLD Stack run_slice(int64_t index) const {
     Stack call;
-    const int64_t count = size_.guard_int(__FILE__, __LINE__);
-    for (int64_t index = 0; index < count; ++index) {
-      call.assign(arguments(), arguments() + self_.op.arguments.size());
-      self_.map_arguments(call.data(), [&](const Param&, const at::Tensor& tensor) {
-        const Batched* wrapper = batched(tensor);
-        return wrapper != nullptr ? wrapper->value().select(wrapper->bdim(), index) : tensor;
-      });
-      call_boxed(handle_, call);
-      size_t position = 0;
-      for (const IValue& result : call) {
-        for_each_tensor(result, [&](const at::Tensor& slice) {
-          if (!slice.defined()) return;
-          if (position == slices.size()) slices.emplace_back();
-          slices[position++].push_back(slice);
-        });
+    for (size_t i = 0; i < self_.op.arguments.size(); ++i) push(call, arguments()[i]);
+    self_.map_arguments(call.data(), [&](const Param&, const at::Tensor& tensor) {
+      const Batched* wrapper = batched(tensor);
+      return wrapper != nullptr ? wrapper->value().select(wrapper->bdim(), index) : tensor;
+    });
+    call_boxed(handle_, call);
+    return call;
+  }
+
+  OPWRIGHT_COLD void run_loop() {
+    const auto count = static_cast<size_t>(size_.guard_int(__FILE__, __LINE__));
+    Tensors all;  // Slice by slice.
+    size_t per_slice = 0;
+    Stack results;
+    for (size_t index = 0; index < count; ++index) {
+      run_slice(static_cast<int64_t>(index)).swap(results);
+      for (const IValue& result : results) {
+        for (const at::Tensor& tensor : TensorsIn(result)) {
+          if (tensor.defined()) all.push_back(tensor);
+        }
       }
-    }
-    for (const std::vector<at::Tensor>& parts : slices) {
-      if (std::cmp_equal(parts.size(), count)) continue;
+      if (index == 0) per_slice = all.size();
+      if (all.size() == (index + 1) * per_slice) continue;
       self_.fail({"under vmap every slice must give the same number of tensors"});
     }
-    self_.drop_arguments(stack_);
-    for (IValue& result : call) stack_.push_back(std::move(result));
+    self_.finish(stack_, results.data(), results.size());
     size_t position = 0;
-    self_.map_results(stack_, [&](const at::Tensor&) { return at::stack(slices[position++]); });
+    self_.map_results(stack_, [&](const at::Tensor&) {
+      Tensors parts;
+      for (size_t at = position++; at < all.size(); at += per_slice) parts.push_back(all[at]);
+      return at::stack(parts);
+    });
   }
 
   /// With no slice to run, the fake gives the shapes.
@@ -137,7 +143,7 @@ class BatchedCall {
     });
     call_boxed(handle_, stack_);
     self_.map_results(stack_, [&](const at::Tensor& fake) {
-      return at::empty_symint(with_batch(fake.sym_sizes()), fake.options().device(device));
+      return empty_tensor(with_batch(fake.sym_sizes()), fake.scalar_type(), device);
     });
   }
 

@@ -1,23 +1,25 @@
 // The public op around an inner one. PyTorch traces through it.
 #pragma once
 
-#include <ATen/ops/empty.h>
-
 #include <cstddef>
-#include <utility>
 
+#include <opwright/hosts/torch/factories.hpp>
 #include <opwright/hosts/torch/operator.hpp>
+#include <opwright/registry/values.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// An empty tensor on the device that the first Device argument names, or on the CPU.
-OPWRIGHT_COLD inline at::Tensor make_anchor(const Operator& self, const IValue* arguments) {
+/// Puts an empty tensor before the arguments, on the first Device among them or on the CPU.
+OPWRIGHT_COLD inline void insert_anchor(const Operator& self, Stack& stack) {
+  const IValue* arguments = self.arguments(stack);
   c10::Device device = at::kCPU;
   for (size_t i = self.op.arguments.size(); i-- > 0;) {
     if (arguments[i].isDevice()) device = arguments[i].toDevice();
   }
-  return at::empty({0}, at::TensorOptions(device));
+  push(stack, empty_tensor({c10::SymInt(0)}, c10::get_default_dtype_as_scalartype(), device));
+  IValue* place = &stack.back();
+  for (size_t i = 0; i < self.op.arguments.size(); ++i, --place) place->swap(place[-1]);
 }
 
 /// When this is traced, the count becomes a symbol that the compiler knows the bounds of.
@@ -26,35 +28,32 @@ OPWRIGHT_COLD inline at::Tensor trimmed(const Operator& self, const Param& resul
   const c10::SymInt rows = count.item().toSymInt();
   if (!rows.sym_ge(0).expect_true(__FILE__, __LINE__) ||
       !rows.sym_le(padded.sym_size(0)).expect_true(__FILE__, __LINE__)) {
-    self.fail({self.op.results[result.cut_to].name, " is ", rows.expect_int(), ", but ",
-               result.name, " has ", padded.size(0), " rows"});
+    self.fail({wrong_count_text(self.op, result, rows.expect_int(), padded.size(0))});
   }
   return padded.narrow_symint(0, 0, rows);
 }
 
-inline void run_wrapper(const Operator& self, Stack& stack, bool keep_hidden) {
+OPWRIGHT_NOINLINE inline void run_wrapper(const Operator& self, Stack& stack, bool keep_hidden) {
   const Op& op = self.op;
-  IValue* arguments = self.arguments(stack);
-  c10::SmallVector<IValue, 4> results(op.results.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (op.results[i].same_as != kNone) results[i] = arguments[op.results[i].same_as];
+  const IValue* arguments = self.arguments(stack);
+  Results results;
+  for (const Param& result : op.results) {
+    results.push_back(result.same_as != kNone ? arguments[result.same_as] : IValue());
   }
-  if (self.anchored) {
-    stack.insert(stack.begin() + (arguments - stack.data()), make_anchor(self, arguments));
-  }
+  if (self.anchored) insert_anchor(self, stack);
   self.inner.call(stack);
   for (size_t i = results.size(); i-- > 0;) {
     if (op.results[i].same_as != kNone) continue;
-    results[i] = std::move(stack.back());
+    results[i].swap(stack.back());
     stack.pop_back();
   }
 
   for (size_t i = 0; i < results.size(); ++i) {
     const Param& result = op.results[i];
     if (result.hidden && !keep_hidden) continue;
-    stack.push_back(result.cut_to == kNone ? results[i]
-                                           : trimmed(self, result, results[i].toTensor(),
-                                                     results[result.cut_to].toTensor()));
+    push(stack, result.cut_to == kNone ? results[i]
+                                       : trimmed(self, result, results[i].toTensor(),
+                                                 results[result.cut_to].toTensor()));
   }
 }
 

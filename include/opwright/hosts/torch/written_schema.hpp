@@ -15,15 +15,16 @@ namespace detail {
 /// A parsed type as `type_text` spells it: any C++ integer can stand for `int` and for `SymInt`.
 OPWRIGHT_COLD inline std::string written_type_text(const c10::Type& type) {
   switch (type.kind()) {
-    case c10::TypeKind::OptionalType: return written_type_text(*type.containedType(0)) + "?";
-    case c10::TypeKind::ListType: return written_type_text(*type.containedType(0)) + "[]";
+    case c10::TypeKind::OptionalType:
+      return concat({written_type_text(*type.containedType(0)), "?"});
+    case c10::TypeKind::ListType: return concat({written_type_text(*type.containedType(0)), "[]"});
     case c10::TypeKind::IntType: return "SymInt";
     default: return type.str();
   }
 }
 
 OPWRIGHT_COLD inline void check_written(const std::vector<c10::Argument>& written,
-                                        const std::vector<Param>& params, const char* what) {
+                                        const Sequence<Param>& params, const char* what) {
   if (written.size() != params.size()) {
     fail({"the schema has ", written.size(), " ", what, "s, but the function has ", params.size()});
   }
@@ -68,7 +69,8 @@ OPWRIGHT_COLD inline void read_written_schema(Op& op, std::string_view text) {
     argument.keyword_only = written.kwarg_only();
     argument.mutated = written.alias_info() != nullptr;
     // The value itself stays in the written schema.
-    argument.default_value = written.default_value() ? std::optional(Value()) : std::nullopt;
+    argument.default_value.reset();
+    if (written.default_value()) argument.default_value.emplace();
   }
   for (size_t i = 0; i < op.results.size(); ++i) {
     const c10::Argument& written = schema.returns()[i];

@@ -91,7 +91,7 @@ class Drawer {
 
   int64_t all_elements(const Plan& plan) const {
     int64_t count = 0;
-    for (const std::vector<Param>* params : {&op_.arguments, &op_.results}) {
+    for (const Sequence<Param>* params : {&op_.arguments, &op_.results}) {
       for (const Param& param : *params) {
         const Values sizes = sizes_of(param, plan);
         if (param.type.holds_tensors()) count += element_count(sizes.data(), sizes.size());

@@ -130,7 +130,7 @@ class Runner {
   /// A sample with the defaults, checked against the schema.
   OPWRIGHT_COLD Stack completed(Stack sample) const {
     const Operator& self = subject_.self;
-    const std::vector<Param>& params = self.op.arguments;
+    const Sequence<Param>& params = self.op.arguments;
     if (sample.size() > params.size()) {
       self.fail({"a sample has ", sample.size(), " arguments, but the op has ", params.size()});
     }
@@ -154,9 +154,9 @@ class Runner {
   /// The least and the greatest number of elements.
   std::pair<int64_t, int64_t> tensor_sizes(const Stack& arguments) const {
     std::pair<int64_t, int64_t> range{1, 0};
-    subject_.self.for_each_argument(arguments.data(), [&](const Param&, const at::Tensor& tensor) {
+    for (const auto& [param, tensor] : GivenTensors(subject_.self, arguments.data())) {
       range = {std::min(range.first, tensor.numel()), std::max(range.second, tensor.numel())};
-    });
+    }
     return range;
   }
 

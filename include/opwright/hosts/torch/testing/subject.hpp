@@ -152,11 +152,11 @@ struct Subject {
     std::string items;
     for (size_t i = 0; i < arguments.size(); ++i) {
       std::string value;
-      for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
-        if (!tensor.defined()) return;
+      for (const at::Tensor& tensor : TensorsIn(arguments[i])) {
+        if (!tensor.defined()) continue;
         append_item(value, {dtype_name(tensor.scalar_type()), " ", sizes_text(tensor.sizes())},
                     "; ");
-      });
+      }
       append_item(items,
                   {op.arguments[i].name, ": ", value.empty() ? c10::str(arguments[i]) : value});
     }

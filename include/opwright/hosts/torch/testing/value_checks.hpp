@@ -62,10 +62,10 @@ OPWRIGHT_COLD inline c10::Device usable_device(const Subject& subject, const Sta
   const std::string backend = c10::toString(c10::computeDispatchKey({}, {}, c10::Device(type)));
   const DeviceInfo info(type);
   if (!info.available()) throw Skip{concat({"no ", backend, " device is available"})};
-  subject.self.for_each_argument(arguments.data(), [&](const Param&, const at::Tensor& tensor) {
-    if (info.supports(tensor.scalar_type())) return;
+  for (const auto& [param, tensor] : GivenTensors(subject.self, arguments.data())) {
+    if (info.supports(tensor.scalar_type())) continue;
     throw Skip{concat({backend, " has no ", dtype_name(tensor.scalar_type())})};
-  });
+  }
   const bool any_dtype = op.mode != Op::Mode::kernels || op.cpu_fallback ||
                          function_for(op, backend) != nullptr ||
                          (type == at::kMPS && op.metal != nullptr);
