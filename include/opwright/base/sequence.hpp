@@ -25,7 +25,9 @@ class Sequence {
     swap(other);
     return *this;
   }
-  ~Sequence() { release(); }
+  ~Sequence() {
+    if (items_ != nullptr) release();
+  }
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }

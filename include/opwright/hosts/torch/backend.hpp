@@ -42,15 +42,28 @@ OPWRIGHT_COLD inline void run_fake(const Operator& self, Stack& stack) {
     return run_fake_rules(self, stack);
   }
   if (function != nullptr || !self.anchored) {
-    return AtenCall(self, function != nullptr ? *function : body_of(op), at::kMeta).run(stack);
+    return run_aten(self, function != nullptr ? *function : body_of(op), at::kMeta, stack);
   }
   // The body takes no tensor, so it makes its results wherever it is told to, or on the CPU.
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const bool is_device = op.arguments[i].type.required().is(OPWRIGHT_KIND_DEVICE);
     if (is_device) self.arguments(stack)[i] = at::Device(at::kMeta);
   }
-  AtenCall(self, body_of(op), at::kMeta).run(stack);
+  run_aten(self, body_of(op), at::kMeta, stack);
   self.map_results(stack, [](const at::Tensor& tensor) { return tensor.to(at::kMeta); });
+}
+
+/// `function` is the ATen function that stands in for the portable kernel on this device, or null.
+OPWRIGHT_NOINLINE inline void run_portable(const Operator& self, const Kernel* function,
+                                           std::string_view backend, c10::Device device,
+                                           Stack& stack) {
+  const Op& op = self.op;
+  const Contract<int64_t> contract(op, self.arguments(stack));
+  // A shader or an ATen function serves the dtypes of any portable kernel.
+  const bool stands_in = function != nullptr || (device.is_mps() && op.metal != nullptr);
+  const Kernel& kernel = select_kernel(op, stands_in ? "" : backend, contract.dtypes());
+  if (function != nullptr) return run_aten(self, *function, device, stack);
+  PortableCall(self, kernel, device).run(contract, stack, allocate);
 }
 
 inline void run_kernel(const Operator& self, std::string_view backend, c10::Device device,
@@ -58,18 +71,9 @@ inline void run_kernel(const Operator& self, std::string_view backend, c10::Devi
   const Op& op = self.op;
   if (self.mutates) separate_writes(self, self.arguments(stack));
   const Kernel* function = backend == "CPU" ? self.cpu_function : function_for(op, backend);
-  if (op.portable()) {
-    const Contract<int64_t> contract(op, self.arguments(stack));
-    // A shader or an ATen function serves the dtypes of any portable kernel.
-    const bool stands_in = function != nullptr || (device.is_mps() && op.metal != nullptr);
-    const Kernel& kernel = select_kernel(op, stands_in ? "" : backend, contract.dtypes());
-    if (function == nullptr)
-      return PortableCall(self, kernel, device).run(contract, stack, allocate);
-  } else if (function == nullptr) {
-    if (op.mode != Op::Mode::any_device) no_kernel_for_device(op, backend);
-    function = &body_of(op);
-  }
-  AtenCall(self, *function, device).run(stack);
+  if (op.portable()) return run_portable(self, function, backend, device, stack);
+  if (function == nullptr && op.mode != Op::Mode::any_device) no_kernel_for_device(op, backend);
+  run_aten(self, function != nullptr ? *function : body_of(op), device, stack);
 }
 
 OPWRIGHT_COLD inline at::Tensor copy_to(const at::Tensor& tensor, c10::Device device) {

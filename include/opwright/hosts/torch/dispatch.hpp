@@ -174,6 +174,8 @@ class OpHandler final : public Handler {
   [[noreturn]] OPWRIGHT_COLD void rethrow_named() const {
     try {
       throw;
+    } catch (const ArgumentError& error) {
+      self_.fail({self_.op.arguments[error.position()].name, ": ", error.what()});
     } catch (const Error& error) {
       self_.fail({error.what()});
     } catch (c10::Error& error) {

@@ -97,10 +97,12 @@ struct Operator {
   /// The results of a call to the inner op.
   IValue* results(Stack& stack) const { return stack.data() + stack.size() - fresh.size(); }
 
-  /// Ends a call, by moving `results` to where the arguments are.
+  /// Ends a call, by swapping `results` into the place of the arguments.
   OPWRIGHT_NOINLINE void finish(Stack& stack, IValue* results, size_t count) const {
-    for (size_t i = op.arguments.size() + (anchored ? 1 : 0); i > 0; --i) stack.pop_back();
-    for (size_t i = 0; i < count; ++i) push(stack, std::move(results[i]));
+    const size_t first = stack.size() - op.arguments.size() - (anchored ? 1 : 0);
+    while (stack.size() > first + count) stack.pop_back();
+    while (stack.size() < first + count) push(stack, IValue());
+    for (size_t i = 0; i < count; ++i) stack[first + i].swap(results[i]);
   }
 
   const IValue& default_of(size_t index) const {

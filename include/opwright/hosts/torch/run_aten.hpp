@@ -15,13 +15,8 @@ namespace detail {
 
 /// Calls the function, and fills the empty `results` with one value for each result of the op.
 inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
-  for (size_t i = 0; i < op.results.size(); ++i) results.push_back(IValue());
-  try {
-    const auto thunk = reinterpret_cast<Thunk>(kernel.option->function);
-    thunk(kernel.option->data, arguments, results.data());
-  } catch (const ArgumentError& error) {
-    fail({op.arguments[error.position()].name, ": ", error.what()});
-  }
+  for (size_t i = 0; i < op.results.size(); ++i) results.emplace_back();
+  reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results.data());
 }
 
 /// Ends a call. An inner op leaves out the results that are arguments.
@@ -70,7 +65,7 @@ class AtenCall {
     } else {
       call_without_autocast();
     }
-    check_aliasing();
+    if (!results_are_unshared()) check_aliasing();
     if (!device_.is_meta()) check_promises();
 
     write_backs_.commit();
@@ -80,7 +75,11 @@ class AtenCall {
  private:
   /// A compiled graph runs without autocast, and must give the same dtypes.
   void call_without_autocast() {
-    const c10::impl::ExcludeDispatchKeyGuard off(c10::autocast_dispatch_keyset);
+    const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
+    std::optional<c10::impl::ExcludeDispatchKeyGuard> off;
+    if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
+      off.emplace(c10::autocast_dispatch_keyset);
+    }
     call_function(op_, kernel_, arguments_, results_);
   }
 
@@ -114,7 +113,20 @@ class AtenCall {
     return a.is_same(b) || (first && second && first.is_alias_of(second));
   }
 
-  void check_aliasing() {
+  /// Whether nothing else refers to a result or to its memory, as is usual.
+  static bool is_unshared(const IValue& result) {
+    if (!result.isTensor() || result.toTensor().use_count() != 1) return false;
+    return result.toTensor().unsafeGetTensorImpl()->unsafe_storage().unique();
+  }
+
+  bool results_are_unshared() const {
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (op_.results[i].same_as != kNone || !is_unshared(results_[i])) return false;
+    }
+    return true;
+  }
+
+  OPWRIGHT_COLD void check_aliasing() {
     const GivenTensors given(self_, arguments_);
     ParamTensors returned;
     for (size_t i = 0; i < results_.size(); ++i) {
@@ -201,6 +213,13 @@ class AtenCall {
   Results results_;
   WriteBacks write_backs_;
 };
+
+/// One stack frame for the whole call, which callers can jump to. Python's stack is deep enough
+/// that each further frame costs a mispredicted return: about 1% of a small call.
+OPWRIGHT_NOINLINE inline void run_aten(const Operator& self, const Kernel& kernel,
+                                       c10::Device device, Stack& stack) {
+  AtenCall(self, kernel, device).run(stack);
+}
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE
