@@ -33,6 +33,6 @@ function(add_pytest name)
 endfunction()
 
 foreach(folder compile_errors core devices emulator examples fuzz harness hosts/dlpack hosts/kernels
-               hosts/onnxruntime hosts/torch hosts/xla install manual python tuned whisper)
+               hosts/onnxruntime hosts/torch hosts/xla install manual python releases tuned whisper)
   add_subdirectory(${folder})
 endforeach()

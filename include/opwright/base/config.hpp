@@ -18,8 +18,16 @@
   }                            \
   }
 
-// For stateless types that users keep in their own classes or catch from another library.
+// For types that users keep in their own classes or catch from another library.
 #define OPWRIGHT_VISIBLE __attribute__((visibility("default")))
+
+// The name of an inline namespace, as in v0_1_1. A visible type that holds this release's data goes
+// there, so that the dynamic linker cannot give it the methods of another release.
+#define OPWRIGHT_DETAIL_RELEASE                                                \
+  OPWRIGHT_DETAIL_RELEASE_NAME(OPWRIGHT_VERSION_MAJOR, OPWRIGHT_VERSION_MINOR, \
+                               OPWRIGHT_VERSION_PATCH)
+#define OPWRIGHT_DETAIL_RELEASE_NAME(...) OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(__VA_ARGS__)
+#define OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(major, minor, patch) v##major##_##minor##_##patch
 
 // For code with several callers, so that it is compiled once.
 #define OPWRIGHT_NOINLINE __attribute__((noinline))

@@ -17,7 +17,7 @@
 #include <opwright/registry/values.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
-namespace dlpack {
+namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// One argument: a DLTensor, DLManagedTensor, DLManagedTensorVersioned or Array, which it borrows;
 /// a number, bool or string; a vector of those three; or `std::nullopt`.
@@ -119,5 +119,5 @@ inline Argument named(std::string_view name, Argument value) {
   return value;
 }
 
-}  // namespace dlpack
+}  // namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE
 OPWRIGHT_END_NAMESPACE

@@ -15,7 +15,7 @@
 #include <opwright/registry/query.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
-namespace dlpack {
+namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// An op that can be called, from any number of threads. It may outlive its Module.
 class OPWRIGHT_VISIBLE Function {
@@ -99,5 +99,5 @@ class OPWRIGHT_VISIBLE Module {
   std::shared_ptr<detail::Catalog> catalog_;
 };
 
-}  // namespace dlpack
+}  // namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE
 OPWRIGHT_END_NAMESPACE
