@@ -19,6 +19,25 @@ TORCH_LIBRARY(demo, m) {
 }
 """
 
+BY_HAND = '#include "torch_by_hand.cpp"\n'
+
+# The same op as BY_HAND.
+ONE_FILE = """
+#include <opwright/torch.hpp>
+#include "scale.hpp"
+namespace ow = opwright;
+OPWRIGHT_LIBRARY(demo, m) {
+  m.def<&scale>("scale", ow::arg("x"), ow::arg("alpha"))
+      .fake(ow::like("x"))
+      .backward("scale_backward");
+  m.def<&scale>("scale_backward", ow::arg("grad_out"), ow::arg("alpha"))
+      .returns("grad_x")
+      .fake(ow::like("grad_out"));
+}
+"""
+
+HOST_APART = "#define OPWRIGHT_SEPARATE_TORCH_HOST\n" + ONE_FILE
+
 PORTABLE_OP = """
 OPWRIGHT_KERNEL(op@, (ow::In<T, "..."> x, ow::Out<T, "..."> out, double alpha = 1.0)) {
   ctx.parallel_for(x.numel(), [=](int64_t i) { out[i] = T(alpha) * x[i] + @; });
@@ -42,12 +61,11 @@ print(time.perf_counter() - start)
 """
 
 
-def source(header: str, op: str, count: int) -> str:
-    ops = "".join(op.replace("@", str(index)) for index in range(count))
-    return f"#include <opwright/{header}>\nnamespace ow = opwright;\n{ops}"
+def repeated(op: str, count: int) -> str:
+    return "".join(op.replace("@", str(index)) for index in range(count))
 
 
-def compile_time(code: str, output: Path, *flags: str, runs: int = 1) -> float:
+def compile_time(code: str, output: Path, *flags: str) -> float:
     cache = (BUILD_DIR / "CMakeCache.txt").read_text()
     torch = Path(cache.split("OPWRIGHT_TORCH_ROOT:PATH=")[1].splitlines()[0]) / "include"
     folders = (
@@ -58,12 +76,17 @@ def compile_time(code: str, output: Path, *flags: str, runs: int = 1) -> float:
     )
     command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O2", "-DNDEBUG", "-fPIC", *flags]
     command += [*(f"-I{folder}" for folder in folders), "-xc++", "-", "-o", str(output)]
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        subprocess.run(command, input=code, text=True, check=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+    start = time.perf_counter()
+    subprocess.run(command, input=code, text=True, check=True)
+    return time.perf_counter() - start
+
+
+def best_times(files: dict[str, str], output: Path) -> dict[str, float]:
+    """The best of three runs of each file, taking turns so that all see the same noise."""
+    runs = [
+        {name: compile_time(code, output, "-c") for name, code in files.items()} for _ in range(3)
+    ]
+    return {name: min(run[name] for run in runs) for name in files}
 
 
 def load_time(library: Path) -> float:
@@ -74,33 +97,30 @@ def load_time(library: Path) -> float:
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        out = folder / "out.o"
+        files = {
+            "portable": (SOURCE_DIR / "examples" / "starter" / "ops.cpp").read_text(),
+            "minimal": MINIMAL,
+            "apart": HOST_APART,
+            "100 more": HOST_APART + repeated(ATEN_OP, 100),
+            "by hand": BY_HAND,
+            "included": ONE_FILE,
+            "all headers": "#include <torch/all.h>\n" + BY_HAND,
+        }
+        took = best_times(files, folder / "out.o")
 
-        minimal = compile_time(MINIMAL, out, "-c", runs=2)
-        starter = (SOURCE_DIR / "examples" / "starter" / "ops.cpp").read_text()
-        portable = compile_time(starter, out, "-c", runs=3)
-        yield Row(
-            "Compile a portable op with backward",
-            portable,
-            "minimal `TORCH_LIBRARY`",
-            minimal,
-            0.25,
-        )
-
+        work = "Compile a portable op with backward"
+        yield Row(work, took["portable"], "minimal `TORCH_LIBRARY`", took["minimal"], 0.25)
         peer = "with Meta and Autograd by hand"
-        by_hand = compile_time('#include "torch_by_hand.cpp"', out, "-c", runs=2)
-        one = source("torch.hpp", ATEN_OP, 1)
-        separate = ("-c", "-DOPWRIGHT_SEPARATE_TORCH_HOST")
-        alone = compile_time(one, out, *separate, runs=2)
-        yield Row("Compile an ATen op, host apart", alone, peer, by_hand, 1)
-        whole = compile_time(one, out, "-c", runs=2)
-        yield Row("Compile an ATen op, host included", whole, peer, by_hand, 1)
+        yield Row("Compile an ATen op, host apart", took["apart"], peer, took["by hand"], 1)
+        work = "Compile an ATen op, host included"
+        yield Row(work, took["included"], peer, took["by hand"], 1)
+        yield Row(work, took["included"], "the same, with `torch/all.h`", took["all headers"])
+        further = (took["100 more"] - took["apart"]) / 100
+        yield Row("Compile each further ATen op", further, "limit", 0.15, 1)
 
-        more = compile_time(source("torch.hpp", ATEN_OP, 101), out, *separate)
-        yield Row("Compile each further ATen op", (more - alone) / 100, "limit", 0.15, 1)
-
+        header = "#include <opwright/opwright.hpp>\nnamespace ow = opwright;\n"
         few, many = (
-            compile_time(source("opwright.hpp", PORTABLE_OP, n), folder / f"{n}.so", "-shared")
+            compile_time(header + repeated(PORTABLE_OP, n), folder / f"{n}.so", "-shared")
             for n in (20, 200)
         )
         yield Row("Compile each further portable op", (many - few) / 180, "limit", 0.15, 1)
