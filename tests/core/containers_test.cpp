@@ -18,7 +18,7 @@ using ow::detail::Index;
 using ow::detail::Sequence;
 
 TEST(Sequence, HoldsWhatAVectorWould) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   Sequence<std::string> sequence;
   std::vector<std::string> expected;
   for (int step = 0; step < 2000; ++step) {
@@ -72,7 +72,7 @@ TEST(Sequence, DestroysEachItemOnce) {
 }
 
 TEST(Index, HoldsWhatAMapWould) {
-  std::mt19937 random(11);
+  std::mt19937 random(11);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   std::vector<int> values(500);
   Index<unsigned, int> index;
   std::map<unsigned, int*> expected;
@@ -91,7 +91,8 @@ TEST(Index, ComparesTextByItsCharacters) {
   int value = 0;
   Index<std::string_view, int> index;
   index.set("demo::add", &value);
-  EXPECT_EQ(index.find(std::string("demo::add")), &value);
+  const std::string elsewhere = "demo::add";
+  EXPECT_EQ(index.find(elsewhere), &value);
   EXPECT_EQ(index.find("demo::ad"), nullptr);
   EXPECT_EQ(index.find("demo::add.out"), nullptr);
 }

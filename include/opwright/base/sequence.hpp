@@ -44,7 +44,7 @@ class Sequence {
   /// Returns the new last item. It may move the others.
   OPWRIGHT_COLD T& push_back(T item) {
     if (size_ == capacity_) reserve(2 * size_ + 2);
-    return *new (items_ + size_++) T(std::move(item));
+    return *::new (static_cast<void*>(items_ + size_++)) T(std::move(item));
   }
 
   /// Makes room for `capacity` items in all.
@@ -52,7 +52,7 @@ class Sequence {
     if (capacity <= capacity_) return;
     const size_t size = size_;
     auto* items = static_cast<T*>(::operator new(capacity * sizeof(T)));
-    for (size_t i = 0; i < size; ++i) new (items + i) T(std::move(items_[i]));
+    for (size_t i = 0; i < size; ++i) ::new (static_cast<void*>(items + i)) T(std::move(items_[i]));
     release();
     items_ = items;
     size_ = size;
@@ -65,7 +65,7 @@ class Sequence {
   }
 
  private:
-  void swap(Sequence& other) {
+  void swap(Sequence& other) noexcept {
     std::swap(items_, other.items_);
     std::swap(size_, other.size_);
     std::swap(capacity_, other.capacity_);
@@ -73,7 +73,7 @@ class Sequence {
 
   OPWRIGHT_NOINLINE void release() {
     truncate(0);
-    ::operator delete(items_);
+    ::operator delete(static_cast<void*>(items_));
   }
 
   T* items_ = nullptr;
