@@ -13,8 +13,6 @@ HERE = Path(__file__).parent
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++20", "-fPIC"]
 ORDERS = [("previous", "today"), ("today", "previous")]
 
-pytestmark = pytest.mark.slow
-
 
 def run(*command, cwd=None):
     done = subprocess.run(
@@ -104,11 +102,13 @@ def check_torch_ops(libraries, releases):
     """)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("releases", ORDERS)
 def test_two_pytorch_hosts_share_a_process(objects, link, releases):
     check_torch_ops([link(release, *objects[release]) for release in releases], releases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("releases", ORDERS)
 def test_object_files_share_a_binary(objects, link, releases):
     """The linker keeps the first host, which then serves the other release's ops."""
