@@ -33,7 +33,7 @@ def rows() -> Iterator[Row]:
 
     def times(call: Callable[[Any], Callable[[], object]], *without: str) -> dict[str, float]:
         chosen = {name: call(op) for name, op in ops.items() if name not in without}
-        return interleaved(chosen, rounds=101, calls=300)
+        return interleaved(chosen, rounds=301, calls=300)
 
     plain = times(lambda op: lambda: op(x, 2.0), "Function")
     forward = times(lambda op: lambda: op(leaf, 2.0), "CPU only")

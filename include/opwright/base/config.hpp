@@ -32,6 +32,9 @@
 // For code with several callers, so that it is compiled once.
 #define OPWRIGHT_NOINLINE __attribute__((noinline))
 
+// For code that must not cost a stack frame.
+#define OPWRIGHT_ALWAYS_INLINE __attribute__((always_inline))
+
 // For code that runs once per definition or only on failure: compiled once, and for size.
 #define OPWRIGHT_COLD __attribute__((cold, noinline))
 

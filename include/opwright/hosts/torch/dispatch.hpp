@@ -53,7 +53,9 @@ class OpHandler final : public Handler {
             Stack& stack) const override {
     if (contains(taken_over_, key)) return run_named(key, keys, stack);
     switch (key) {
-      case Key::CPU: return run_named(key, keys, stack);
+      case Key::CPU:
+        if (self_.cpu_function != nullptr && !self_.op.portable()) return run_aten_on_cpu(stack);
+        return run_named(key, keys, stack);
       case Key::Autograd: return run_autograd(self_, handle, keys, stack);
       case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
       case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
@@ -166,6 +168,18 @@ class OpHandler final : public Handler {
       } else {
         run_backend(self_, key, stack);
       }
+    } catch (...) {
+      rethrow_named();
+    }
+  }
+
+  /// What `run_named` does in the commonest case, in one stack frame. Python's stack is so deep
+  /// that each further frame costs a mispredicted return: about 1% of a small call.
+  OPWRIGHT_NOINLINE void run_aten_on_cpu(Stack& stack) const {
+    try {
+      const c10::Device device = common_device(self_, self_.arguments(stack));
+      if (self_.mutates) separate_writes(self_, self_.arguments(stack));
+      AtenCall(self_, *self_.cpu_function, device).run(stack);
     } catch (...) {
       rethrow_named();
     }

@@ -14,7 +14,8 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
 /// Calls the function, and fills the empty `results` with one value for each result of the op.
-inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
+OPWRIGHT_ALWAYS_INLINE inline void call_function(const Op& op, const Kernel& kernel,
+                                                 IValue* arguments, Results& results) {
   for (size_t i = 0; i < op.results.size(); ++i) results.emplace_back();
   reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results.data());
 }
@@ -56,7 +57,7 @@ class AtenCall {
   AtenCall(const Operator& self, const Kernel& kernel, c10::Device device)
       : self_(self), op_(self.op), kernel_(kernel), device_(device) {}
 
-  void run(Stack& stack) {
+  OPWRIGHT_ALWAYS_INLINE void run(Stack& stack) {
     arguments_ = self_.arguments(stack);
     // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
     if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
@@ -74,7 +75,7 @@ class AtenCall {
 
  private:
   /// A compiled graph runs without autocast, and must give the same dtypes.
-  void call_without_autocast() {
+  OPWRIGHT_ALWAYS_INLINE void call_without_autocast() {
     const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
     std::optional<c10::impl::ExcludeDispatchKeyGuard> off;
     if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
@@ -214,8 +215,6 @@ class AtenCall {
   WriteBacks write_backs_;
 };
 
-/// One stack frame for the whole call, which callers can jump to. Python's stack is deep enough
-/// that each further frame costs a mispredicted return: about 1% of a small call.
 OPWRIGHT_NOINLINE inline void run_aten(const Operator& self, const Kernel& kernel,
                                        c10::Device device, Stack& stack) {
   AtenCall(self, kernel, device).run(stack);
