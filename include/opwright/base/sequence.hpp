@@ -15,6 +15,9 @@ namespace detail {
 template <class T>
 class Sequence {
  public:
+  using value_type = T;
+  using const_iterator = const T*;
+
   Sequence() = default;
   Sequence(Sequence&& other) noexcept { swap(other); }
   Sequence(const Sequence& other) : Sequence() {
