@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 X = jnp.array([[1.0, 5, 2], [-3, -1, -2]])
 NOTHING = jnp.zeros(0, jnp.uint8)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 both_ways = pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
 
@@ -114,7 +115,7 @@ def test_side_effects_survive_jit(probe):
     jax._src.dispatch.runtime_tokens.clear()  # Or JAX raises these errors again at exit.
 
 
-@pytest.mark.skipif(os.process_cpu_count() < 2, reason="XLA's pool has one thread here")
+@pytest.mark.skipif(CORES < 2, reason="XLA's pool has one thread here")
 def test_loops_run_on_the_pool_and_survive_an_error(probe):
     x = jnp.arange(37 * 11).reshape(37, 11)
     with pytest.raises(Exception, match="probe::row_sums: a value is negative"):
