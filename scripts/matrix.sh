@@ -1,5 +1,6 @@
-# Runs the slow tests, then other versions. Name any of: slow oldest newest clang.
+# Runs the slow tests, then other versions. Name any of: slow oldest newest clang venv.
 matrix_dir=$dev_dir/matrix
+system_path=$PATH
 tool=$(conda_tool) || { echo "./dev matrix needs micromamba, mamba or conda" >&2 && exit 1; }
 
 # Creates the environment $1 from conda-forge's packages $2 and PyPI's $3, unless it is there.
@@ -32,10 +33,22 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -k "not library_with_the_host"
 }
 
+# Does what ./dev test does on a machine without conda.
+test_without_conda() (
+  conda_tool() { false; }
+  PATH=$system_path dev_dir=$matrix_dir/venv
+  unset CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER_LAUNCHER
+  use_environment
+  python -c 'import sys, torch; print("== Python", sys.version, "PyTorch", torch.__version__)'
+  cmake --preset dev -B build/venv
+  cmake --build build/venv -- -k 0
+  ctest --test-dir build/venv --output-on-failure -LE slow
+)
+
 use_environment
 conda_packages="python=3.13 pip numpy gtest libhwy"
 pip_packages="pytest setuptools ml_dtypes apache-tvm-ffi"
-for part in ${*:-slow oldest newest clang}; do
+for part in ${*:-slow oldest newest clang venv}; do
   case $part in
     slow)
       build
@@ -64,6 +77,7 @@ for part in ${*:-slow oldest newest clang}; do
       cmake --build build/clang -- -k 0
       ctest --test-dir build/clang --output-on-failure -LE slow
       ;;
+    venv) test_without_conda ;;
     *) echo "./dev matrix has no part $part" >&2 && exit 2 ;;
   esac
 done

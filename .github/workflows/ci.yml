@@ -36,7 +36,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [slow, oldest, newest, clang]
+        part: [slow, oldest, newest, clang, venv]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
