@@ -33,6 +33,13 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -k "not library_with_the_host"
 }
 
+# Builds and runs the tests of ./dev test in the folder $1. Further arguments go to CMake.
+test_in() {
+  cmake --preset dev -B "$@"
+  cmake --build "$1" -- -k 0
+  ctest --test-dir "$1" --output-on-failure -LE slow
+}
+
 # Does what ./dev test does on a machine without conda.
 test_without_conda() (
   conda_tool() { false; }
@@ -40,9 +47,7 @@ test_without_conda() (
   unset CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER_LAUNCHER
   use_environment
   python -c 'import sys, torch; print("== Python", sys.version, "PyTorch", torch.__version__)'
-  cmake --preset dev -B build/venv
-  cmake --build build/venv -- -k 0
-  ctest --test-dir build/venv --output-on-failure -LE slow
+  test_in build/venv
 )
 
 use_environment
@@ -73,9 +78,7 @@ for part in ${*:-slow oldest newest clang venv}; do
     clang)
       prepare clang "clangxx compiler-rt"
       "$matrix_dir/clang/bin/clang++" --version
-      cmake --preset dev -B build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
-      cmake --build build/clang -- -k 0
-      ctest --test-dir build/clang --output-on-failure -LE slow
+      test_in build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
       ;;
     venv) test_without_conda ;;
     *) echo "./dev matrix has no part $part" >&2 && exit 2 ;;
