@@ -15,6 +15,7 @@ namespace detail {
 template <class T>
 class Sequence {
  public:
+  // GoogleMock 1.12 needs these two to match a container.
   using value_type = T;
   using const_iterator = const T*;
 

@@ -66,6 +66,7 @@ OPWRIGHT_NOINLINE inline void run_portable(const Operator& self, const Kernel* f
   PortableCall(self, kernel, device).run(contract, stack, allocate);
 }
 
+/// `OpHandler::run_aten_on_cpu` bypasses this and `run_backend`, so it needs the same checks.
 inline void run_kernel(const Operator& self, std::string_view backend, c10::Device device,
                        Stack& stack) {
   const Op& op = self.op;

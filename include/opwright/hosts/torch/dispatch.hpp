@@ -173,8 +173,8 @@ class OpHandler final : public Handler {
     }
   }
 
-  /// What `run_named` does in the commonest case, in one stack frame. Python's stack is so deep
-  /// that each further frame costs a mispredicted return: about 1% of a small call.
+  /// What `run_named` does in the commonest case, in one stack frame. Each further frame costs
+  /// about 1% of a small call from Python.
   OPWRIGHT_NOINLINE void run_aten_on_cpu(Stack& stack) const {
     try {
       const c10::Device device = common_device(self_, self_.arguments(stack));
