@@ -27,3 +27,4 @@ set_source_files_properties(registry_rules_test.cpp PROPERTIES SKIP_UNITY_BUILD_
 add_gtest(core_threads SOURCES threads_test.cpp LIBRARIES sanitize_threads Threads::Threads)
 
 add_pytest(core_headers test_headers.py)
+add_pytest(core_attributes test_attributes.py)

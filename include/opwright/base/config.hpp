@@ -1,6 +1,8 @@
 // Macros that the other headers share.
 #pragma once
 
+#include <opwright/base/attributes.hpp>
+
 #if __cplusplus < 202002L
 #error "opwright needs C++20: pass -std=c++20"
 #endif
@@ -28,15 +30,6 @@
                                OPWRIGHT_VERSION_PATCH)
 #define OPWRIGHT_DETAIL_RELEASE_NAME(...) OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(__VA_ARGS__)
 #define OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(major, minor, patch) v##major##_##minor##_##patch
-
-// For code with several callers, so that it is compiled once.
-#define OPWRIGHT_NOINLINE __attribute__((noinline))
-
-// For code that must not cost a stack frame.
-#define OPWRIGHT_ALWAYS_INLINE __attribute__((always_inline))
-
-// For code that runs once per definition or only on failure: compiled once, and for size.
-#define OPWRIGHT_COLD __attribute__((cold, noinline))
 
 /// Marks a function or lambda that runs on both the CPU and the GPU.
 #ifdef __CUDACC__

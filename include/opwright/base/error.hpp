@@ -46,7 +46,7 @@ class Piece {
   Piece(std::integral auto number) : number_(static_cast<size_t>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  void append_to(std::string& message) const {
+  OPWRIGHT_COLD void append_to(std::string& message) const {
     if (text_ != nullptr) {
       message.append(text_, number_);
     } else {

@@ -22,7 +22,7 @@ class Index {
   const Item* end() const { return items_.end(); }
 
   /// Null if nothing has that key.
-  OPWRIGHT_NOINLINE T* find(Key key) const {
+  OPWRIGHT_GLUE T* find(Key key) const {
     const size_t at = position(key);
     return at < items_.size() && items_[at].key == key ? items_[at].value : nullptr;
   }

@@ -111,7 +111,7 @@ class Block {
   }
 
   /// Replaces what the block has declared, which may be half built, with an error.
-  void abandon(std::string_view message, Place place) {
+  OPWRIGHT_COLD void abandon(std::string_view message, Place place) {
     Declaration* const dropped = last_;
     last_ = nullptr;
     declare(OPWRIGHT_FAILURE, message, nullptr, place);

@@ -47,8 +47,8 @@ class Frame {
 
   /// Sets a tensor whose shape has been checked. `strides` count elements; null means contiguous.
   /// Returns false if the kernel cannot take this layout and needs a contiguous copy.
-  bool set_tensor(const Param& param, const void* data, const int64_t* sizes,
-                  const int64_t* strides, size_t rank) {
+  OPWRIGHT_GLUE bool set_tensor(const Param& param, const void* data, const int64_t* sizes,
+                                const int64_t* strides, size_t rank) {
     const int64_t count = element_count(sizes, rank);
     const size_t leading = rank - param.shape.dimensions.size();
     const size_t first_named = param.shape.batched ? 1 : 0;

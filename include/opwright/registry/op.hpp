@@ -126,7 +126,7 @@ struct Op {
 
   /// Whether every tensor that the op writes has `...`. If every batched input has it too, a batch
   /// can join `...` and run as one call, and a shard can run alone.
-  bool slices_are_independent() const {
+  OPWRIGHT_COLD bool slices_are_independent() const {
     for (const Param& result : results) {
       if (!result.shape.batched) return false;
     }

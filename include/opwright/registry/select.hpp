@@ -78,7 +78,8 @@ OPWRIGHT_COLD inline void append_once(std::string& list, std::string_view item) 
 }
 
 /// Like `find_kernel`, but throws instead of returning null. `given` has one entry per argument.
-inline const Kernel& select_kernel(const Op& op, std::string_view device, const GivenDType* given) {
+OPWRIGHT_GLUE inline const Kernel& select_kernel(const Op& op, std::string_view device,
+                                                 const GivenDType* given) {
   const Kernel* kernel = find_kernel(op, device, given);
   if (kernel == nullptr) no_kernel(op, device, given);
   return *kernel;

@@ -44,7 +44,7 @@ class ValueStore {
  public:
   /// `item_at(i)` gives an opwright_value, and may build lists of its own.
   template <class ItemAt>
-  opwright_value list(size_t count, const ItemAt& item_at) {
+  OPWRIGHT_GLUE opwright_value list(size_t count, const ItemAt& item_at) {
     Sequence<opwright_value> items;
     items.reserve(count);
     for (size_t i = 0; i < count; ++i) items.push_back(item_at(i));

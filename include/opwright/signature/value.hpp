@@ -62,7 +62,7 @@ class StoreValue {
   void begin_string() { become(Value::Kind::string); }
   void character(char c) { value_->text += c; }
   void begin_list() { become(Value::Kind::list); }
-  StoreValue item() { return StoreValue(value_->items.push_back({})); }
+  OPWRIGHT_COLD StoreValue item() { return StoreValue(value_->items.push_back({})); }
 
  private:
   Value& become(Value::Kind kind) {

@@ -16,7 +16,7 @@ namespace detail {
 }
 
 /// The one device of a call's tensors, or the CPU if there are none.
-inline c10::Device common_device(const Operator& self, const IValue* arguments) {
+OPWRIGHT_GLUE inline c10::Device common_device(const Operator& self, const IValue* arguments) {
   if (self.anchored) return arguments[-1].toTensor().device();
   c10::Device device = at::kCPU;
   const Param* first = nullptr;

@@ -11,9 +11,9 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-OPWRIGHT_NOINLINE inline void run_below_autograd(const Operator& self,
-                                                 const c10::OperatorHandle& handle,
-                                                 c10::DispatchKeySet keys, Stack& stack) {
+OPWRIGHT_GLUE inline void run_below_autograd(const Operator& self,
+                                             const c10::OperatorHandle& handle,
+                                             c10::DispatchKeySet keys, Stack& stack) {
   const c10::impl::ExcludeDispatchKeyGuard below(
       self.mutates ? c10::autograd_dispatch_keyset
                    : c10::autograd_dispatch_keyset_with_ADInplaceOrView);
@@ -39,10 +39,10 @@ OPWRIGHT_COLD inline void record_mutation(const Operator& self, OpNode& node,
   }
 }
 
-OPWRIGHT_NOINLINE inline void run_with_derivatives(const Operator& self,
-                                                   const c10::OperatorHandle& handle,
-                                                   c10::DispatchKeySet keys, Stack& stack,
-                                                   bool backward, bool forward) {
+OPWRIGHT_GLUE inline void run_with_derivatives(const Operator& self,
+                                               const c10::OperatorHandle& handle,
+                                               c10::DispatchKeySet keys, Stack& stack,
+                                               bool backward, bool forward) {
   if (forward && self.mutates) refuse_forward_mode(self);
   const IValue* given = self.arguments(stack);
   c10::SmallVector<IValue, 8> arguments;
@@ -62,8 +62,8 @@ OPWRIGHT_NOINLINE inline void run_with_derivatives(const Operator& self,
   announce_node(NodePointer(node));
 }
 
-inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle,
-                         c10::DispatchKeySet keys, Stack& stack) {
+OPWRIGHT_GLUE inline void run_autograd(const Operator& self, const c10::OperatorHandle& handle,
+                                       c10::DispatchKeySet keys, Stack& stack) {
   bool backward = false;
   bool forward = false;
   for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {

@@ -72,8 +72,8 @@ struct BackwardCall {
 
   /// Returns a gradient, or an undefined tensor, for each tensor of the arguments. `zeros` stands
   /// in for the gradient at a position that has none.
-  OPWRIGHT_NOINLINE Tensors run(const Tensors& gradients, const Tensors& saved,
-                                c10::function_ref<at::Tensor(size_t)> zeros) const {
+  OPWRIGHT_GLUE Tensors run(const Tensors& gradients, const Tensors& saved,
+                            c10::function_ref<at::Tensor(size_t)> zeros) const {
     const Derivative& backward = self->op.backward;
     Stack stack;
     stack.reserve(inputs.size() + backward.outputs.size());

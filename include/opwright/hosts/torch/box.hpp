@@ -21,9 +21,7 @@ using c10::IValue;
 using Stack = std::vector<IValue>;
 
 /// Adds a value. Each other way to grow a Stack would compile the growing anew.
-OPWRIGHT_NOINLINE inline void push(Stack& stack, IValue value) {
-  stack.push_back(std::move(value));
-}
+OPWRIGHT_GLUE inline void push(Stack& stack, IValue value) { stack.push_back(std::move(value)); }
 
 /// Keeps the items that ArrayRef parameters point at.
 using Arena = std::vector<std::shared_ptr<void>>;

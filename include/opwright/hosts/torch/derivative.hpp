@@ -9,7 +9,7 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-OPWRIGHT_NOINLINE inline bool carries_derivative(const Param& param, const at::Tensor& tensor) {
+OPWRIGHT_GLUE inline bool carries_derivative(const Param& param, const at::Tensor& tensor) {
   return param.differentiable && tensor.defined() &&
          (tensor.is_floating_point() || tensor.is_complex());
 }
@@ -44,7 +44,7 @@ inline const IValue& referent(const Source& source, const IValue* arguments,
   return (is_result ? results : arguments)[source.index];
 }
 
-OPWRIGHT_NOINLINE inline IValue size_of(const Source& source, const IValue& tensor) {
+OPWRIGHT_GLUE inline IValue size_of(const Source& source, const IValue& tensor) {
   return tensor.toTensor().sym_size(-static_cast<int64_t>(source.from_end));
 }
 

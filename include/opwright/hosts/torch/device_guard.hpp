@@ -11,7 +11,7 @@ namespace detail {
 /// Like c10::DeviceGuard, which would compile a wrapper around every function of a back end.
 class DeviceGuard {
  public:
-  explicit DeviceGuard(c10::Device device)
+  OPWRIGHT_GLUE explicit DeviceGuard(c10::Device device)
       : backend_(*c10::impl::getDeviceGuardImpl(device.type())),
         original_(device.has_index() ? backend_.exchangeDevice(device) : backend_.getDevice()) {}
   DeviceGuard(const DeviceGuard&) = delete;

@@ -49,8 +49,8 @@ class OpHandler final : public Handler {
     return {std::move_iterator(both.data()), std::move_iterator(both.data() + both.size())};
   }
 
-  void call(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
-            Stack& stack) const override {
+  OPWRIGHT_GLUE void call(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                          Stack& stack) const override {
     if (contains(taken_over_, key)) return run_named(key, keys, stack);
     switch (key) {
       case Key::CPU:
@@ -157,7 +157,7 @@ class OpHandler final : public Handler {
   }
 
   /// Runs a function of the user's, and puts the op's name into what that throws.
-  OPWRIGHT_NOINLINE void run_named(Key key, c10::DispatchKeySet keys, Stack& stack) const {
+  OPWRIGHT_GLUE void run_named(Key key, c10::DispatchKeySet keys, Stack& stack) const {
     try {
       if (contains(taken_over_, key)) {
         run_unguarded(self_, *function_for(self_.op, c10::toString(key)), stack);
@@ -175,7 +175,7 @@ class OpHandler final : public Handler {
 
   /// What `run_named` does in the commonest case, in one stack frame. Each further frame costs
   /// about 1% of a small call from Python.
-  OPWRIGHT_NOINLINE void run_aten_on_cpu(Stack& stack) const {
+  OPWRIGHT_GLUE void run_aten_on_cpu(Stack& stack) const {
     try {
       const c10::Device device = common_device(self_, self_.arguments(stack));
       if (self_.mutates) separate_writes(self_, self_.arguments(stack));

@@ -11,8 +11,8 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-OPWRIGHT_NOINLINE inline at::Tensor empty_tensor(c10::SymIntArrayRef sizes, at::ScalarType dtype,
-                                                 c10::Device device) {
+OPWRIGHT_GLUE inline at::Tensor empty_tensor(c10::SymIntArrayRef sizes, at::ScalarType dtype,
+                                             c10::Device device) {
   return at::empty_symint(sizes, at::TensorOptions(device).dtype(dtype));
 }
 

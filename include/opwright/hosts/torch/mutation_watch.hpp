@@ -13,7 +13,7 @@ namespace detail {
 class MutationWatch {
  public:
   /// Takes the arguments before the call.
-  explicit MutationWatch(const GivenTensors& given) {
+  OPWRIGHT_GLUE explicit MutationWatch(const GivenTensors& given) {
     for (const auto& [param, tensor] : given) {
       if (!param.mutated) continue;
       const c10::IntArrayRef sizes = tensor.sizes();
@@ -26,7 +26,7 @@ class MutationWatch {
   }
 
   /// Takes them afterwards.
-  void check(const GivenTensors& given) const {
+  OPWRIGHT_GLUE void check(const GivenTensors& given) const {
     size_t next = 0;
     const int64_t* extents = extents_.data();
     for (const auto& [param, tensor] : given) {

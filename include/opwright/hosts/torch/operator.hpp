@@ -98,7 +98,7 @@ struct Operator {
   IValue* results(Stack& stack) const { return stack.data() + stack.size() - fresh.size(); }
 
   /// Ends a call, by swapping `results` into the place of the arguments.
-  OPWRIGHT_NOINLINE void finish(Stack& stack, IValue* results, size_t count) const {
+  OPWRIGHT_GLUE void finish(Stack& stack, IValue* results, size_t count) const {
     const size_t first = stack.size() - op.arguments.size() - (anchored ? 1 : 0);
     while (stack.size() > first + count) stack.pop_back();
     while (stack.size() < first + count) push(stack, IValue());
@@ -112,7 +112,7 @@ struct Operator {
   }
 
   /// Replaces each defined tensor among the arguments with `map(param, tensor)`.
-  OPWRIGHT_NOINLINE void map_arguments(
+  OPWRIGHT_GLUE void map_arguments(
       IValue* values, c10::function_ref<at::Tensor(const Param&, const at::Tensor&)> map) const {
     for (const size_t i : tensors) {
       values[i] = map_tensors(values[i], [&](const at::Tensor& tensor) {
@@ -158,7 +158,7 @@ using ParamTensors = c10::SmallVector<ParamTensor, 8>;
 /// The defined tensors among a call's arguments, to loop over. It points into the arguments.
 class GivenTensors {
  public:
-  OPWRIGHT_NOINLINE GivenTensors(const Operator& self, const IValue* arguments) {
+  OPWRIGHT_GLUE GivenTensors(const Operator& self, const IValue* arguments) {
     for (const size_t i : self.tensors) {
       if (arguments[i].isTensor()) {
         add(self.op.arguments[i], arguments[i].toTensor());

@@ -16,7 +16,7 @@ inline int64_t address_of(const at::Tensor& tensor) {
 
 /// The bytes from a tensor's first element to the end of its last, leaving out the dimensions that
 /// step by a multiple of `period`.
-inline int64_t byte_span(const at::Tensor& tensor, int64_t period = 0) {
+OPWRIGHT_GLUE inline int64_t byte_span(const at::Tensor& tensor, int64_t period = 0) {
   const auto element = static_cast<int64_t>(tensor.itemsize());
   const c10::IntArrayRef sizes = tensor.sizes();
   int64_t span = element;
@@ -29,7 +29,7 @@ inline int64_t byte_span(const at::Tensor& tensor, int64_t period = 0) {
 
 /// False only if it is certain that they do not. It recognises slices that interleave, such as the
 /// queries and keys of one projection.
-inline bool may_overlap(const at::Tensor& a, const at::Tensor& b) {
+OPWRIGHT_GLUE inline bool may_overlap(const at::Tensor& a, const at::Tensor& b) {
   if (!is_plain(a) || !is_plain(b) || a.numel() == 0 || b.numel() == 0) return false;
   const int64_t distance = address_of(b) - address_of(a);
   if (distance >= byte_span(a) || -distance >= byte_span(b)) return false;
@@ -43,7 +43,7 @@ inline bool may_overlap(const at::Tensor& a, const at::Tensor& b) {
 }
 
 /// True if a dimension steps by less than those inside it cover, as after expand or unfold.
-inline bool overlaps_itself(const at::Tensor& tensor) {
+OPWRIGHT_GLUE inline bool overlaps_itself(const at::Tensor& tensor) {
   if (!is_plain(tensor) || tensor.is_non_overlapping_and_dense() || tensor.numel() == 0)
     return false;
   const c10::IntArrayRef sizes = tensor.sizes();

@@ -33,7 +33,7 @@ class TensorsIn {
   const Item* end() const { return items_.end(); }
 
  private:
-  OPWRIGHT_NOINLINE void add(const IValue& value) {
+  OPWRIGHT_GLUE void add(const IValue& value) {
     if (value.isTensor()) return items_.push_back(value.toTensor());
     if (!value.isList()) return;
     for (const IValue& item : value.toListRef()) add(item);
@@ -43,7 +43,7 @@ class TensorsIn {
 };
 
 /// A copy of `value` with each tensor replaced.
-OPWRIGHT_NOINLINE inline IValue map_tensors(const IValue& value, TensorMapper map) {
+OPWRIGHT_GLUE inline IValue map_tensors(const IValue& value, TensorMapper map) {
   if (value.isTensor()) return map(value.toTensor());
   if (!value.isList()) return value;
   Stack items;
@@ -52,14 +52,14 @@ OPWRIGHT_NOINLINE inline IValue map_tensors(const IValue& value, TensorMapper ma
 }
 
 /// The structure of a value, which keeps no tensor alive.
-OPWRIGHT_NOINLINE inline IValue without_tensors(const IValue& value) {
+OPWRIGHT_GLUE inline IValue without_tensors(const IValue& value) {
   return map_tensors(value, [](const at::Tensor&) { return at::Tensor(); });
 }
 
 /// For each tensor of `model`, appends the one at its place in `value`, or an undefined tensor.
 /// Returns false if their lists differ in length.
-OPWRIGHT_NOINLINE inline bool append_counterparts(const IValue& model, const IValue& value,
-                                                  Tensors& found) {
+OPWRIGHT_GLUE inline bool append_counterparts(const IValue& model, const IValue& value,
+                                              Tensors& found) {
   if (model.isTensor()) {
     const at::Tensor undefined;
     found.push_back(value.isTensor() ? value.toTensor() : undefined);
@@ -74,7 +74,7 @@ OPWRIGHT_NOINLINE inline bool append_counterparts(const IValue& model, const IVa
   return true;
 }
 
-OPWRIGHT_NOINLINE inline bool is_plain(const at::Tensor& tensor) {
+OPWRIGHT_GLUE inline bool is_plain(const at::Tensor& tensor) {
   return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested();
 }
 
