@@ -115,7 +115,7 @@ class CompiledBackward {
 
     BackwardCall blank_;
     size_t saved_count_;
-    c10::SmallVector<Result, 2> results_;
+    Sequence<Result> results_;
   };
 
   static bool is_integer(const BackwardCall& call, size_t input) {

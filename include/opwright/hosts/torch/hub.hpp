@@ -64,7 +64,7 @@ class Hub {
   /// Creates the slot if there is none.
   virtual Slot& slot(const std::string& name) = 0;
   /// Registers all, or throws and registers none.
-  virtual void bind(const std::vector<Registration>& registrations) = 0;
+  virtual void bind(std::vector<Registration>&& registrations) = 0;
   /// Adds to what `opwright::errors` returns.
   virtual void watch(ErrorSource source) = 0;
   /// Prints errors, unless someone who is loading a library will raise them.
@@ -84,13 +84,13 @@ OPWRIGHT_COLD inline IValue string_list(const std::vector<std::string>& strings)
   return list_of(c10::StringType::get(), std::move(items));
 }
 
-/// Finds a process-wide op of the namespace `opwright`.
-OPWRIGHT_COLD inline c10::OperatorHandle hub_op(const char* name) {
+/// Finds an op of PyTorch or of the hub.
+OPWRIGHT_COLD inline c10::OperatorHandle find_handle(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
 }
 
 /// Calls an op through the dispatcher, whose code is large.
-OPWRIGHT_NOINLINE inline void call_boxed(const c10::OperatorHandle& handle, Stack& stack) {
+OPWRIGHT_GLUE inline void call_boxed(const c10::OperatorHandle& handle, Stack& stack) {
   handle.callBoxed(stack);
 }
 
@@ -98,7 +98,7 @@ OPWRIGHT_COLD inline Hub& ask_for_hub() {
   // No mode that traces or fakes ops is to see this call.
   const c10::impl::ForceDispatchKeyGuard plain({}, {});
   Stack stack;
-  call_boxed(hub_op("opwright::_hub_v1"), stack);
+  call_boxed(find_handle("opwright::_hub_v1"), stack);
   return *reinterpret_cast<Hub*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
 }
 

@@ -54,11 +54,12 @@ class HubOps {
 
   OPWRIGHT_COLD static void define(const char* text, Function function) {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-    const c10::FunctionSchema schema = parse_schema(concat({"opwright::", text}));
+    c10::FunctionSchema schema = parse_schema(concat({"opwright::", text}));
+    const c10::OperatorName name = schema.operator_name();
     state().handles.push_back(
-        dispatcher.registerDef(schema, "opwright", {at::Tag::pt2_compliant_tag}));
+        dispatcher.registerDef(std::move(schema), "opwright", {at::Tag::pt2_compliant_tag}));
     state().handles.push_back(register_kernel(
-        schema, c10::DispatchKey::CompositeExplicitAutograd,
+        name, c10::DispatchKey::CompositeExplicitAutograd,
         c10::BoxedKernel::makeFromFunctor(std::make_unique<BoxedFunction>(function)), "opwright"));
   }
 

@@ -15,7 +15,7 @@ namespace detail {
 
 class OpNode final : public ReleasingNode<> {
  public:
-  OpNode(const Operator& self, const IValue* arguments) : call_{&self} {
+  OPWRIGHT_GLUE OpNode(const Operator& self, const IValue* arguments) : call_{&self} {
     for (size_t i = 0; i < self.op.arguments.size(); ++i) {
       const bool differentiable = self.op.arguments[i].differentiable;
       for (const at::Tensor& tensor : TensorsIn(arguments[i])) {
@@ -28,7 +28,7 @@ class OpNode final : public ReleasingNode<> {
   }
 
   /// Makes this node the grad_fn of the tensors in the next result.
-  OPWRIGHT_NOINLINE void add_result(const Param& param, const IValue& result) {
+  OPWRIGHT_GLUE void add_result(const Param& param, const IValue& result) {
     for (const at::Tensor& tensor : TensorsIn(result)) {
       const uint32_t position =
           tensor.defined() ? add_input_metadata(tensor) : add_input_metadata(undefined_input());
@@ -40,7 +40,7 @@ class OpNode final : public ReleasingNode<> {
   }
 
   /// Keeps what the backward names, and nothing else.
-  void save(const IValue* arguments, const IValue* results) {
+  OPWRIGHT_GLUE void save(const IValue* arguments, const IValue* results) {
     const Derivative& backward = call_.self->op.backward;
     for (const Source& source : backward.inputs) {
       const IValue& value = referent(source, arguments, results);
@@ -81,7 +81,7 @@ class OpNode final : public ReleasingNode<> {
   }
 
  private:
-  Tensors apply(Tensors&& gradients) override {
+  OPWRIGHT_GLUE Tensors apply(Tensors&& gradients) override {
     bool any_gradient = false;
     for (const at::Tensor& gradient : gradients) any_gradient = any_gradient || gradient.defined();
     const Derivative& backward = call_.self->op.backward;
@@ -99,7 +99,7 @@ class OpNode final : public ReleasingNode<> {
     return computed;
   }
 
-  OPWRIGHT_NOINLINE Tensors unpack() {
+  OPWRIGHT_GLUE Tensors unpack() {
     const std::lock_guard lock(mutex_);
     Tensors tensors(saved_.size());
     for (size_t i = 0; i < saved_.size(); ++i) tensors[i] = saved_[i].unpack(getptr());
@@ -127,7 +127,7 @@ class OpNode final : public ReleasingNode<> {
     push(stack, list_of(c10::IntType::get(), std::move(sizes)));
     push(stack, wanted.dtype().toScalarType());
     push(stack, message);
-    call_boxed(hub_op("opwright::_missing_gradient"), stack);
+    call_boxed(find_handle("opwright::_missing_gradient"), stack);
     return stack[0].toTensor();
   }
 

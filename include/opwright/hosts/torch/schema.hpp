@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <opwright/hosts/torch/tensors.hpp>
 #include <opwright/registry/schema.hpp>
@@ -109,6 +110,13 @@ OPWRIGHT_COLD inline void set_defaults(const Op& op, c10::FunctionSchema& schema
   }
 }
 
+/// Like `cloneWithReturns`, which compiles the copying of every part of a schema.
+OPWRIGHT_COLD inline void set_results(c10::FunctionSchema& schema, std::string_view text) {
+  using Results = std::vector<c10::Argument>;
+  c10::FunctionSchema donor = parse_schema(concat({"f() -> ", text}));
+  const_cast<Results&>(schema.returns()).swap(const_cast<Results&>(donor.returns()));
+}
+
 /// The schema that callers see, or that of the inner op behind it.
 OPWRIGHT_COLD inline c10::FunctionSchema schema_of(const Op& op, bool inner) {
   const bool written = !op.written_schema.empty();
@@ -121,9 +129,8 @@ OPWRIGHT_COLD inline c10::FunctionSchema schema_of(const Op& op, bool inner) {
   }
   c10::FunctionSchema schema = parse_schema(text);
   if (!written) set_defaults(op, schema);
-  if (!inner) return schema;
-  return schema.cloneWithReturns(
-      parse_schema(concat({"f() -> ", inner_results_text(op)})).returns());
+  if (inner) set_results(schema, inner_results_text(op));
+  return schema;
 }
 
 /// A tag by its number, or by its name if a portable library can have use for it.

@@ -30,13 +30,13 @@ class Trampoline final : public c10::OperatorKernel {
   c10::DispatchKey key_;
 };
 
-OPWRIGHT_COLD inline c10::RegistrationHandleRAII register_kernel(const c10::FunctionSchema& schema,
+OPWRIGHT_COLD inline c10::RegistrationHandleRAII register_kernel(const c10::OperatorName& name,
                                                                  c10::DispatchKey key,
                                                                  c10::BoxedKernel kernel,
                                                                  std::string_view place) {
   return c10::Dispatcher::singleton().registerImpl(
-      schema.operator_name(), key, c10::KernelFunction::makeFromBoxedKernel(std::move(kernel)),
-      std::nullopt, nullptr, std::string(place));
+      name, key, c10::KernelFunction::makeFromBoxedKernel(std::move(kernel)), std::nullopt, nullptr,
+      std::string(place));
 }
 
 class SlotTable final : public Hub {
@@ -48,10 +48,10 @@ class SlotTable final : public Hub {
     return entry(name).slot;
   }
 
-  OPWRIGHT_COLD void bind(const std::vector<Registration>& registrations) override {
+  OPWRIGHT_COLD void bind(std::vector<Registration>&& registrations) override {
     const std::lock_guard lock(mutex_);
     for (const Registration& registration : registrations) check(registration);
-    for (const Registration& registration : registrations) {
+    for (Registration& registration : registrations) {
       install(entry(registration.name), registration);
       if (!source_.empty() && !registration.inner) add_once(loaded_, registration.name);
     }
@@ -172,12 +172,13 @@ class SlotTable final : public Hub {
   }
 
   // With the same schema, tags and keys this only swaps a pointer, so other threads may be calling.
-  OPWRIGHT_COLD void install(Entry& entry, const Registration& next) {
+  OPWRIGHT_COLD void install(Entry& entry, Registration& next) {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
     entry.slot.handler.store(next.handler, std::memory_order_release);
     if (entry.schema_text != next.schema_text || entry.tags != next.tags) {
       entry.definition.reset();
-      entry.definition.emplace(dispatcher.registerDef(next.schema, next.place, next.tags));
+      entry.definition.emplace(
+          dispatcher.registerDef(std::move(next.schema), next.place, next.tags));
       entry.slot.fingerprint = fingerprint_of(next.schema_text);
     }
     if (entry.keys != next.keys) {
@@ -185,11 +186,12 @@ class SlotTable final : public Hub {
       for (const c10::DispatchKey key : next.keys) {
         auto kernel =
             c10::BoxedKernel::makeFromFunctor(std::make_unique<Trampoline>(entry.slot, key));
-        entry.kernels.push_back(register_kernel(next.schema, key, std::move(kernel), next.place));
+        entry.kernels.push_back(
+            register_kernel(entry.slot.handle.operator_name(), key, std::move(kernel), next.place));
       }
     }
-    entry.keys = next.keys;
-    entry.tags = next.tags;
+    entry.keys.swap(next.keys);
+    entry.tags.swap(next.tags);
     entry.schema_text = next.schema_text;
     entry.place = next.place;
     entry.source = source_;

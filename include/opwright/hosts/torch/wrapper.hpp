@@ -25,15 +25,18 @@ OPWRIGHT_COLD inline void insert_anchor(const Operator& self, Stack& stack) {
 /// When this is traced, the count becomes a symbol that the compiler knows the bounds of.
 OPWRIGHT_COLD inline at::Tensor trimmed(const Operator& self, const Param& result,
                                         const at::Tensor& padded, const at::Tensor& count) {
-  const c10::SymInt rows = count.item().toSymInt();
+  Stack stack;  // Tensor::item() gives a Scalar, whose conversions are slow to compile.
+  push(stack, count);
+  call_boxed(find_handle("aten::item"), stack);
+  const c10::SymInt rows = stack[0].toSymInt();
   if (!rows.sym_ge(0).expect_true(__FILE__, __LINE__) ||
       !rows.sym_le(padded.sym_size(0)).expect_true(__FILE__, __LINE__)) {
-    self.fail({wrong_count_text(self.op, result, rows.expect_int(), padded.size(0))});
+    self.fail({wrong_count_text(self.op, result, concrete_integer(stack[0]), padded.size(0))});
   }
   return padded.narrow_symint(0, 0, rows);
 }
 
-OPWRIGHT_NOINLINE inline void run_wrapper(const Operator& self, Stack& stack, bool keep_hidden) {
+OPWRIGHT_GLUE inline void run_wrapper(const Operator& self, Stack& stack, bool keep_hidden) {
   const Op& op = self.op;
   const IValue* arguments = self.arguments(stack);
   Results results;
