@@ -114,7 +114,7 @@ inline nb::list infer(const Op& op, const nb::handle* values) {
     return array;
   });
   Buffer<GivenDType> given(op.arguments.size());
-  Buffer<Extents<int64_t>> extents(op.arguments.size());
+  Buffer<Extents> extents(op.arguments.size());
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     given[i] = operands[i].is_array ? dtype_named(nb::cast<const char*>(values[i][1]))
                                     : GivenDType::absent();
@@ -122,7 +122,7 @@ inline nb::list infer(const Op& op, const nb::handle* values) {
   }
   try {
     const Kernel& kernel = select_kernel(op, "", given.data());
-    const Sizes<int64_t> sizes(op, extents.data());
+    const Sizes sizes(op, extents.data());
     nb::list results;
     for (const Param& result : op.results) {
       Buffer<int64_t> shape(sizes.rank(result));

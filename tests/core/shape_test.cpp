@@ -135,8 +135,8 @@ TEST(ShapeFunction, DividesAsPythonDoes) {
     const int64_t b = static_cast<int64_t>(random() % 9 + 1) * (round % 2 == 0 ? 1 : -1);
     const auto quotient =
         static_cast<int64_t>(std::floor(static_cast<double>(a) / static_cast<double>(b)));
-    ASSERT_EQ(Arithmetic<int64_t>::apply('/', a, b), quotient) << a << " " << b;
-    ASSERT_EQ(Arithmetic<int64_t>::apply('%', a, b), a - quotient * b) << a << " " << b;
+    ASSERT_EQ(calculate('/', a, b), quotient) << a << " " << b;
+    ASSERT_EQ(calculate('%', a, b), a - quotient * b) << a << " " << b;
   }
 }
 
@@ -144,9 +144,9 @@ TEST(Limits, SizesThatOverflowAreRefused) {
   DEFINE(m.def(windows).shape([](Dims& d) { d["count"] = d["n"] * d["step"]; }));
   EXPECT_ERROR("a size overflows: 2 * 9223372036854775807",
                shape_of("windows", {Array::of({2}), "1", "9223372036854775807"}));
-  EXPECT_ERROR("a size overflows", Arithmetic<int64_t>::apply('/', INT64_MIN, -1));
-  EXPECT_ERROR("a size overflows", Arithmetic<int64_t>::apply('+', INT64_MAX, 1));
-  EXPECT_EQ(Arithmetic<int64_t>::apply('%', INT64_MIN, -1), 0);
+  EXPECT_ERROR("a size overflows", calculate('/', INT64_MIN, -1));
+  EXPECT_ERROR("a size overflows", calculate('+', INT64_MAX, 1));
+  EXPECT_EQ(calculate('%', INT64_MIN, -1), 0);
 
   const Numbers sizes{int64_t{1ULL << 31U}, int64_t{1ULL << 31U}, 0, 2};
   EXPECT_EQ(element_count(sizes.data(), 2), int64_t{1ULL << 62U});

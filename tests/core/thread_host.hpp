@@ -138,7 +138,7 @@ inline std::vector<Array> call(const opwright::detail::Op& op, const std::vector
   const size_t count = op.arguments.size();
   std::vector<Value> values(count);
   std::vector<GivenDType> dtypes(count, GivenDType::absent());
-  std::vector<Extents<int64_t>> extents(count, Extents<int64_t>::absent());
+  std::vector<Extents> extents(count, Extents::absent());
   for (size_t i = 0; i < count; ++i) {
     if (i < given.size() && given[i].array.bytes != nullptr) {
       dtypes[i] = GivenDType::of(given[i].array.dtype);
@@ -154,7 +154,7 @@ inline std::vector<Array> call(const opwright::detail::Op& op, const std::vector
   }
 
   const Kernel& kernel = select_kernel(op, "CPU", dtypes.data());
-  const Sizes<int64_t> sizes(op, extents.data());
+  const Sizes sizes(op, extents.data());
   Frame frame(op, kernel);
   const auto set = [&](const Param& param, const Array& array) {
     const int64_t* strides = array.strides.empty() ? nullptr : array.strides.data();

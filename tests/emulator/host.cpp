@@ -155,7 +155,7 @@ Arrays call(const std::string& name, const std::string& device, Arguments argume
     throw std::logic_error("no op " + name + " with these arguments");
   }
   std::vector<ow::GivenDType> dtypes(arguments.size(), ow::GivenDType::absent());
-  std::vector<ow::Extents<int64_t>> extents(arguments.size(), ow::Extents<int64_t>::absent());
+  std::vector<ow::Extents> extents(arguments.size(), ow::Extents::absent());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (const auto* integer = std::get_if<int64_t>(&arguments[i])) extents[i] = {integer, 1};
     if (const auto* array = std::get_if<Array>(&arguments[i])) {
@@ -163,7 +163,7 @@ Arrays call(const std::string& name, const std::string& device, Arguments argume
       extents[i] = {array->sizes.data(), array->sizes.size()};
     }
   }
-  const ow::Sizes<int64_t> sizes(*op, extents.data());
+  const ow::Sizes sizes(*op, extents.data());
   const ow::Kernel& kernel = ow::select_kernel(*op, device == "MPS" ? "" : device, dtypes.data());
 
   ow::Frame frame(*op, kernel);

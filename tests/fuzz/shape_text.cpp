@@ -103,10 +103,9 @@ std::optional<Numbers> reference(const Case& given) {
 }
 
 std::optional<Numbers> infer(const Op& op, const Case& given) {
-  const std::array<Extents<int64_t>, 2> arguments{
-      {{given.sizes.data(), given.sizes.size()}, {&given.k, 1}}};
+  const std::array<Extents, 2> arguments{{{given.sizes.data(), given.sizes.size()}, {&given.k, 1}}};
   try {
-    const Sizes<int64_t> sizes(op, arguments.data());
+    const Sizes sizes(op, arguments.data());
     Numbers out(sizes.rank(op.results[0]));
     sizes.fill(op.results[0], out.data());
     return out;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include <opwright/base/buffer.hpp>
@@ -13,21 +14,24 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
 /// The sizes of a tensor argument, or the one value of an integer argument.
-template <class Size>
 struct Extents {
-  const Size* sizes;
+  const int64_t* sizes;
   size_t rank;  // kNone if the argument is left out or is of another kind.
 
   static constexpr Extents absent() { return {nullptr, kNone}; }
 };
 
 /// Errors do not name the op: the host does that, for these and for the kernel's.
-template <class Size>
 class Sizes {
  public:
   /// `arguments` has one entry per argument of the portable `op`, and must outlive this object.
-  Sizes(const Op& op, const Extents<Size>* arguments)
-      : op_(op), arguments_(arguments), values_(op.symbols.size()), origins_(op.symbols.size()) {
+  /// With `symbolic`, all sizes that go in and come out are its codes.
+  Sizes(const Op& op, const Extents* arguments, SymbolicSizes* symbolic = nullptr)
+      : op_(op),
+        arguments_(arguments),
+        symbolic_(symbolic),
+        values_(op.symbols.size()),
+        origins_(op.symbols.size()) {
     for (size_t i = 0; i < op.symbols.size(); ++i) {
       origins_[i] = op.symbols[i].argument;
       if (origins_[i] != kNone) values_[i] = *arguments[origins_[i]].sizes;
@@ -45,32 +49,48 @@ class Sizes {
   }
 
   /// Writes the `rank(result)` sizes of a result.
-  void fill(const Param& result, Size* sizes) const {
+  OPWRIGHT_GLUE void fill(const Param& result, int64_t* sizes) const {
     for (size_t d = 0; result.shape.batched && d < batch_rank_; ++d) {
       *sizes++ = arguments_[batch_origin_].sizes[d];
     }
     for (const Term& term : result.shape.dimensions) {
       *sizes = value(term);
-      if (!Math::non_negative(*sizes)) {
+      if (!non_negative(*sizes)) {
         mismatch({result.name, " would have a negative size: ", op_.symbols[term.symbol].name,
-                  " = ", Math::text(*sizes)});
+                  " = ", text_of(*sizes)});
       }
       ++sizes;
     }
   }
 
  private:
-  using Math = Arithmetic<Size>;
+  bool equal(int64_t a, int64_t b) const {
+    return a == b || (symbolic_ != nullptr && symbolic_->equal(a, b));
+  }
+
+  bool non_negative(int64_t size) const {
+    return size >= 0 || (symbolic_ != nullptr && symbolic_->non_negative(size));
+  }
+
+  int64_t apply(char operation, int64_t a, int64_t b) const {
+    return symbolic_ != nullptr ? symbolic_->calculate(operation, a, b)
+                                : calculate(operation, a, b);
+  }
+
+  OPWRIGHT_COLD std::string text_of(int64_t size) const {
+    return symbolic_ != nullptr ? symbolic_->text(size) : concat({size});
+  }
 
   bool is_given_tensor(size_t argument) const {
     return op_.arguments[argument].type.holds_tensors() && arguments_[argument].rank != kNone;
   }
 
-  Size value(const Term& term) const {
-    return term.symbol != kNone ? values_[term.symbol] : Size(term.literal);
+  int64_t value(const Term& term) const {
+    if (term.symbol != kNone) return values_[term.symbol];
+    return symbolic_ != nullptr ? symbolic_->constant(term.literal) : term.literal;
   }
 
-  void bind(size_t argument) {
+  OPWRIGHT_GLUE void bind(size_t argument) {
     const Shape& shape = op_.arguments[argument].shape;
     const auto [sizes, rank] = arguments_[argument];
     const size_t named = shape.dimensions.size();
@@ -81,7 +101,7 @@ class Sizes {
       if (term.symbol != kNone && origins_[term.symbol] == kNone) {
         values_[term.symbol] = sizes[d];
         origins_[term.symbol] = argument;
-      } else if (!Math::equal(sizes[d], value(term))) {
+      } else if (!equal(sizes[d], value(term))) {
         wrong_size(argument, d, term);
       }
     }
@@ -93,29 +113,29 @@ class Sizes {
       batch_rank_ = rank;
       return;
     }
-    bool equal = rank == batch_rank_;
-    for (size_t d = 0; equal && d < rank; ++d) {
-      equal = Math::equal(arguments_[argument].sizes[d], arguments_[batch_origin_].sizes[d]);
+    bool same = rank == batch_rank_;
+    for (size_t d = 0; same && d < rank; ++d) {
+      same = equal(arguments_[argument].sizes[d], arguments_[batch_origin_].sizes[d]);
     }
-    if (!equal) wrong_batch(argument, rank);
+    if (!same) wrong_batch(argument, rank);
   }
 
-  OPWRIGHT_NOINLINE void compute(size_t index) {
+  OPWRIGHT_GLUE void compute(size_t index) {
     const Symbol& symbol = op_.symbols[index];
-    Buffer<Size> stack(symbol.formula.size());
+    Buffer<int64_t> stack(symbol.formula.size());
     size_t top = 0;
     for (const Term& term : symbol.formula) {
       if (term.operation == 0) {
         stack[top++] = value(term);
       } else {
         --top;
-        stack[top - 1] = Math::apply(term.operation, stack[top - 1], stack[top]);
+        stack[top - 1] = apply(term.operation, stack[top - 1], stack[top]);
       }
     }
-    if (origins_[index] != kNone && !Math::equal(values_[index], stack[0])) {
-      mismatch({symbol.name, " = ", Math::text(values_[index]), " (from ",
+    if (origins_[index] != kNone && !equal(values_[index], stack[0])) {
+      mismatch({symbol.name, " = ", text_of(values_[index]), " (from ",
                 op_.arguments[origins_[index]].name, "), but the shape function gives ",
-                Math::text(stack[0])});
+                text_of(stack[0])});
     }
     values_[index] = stack[0];
   }
@@ -123,7 +143,7 @@ class Sizes {
   OPWRIGHT_COLD std::string sizes_text(size_t argument, size_t count) const {
     std::string items;
     for (size_t d = 0; d < count; ++d) {
-      append_item(items, {Math::text(arguments_[argument].sizes[d])});
+      append_item(items, {text_of(arguments_[argument].sizes[d])});
     }
     return concat({"[", items, "]"});
   }
@@ -142,15 +162,15 @@ class Sizes {
 
   [[noreturn]] OPWRIGHT_COLD void wrong_size(size_t argument, size_t d, const Term& term) const {
     const Param& param = op_.arguments[argument];
-    std::string text = concat({param.name, " has ", Math::text(arguments_[argument].sizes[d])});
+    std::string text = concat({param.name, " has ", text_of(arguments_[argument].sizes[d])});
     if (param.shape.dimensions.size() == 2) {
       text += d + 1 == arguments_[argument].rank ? " columns" : " rows";
     } else {
       append(text, {" in dimension ", d});
     }
     if (term.symbol == kNone) mismatch({text, ", but needs ", term.literal});
-    mismatch({text, ", but ", op_.symbols[term.symbol].name, " = ", Math::text(value(term)),
-              " (from ", op_.arguments[origins_[term.symbol]].name, ")"});
+    mismatch({text, ", but ", op_.symbols[term.symbol].name, " = ", text_of(value(term)), " (from ",
+              op_.arguments[origins_[term.symbol]].name, ")"});
   }
 
   [[noreturn]] OPWRIGHT_COLD void mismatch(Pieces headline) const {
@@ -167,8 +187,9 @@ class Sizes {
   }
 
   const Op& op_;
-  const Extents<Size>* arguments_;
-  Buffer<Size> values_;
+  const Extents* arguments_;
+  SymbolicSizes* symbolic_;
+  Buffer<int64_t> values_;
   Buffer<size_t> origins_;  // The argument that gave each value.
   size_t batch_origin_ = kNone;
   size_t batch_rank_ = 0;

@@ -198,6 +198,7 @@ def test_one_session_runs_on_several_threads(session):
         ("double[2, n] x, double[n] bias", 'probe.affine(x, "", bias)', [2, "n"]),
         ("float[batch, 5] x", "probe.windows<size = 2>(x)", ["batch", 4, 2]),
         ("float[batch, n] x", "probe.windows<size = 2>(x)", ["batch", None, 2]),
+        ("float[batch, 5] x", "probe.windows<size = 6>(x)", ["batch", 0, 6]),
         ("float[5] x, int64 size", "probe.windows(x, size)", [None, None]),
         ("float[?, 5] x", "probe.square(x)", [None, 5]),
         ("int32[n] x", "probe.histogram(x)", [4]),

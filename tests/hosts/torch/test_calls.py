@@ -120,8 +120,15 @@ def test_a_result_gets_the_strides_of_its_rule(ops):
 
 
 def test_shape_functions(ops):
-    x = torch.arange(7.0)
-    assert ops.portable.window_sums(x, 3, 2).tolist() == [3, 9, 15]
+    assert ops.portable.window_sums(torch.arange(7.0), 3, 2).tolist() == [3, 9, 15]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_negative_numbers_in_a_shape_function(ops, device):
+    x = torch.zeros(7, device=device)
+    assert ops.portable.window_sums(x, 8, 2).shape == (0,)
+    assert ops.portable.window_sums(x, -2, 4).shape == (3,)
+    assert ops.portable.window_sums(x, 0, -7).shape == (0,)
     with pytest.raises(RuntimeError, match="out would have a negative size: windows = -2"):
         ops.portable.window_sums(x, 10)
     with pytest.raises(RuntimeError, match="divides 4 by zero"):

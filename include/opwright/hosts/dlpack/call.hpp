@@ -17,10 +17,10 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-inline Extents<int64_t> extents_of(const Param& argument, const Operand& operand) {
+inline Extents extents_of(const Param& argument, const Operand& operand) {
   if (operand.is_array) return {operand.array.sizes, operand.array.rank};
   if (argument.type.is(OPWRIGHT_KIND_INTEGER)) return {&operand.value.integer, 1};
-  return Extents<int64_t>::absent();
+  return Extents::absent();
 }
 
 class ArrayCall {
@@ -41,11 +41,11 @@ class ArrayCall {
   void run() {
     if (!op_.portable()) fail({"it is an ATen op, so it takes only PyTorch tensors"});
     const Kernel& kernel = choose_kernel();
-    Buffer<Extents<int64_t>> extents(op_.arguments.size());
+    Buffer<Extents> extents(op_.arguments.size());
     for (size_t i = 0; i < op_.arguments.size(); ++i) {
       extents[i] = extents_of(op_.arguments[i], operands_[i]);
     }
-    const Sizes<int64_t> sizes(op_, extents.data());
+    const Sizes sizes(op_, extents.data());
 
     Frame frame(op_, kernel);
     const bool mutates = op_.mutates();

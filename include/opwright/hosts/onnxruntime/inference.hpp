@@ -5,45 +5,17 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include <opwright/hosts/onnxruntime/api.hpp>
+#include <opwright/hosts/onnxruntime/graph_sizes.hpp>
 #include <opwright/hosts/onnxruntime/layout.hpp>
 #include <opwright/registry/select.hpp>
 #include <opwright/registry/sizes.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
-namespace ort {
-
-/// A size in a graph: a number, a name, or neither.
-struct GraphSize {
-  GraphSize() = default;
-  explicit GraphSize(int64_t size) : value(size) {}
-
-  std::optional<int64_t> value;
-  const char* name = "";
-};
-
-}  // namespace ort
-
-/// What is unknown is assumed to fit, since each run checks it.
-template <>
-struct Arithmetic<ort::GraphSize> {
-  using Size = ort::GraphSize;
-
-  static bool equal(Size a, Size b) { return !a.value || !b.value || a.value == b.value; }
-  static bool non_negative(Size size) { return size.value.value_or(0) >= 0; }
-  static std::string text(Size size) { return size.value ? concat({*size.value}) : size.name; }
-  static Size apply(char operation, Size a, Size b) {
-    if (!a.value || !b.value) return {};
-    return Size(Arithmetic<int64_t>::apply(operation, *a.value, *b.value));
-  }
-};
-
-namespace ort {
+namespace detail::ort {
 
 class Inference {
  public:
@@ -54,21 +26,21 @@ class Inference {
         layout_(op),
         shapes_(op.arguments.size()),
         dtypes_(op.arguments.size(), GivenDType::absent()),
-        extents_(op.arguments.size(), Extents<GraphSize>::absent()) {}
+        extents_(op.arguments.size(), Extents::absent()) {}
 
   /// Throws if the shapes do not fit, or are not known well enough.
   OPWRIGHT_COLD void operator()() {
     for (size_t input = 0; input < layout_.inputs.size(); ++input) read_input(input);
     // The runtime asks only an op's first kernel, whatever the node's types.
     const Kernel& kernel = select_kernel(op_, {}, dtypes_.data());
-    const Sizes<GraphSize> sizes(op_, extents_.data());
+    const Sizes sizes(op_, extents_.data(), &graph_);
     for (size_t output = 0; output < layout_.outputs.size(); ++output) {
       const Param& param = *layout_.outputs[output];
       // An optional output may be missing from the node, and the runtime does not say.
       if (param.type.is_optional()) continue;
-      std::vector<GraphSize> shape(sizes.rank(param));
+      std::vector<int64_t> shape(sizes.rank(param));
       sizes.fill(param, shape.data());
-      if (param.cut_to != kNone) shape[0] = {};
+      if (param.cut_to != kNone) shape[0] = graph_.encode({});
       set_output(output, kernel.dtype(param), shape);
     }
   }
@@ -87,7 +59,7 @@ class Inference {
     }
     const bool given = element_type != kAnyType;
     if (param.type.is(OPWRIGHT_KIND_INTEGER)) {
-      shapes_[index] = {given ? GraphSize() : read_integer(param)};
+      shapes_[index] = {graph_.encode(given ? GraphSize() : read_integer(param))};
     } else if (given && param.type.holds_tensors()) {
       dtypes_[index] = GivenDType::of(dtype_of(element_type));
       shapes_[index] = read_shape(info);
@@ -100,19 +72,17 @@ class Inference {
     extents_[index] = {shapes_[index].data(), shapes_[index].size()};
   }
 
-  OPWRIGHT_COLD std::vector<GraphSize> read_shape(const OrtTensorTypeAndShapeInfo* info) const {
+  OPWRIGHT_COLD std::vector<int64_t> read_shape(const OrtTensorTypeAndShapeInfo* info) {
     size_t rank = 0;
     api_.check(api_.GetDimensionsCount(info, &rank));
     std::vector<int64_t> values(rank);
     std::vector<const char*> names(rank, "");
     api_.check(api_.GetDimensions(info, values.data(), rank));
     api_.check(api_.GetSymbolicDimensions(info, names.data(), rank));
-    std::vector<GraphSize> shape(rank);
     for (size_t d = 0; d < rank; ++d) {
-      if (values[d] >= 0) shape[d].value = values[d];
-      shape[d].name = names[d];
+      if (values[d] < 0) values[d] = graph_.encode({.name = names[d]});
     }
-    return shape;
+    return values;
   }
 
   OPWRIGHT_COLD const OrtOpAttr* find_attribute(const std::string& name) const {
@@ -127,10 +97,10 @@ class Inference {
       size_t size = 0;
       OrtStatus* status =
           api_.ReadOpAttr(attribute, kIntegerAttribute, &value, sizeof(value), &size);
-      return api_.succeeds(status) ? GraphSize(value) : GraphSize();
+      return api_.succeeds(status) ? GraphSize{value} : GraphSize();
     }
     if (find_attribute(concat({param.name, kLiteralSuffix})) != nullptr) return {};
-    return GraphSize(omitted_argument(param).integer);
+    return {omitted_argument(param).integer};
   }
 
   /// The runtime takes sizes of one name to be equal, also in a model that it saved earlier.
@@ -140,14 +110,15 @@ class Inference {
   }
 
   OPWRIGHT_COLD void set_output(size_t output, opwright_dtype dtype,
-                                const std::vector<GraphSize>& shape) const {
+                                const std::vector<int64_t>& shape) const {
     std::vector<int64_t> values(shape.size());
     std::vector<std::string> names(shape.size());
     std::vector<const char*> name_pointers(shape.size());
     for (size_t d = 0; d < shape.size(); ++d) {
-      values[d] = shape[d].value.value_or(-1);
+      const GraphSize size = graph_.decode(shape[d]);
+      values[d] = size.value.value_or(-1);
       // Without a name, the runtime would take the -1 for the size.
-      if (!shape[d].value) names[d] = *shape[d].name != '\0' ? shape[d].name : unused_name();
+      if (!size.value) names[d] = *size.name != '\0' ? size.name : unused_name();
       name_pointers[d] = names[d].c_str();
     }
     OrtTensorTypeAndShapeInfo* info = nullptr;
@@ -163,12 +134,12 @@ class Inference {
   const Op& op_;
   const OrtShapeInferContext* node_;
   NodeLayout layout_;
+  GraphSizes graph_;
   // One of each per argument.
-  std::vector<std::vector<GraphSize>> shapes_;
+  std::vector<std::vector<int64_t>> shapes_;  // In the codes of graph_.
   std::vector<GivenDType> dtypes_;
-  std::vector<Extents<GraphSize>> extents_;
+  std::vector<Extents> extents_;
 };
 
-}  // namespace ort
-}  // namespace detail
+}  // namespace detail::ort
 OPWRIGHT_END_NAMESPACE

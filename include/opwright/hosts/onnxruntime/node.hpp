@@ -79,7 +79,7 @@ class Run {
 
   void operator()() {
     for (size_t i = 0; i < op_.arguments.size(); ++i) read_argument(i);
-    const Sizes<int64_t> sizes(op_, extents_.data());
+    const Sizes sizes(op_, extents_.data());
     for (size_t i = 0; i < op_.arguments.size(); ++i) {
       if (extents_[i].rank != kNone && op_.arguments[i].type.holds_tensors()) {
         pass_argument(op_.arguments[i]);
@@ -100,7 +100,7 @@ class Run {
     if (source.input != kNone) {
       api_.check(api_.KernelContext_GetInput(context_, source.input, &input));
     }
-    extents_[index] = Extents<int64_t>::absent();
+    extents_[index] = Extents::absent();
     if (input != nullptr && param.type.holds_tensors()) {
       Tensor& tensor = tensors_[param.slot];
       tensor.read(api_, input);
@@ -122,7 +122,7 @@ class Run {
     frame_.set_tensor(argument, tensor.data, tensor.sizes(), nullptr, tensor.rank());
   }
 
-  void pass_result(const Param& result, const Sizes<int64_t>& sizes) {
+  void pass_result(const Param& result, const Sizes& sizes) {
     Tensor& tensor = tensors_[result.slot];
     sizes.fill(result, tensor.resize(sizes.rank(result)));
     tensor.data = result.hidden || result.cut_to != kNone ? temporary(result) : output(result);
@@ -171,7 +171,7 @@ class Run {
   Services services_;
   Frame frame_;
   ValueStore lists_;
-  Buffer<Extents<int64_t>> extents_;
+  Buffer<Extents> extents_;
   Buffer<Tensor, 8> tensors_;  // By slot.
 };
 

@@ -54,11 +54,10 @@ OPWRIGHT_COLD inline void run_fake(const Operator& self, Stack& stack) {
 }
 
 /// `function` is the ATen function that stands in for the portable kernel on this device, or null.
-OPWRIGHT_NOINLINE inline void run_portable(const Operator& self, const Kernel* function,
-                                           std::string_view backend, c10::Device device,
-                                           Stack& stack) {
+OPWRIGHT_GLUE inline void run_portable(const Operator& self, const Kernel* function,
+                                       std::string_view backend, c10::Device device, Stack& stack) {
   const Op& op = self.op;
-  const Contract<int64_t> contract(op, self.arguments(stack));
+  const Contract contract(op, self.arguments(stack));
   // A shader or an ATen function serves the dtypes of any portable kernel.
   const bool stands_in = function != nullptr || (device.is_mps() && op.metal != nullptr);
   const Kernel& kernel = select_kernel(op, stands_in ? "" : backend, contract.dtypes());
@@ -67,8 +66,8 @@ OPWRIGHT_NOINLINE inline void run_portable(const Operator& self, const Kernel* f
 }
 
 /// `OpHandler::run_aten_on_cpu` bypasses this and `run_backend`, so it needs the same checks.
-inline void run_kernel(const Operator& self, std::string_view backend, c10::Device device,
-                       Stack& stack) {
+OPWRIGHT_GLUE inline void run_kernel(const Operator& self, std::string_view backend,
+                                     c10::Device device, Stack& stack) {
   const Op& op = self.op;
   if (self.mutates) separate_writes(self, self.arguments(stack));
   const Kernel* function = backend == "CPU" ? self.cpu_function : function_for(op, backend);
@@ -93,7 +92,7 @@ OPWRIGHT_COLD inline void run_on_cpu(const Operator& self, c10::Device device, S
 }
 
 /// For a back end that the op has a kernel for.
-inline void run_backend(const Operator& self, c10::DispatchKey key, Stack& stack) {
+OPWRIGHT_GLUE inline void run_backend(const Operator& self, c10::DispatchKey key, Stack& stack) {
   const c10::Device device = common_device(self, self.arguments(stack));
   if (key == c10::DispatchKey::CPU) return run_kernel(self, "CPU", device, stack);
   if (key == c10::DispatchKey::Meta) return run_fake(self, stack);

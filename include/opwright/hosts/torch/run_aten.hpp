@@ -21,7 +21,7 @@ OPWRIGHT_ALWAYS_INLINE inline void call_function(const Op& op, const Kernel& ker
 }
 
 /// Ends a call. An inner op leaves out the results that are arguments.
-inline void replace_arguments(const Operator& self, Stack& stack, Results& results) {
+OPWRIGHT_GLUE inline void replace_arguments(const Operator& self, Stack& stack, Results& results) {
   size_t kept = self.wrapped ? 0 : results.size();
   for (size_t i = kept; i < results.size(); ++i) {
     if (self.op.results[i].same_as == kNone) results[kept++].swap(results[i]);
@@ -102,7 +102,7 @@ class AtenCall {
     });
   }
 
-  OPWRIGHT_NOINLINE void call_watching_mutated() {
+  OPWRIGHT_GLUE void call_watching_mutated() {
     const MutationWatch watch(GivenTensors(self_, arguments_));
     call_without_autocast();
     watch.check(GivenTensors(self_, arguments_));
@@ -166,7 +166,7 @@ class AtenCall {
           ", so a compiled graph could overwrite one through the other. Return a clone()"});
   }
 
-  void check_promises() {
+  OPWRIGHT_GLUE void check_promises() {
     if (op_.portable()) return check_contract();
     for (size_t i = 0; i < results_.size(); ++i) {
       const Param& result = op_.results[i];
@@ -177,7 +177,7 @@ class AtenCall {
   }
 
   OPWRIGHT_COLD void check_contract() {
-    const Contract<int64_t> contract(op_, arguments_);
+    const Contract contract(op_, arguments_);
     const Kernel& typed = select_kernel(op_, /*device=*/{}, contract.dtypes());
     for (size_t i = 0; i < results_.size(); ++i) {
       const Param& result = op_.results[i];
@@ -186,7 +186,7 @@ class AtenCall {
   }
 
   /// Gives a result the layout that the fake has, and throws if it differs in more than that.
-  void conform(size_t index, c10::IntArrayRef sizes, at::ScalarType dtype) {
+  OPWRIGHT_GLUE void conform(size_t index, c10::IntArrayRef sizes, at::ScalarType dtype) {
     at::Tensor& tensor = results_[index].toTensor();
     if (!is_plain(tensor) || !tensor.sizes().equals(sizes) || tensor.scalar_type() != dtype ||
         tensor.device() != device_) {
@@ -215,8 +215,8 @@ class AtenCall {
   WriteBacks write_backs_;
 };
 
-OPWRIGHT_NOINLINE inline void run_aten(const Operator& self, const Kernel& kernel,
-                                       c10::Device device, Stack& stack) {
+OPWRIGHT_GLUE inline void run_aten(const Operator& self, const Kernel& kernel, c10::Device device,
+                                   Stack& stack) {
   AtenCall(self, kernel, device).run(stack);
 }
 

@@ -21,7 +21,7 @@ class PortableCall {
 
   /// The test harness passes an `allocate` that puts guards around the results.
   template <class Allocate>
-  void run(const Contract<int64_t>& contract, Stack& stack, const Allocate& allocate) {
+  OPWRIGHT_GLUE void run(const Contract& contract, Stack& stack, const Allocate& allocate) {
     const Op& op = self_.op;
     // An argument's copy replaces the tensor whose sizes the contract reads, so results come first.
     for (const Param& result : op.results) {
@@ -51,7 +51,7 @@ class PortableCall {
     frame_.set_tensor(param, tensor.mutable_data_ptr(), sizes.data(), nullptr, sizes.size());
   }
 
-  void add_argument(const Param& param, IValue& value) {
+  OPWRIGHT_GLUE void add_argument(const Param& param, IValue& value) {
     if (!param.type.holds_tensors() || is_absent(value)) {
       frame_.set(param, plain_value(value, param.type));
     } else if (!add_tensor(param, value.toTensor())) {
@@ -60,7 +60,7 @@ class PortableCall {
     }
   }
 
-  OPWRIGHT_NOINLINE bool add_tensor(const Param& param, const at::Tensor& tensor) {
+  OPWRIGHT_GLUE bool add_tensor(const Param& param, const at::Tensor& tensor) {
     const void* data = param.mutated ? tensor.mutable_data_ptr() : tensor.const_data_ptr();
     // Arrays from elsewhere can start at any byte.
     if ((reinterpret_cast<uintptr_t>(data) & (tensor.itemsize() - 1)) != 0) return false;
@@ -69,7 +69,7 @@ class PortableCall {
     return frame_.set_tensor(param, data, sizes.data(), tensor.strides().data(), sizes.size());
   }
 
-  OPWRIGHT_NOINLINE opwright_value plain_value(const IValue& boxed, TypeCode type) {
+  OPWRIGHT_GLUE opwright_value plain_value(const IValue& boxed, TypeCode type) {
     if (is_absent(boxed)) return {};
     if (type.required().is_list())
       return list_value(boxed.toListRef(), type.required().unwrapped());

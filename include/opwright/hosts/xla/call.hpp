@@ -51,7 +51,7 @@ class Call {
     for (size_t i = 0; i < op_.arguments.size(); ++i) read_argument(i);
 
     const Kernel& kernel = select_kernel(op_, device_, dtypes_.data());
-    const Sizes<int64_t> sizes(op_, extents_.data());
+    const Sizes sizes(op_, extents_.data());
     Frame frame(op_, kernel);
     ValueStore lists;
     for (size_t i = 0; i < op_.arguments.size(); ++i) {
@@ -119,8 +119,8 @@ class Call {
     if (operand != nullptr) value = fetch_numbers(param, *operand);
     if (!value) value = omitted_argument(param);
     dtypes_[index] = GivenDType::absent();
-    extents_[index] = param.type.is(OPWRIGHT_KIND_INTEGER) ? Extents<int64_t>{&value->integer, 0}
-                                                           : Extents<int64_t>::absent();
+    extents_[index] =
+        param.type.is(OPWRIGHT_KIND_INTEGER) ? Extents{&value->integer, 0} : Extents::absent();
   }
 
   Value fetch_numbers(const Param& param, const XLA_FFI_Buffer& buffer) const {
@@ -131,7 +131,7 @@ class Call {
   }
 
   static void check_result(const Param& result, const XLA_FFI_Buffer& buffer, opwright_dtype dtype,
-                           const Sizes<int64_t>& sizes) {
+                           const Sizes& sizes) {
     Buffer<int64_t> shape(sizes.rank(result));
     sizes.fill(result, shape.data());
     if (dtype_of(buffer.dtype) == dtype && rank(buffer) == shape.size() &&
@@ -157,7 +157,7 @@ class Call {
   // One of each per argument.
   std::vector<Argument> arguments_;
   Buffer<GivenDType> dtypes_;
-  Buffer<Extents<int64_t>> extents_;
+  Buffer<Extents> extents_;
 };
 
 }  // namespace detail::xla

@@ -115,7 +115,7 @@ class Drawer {
           const int64_t right = term.operation == '/' || term.operation == '%'
                                     ? (stack.back() == 0 ? 1 : stack.back())
                                     : stack.back();
-          value = Arithmetic<int64_t>::apply(term.operation, stack[stack.size() - 2], right);
+          value = calculate(term.operation, stack[stack.size() - 2], right);
           stack.resize(stack.size() - 2);
         }
         stack.push_back(value);
@@ -135,7 +135,7 @@ class Drawer {
 
   OPWRIGHT_COLD bool fits_contract(const Stack& arguments) const {
     try {
-      const Contract<int64_t> contract(op_, arguments.data());
+      const Contract contract(op_, arguments.data());
       for (const Param& result : op_.results) contract.sizes_of(result);
       return true;
     } catch (const Error&) {

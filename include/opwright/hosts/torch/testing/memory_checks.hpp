@@ -68,7 +68,7 @@ OPWRIGHT_COLD inline Outcome run_guarded(const Subject& subject, const Stack& gi
   });
   Stack stack = arguments;
   if (subject.self.anchored) stack.insert(stack.begin(), IValue());
-  const Contract<int64_t> contract(op, subject.self.arguments(stack));
+  const Contract contract(op, subject.self.arguments(stack));
   const Param* next = op.results.data();
   PortableCall(subject.self, select_kernel(op, "CPU", contract.dtypes()), at::kCPU)
       .run(contract, stack, [&](c10::IntArrayRef sizes, at::ScalarType dtype, c10::Device) {

@@ -108,7 +108,7 @@ struct Subject {
   /// The portable kernel that would take these arguments on any device, or null.
   const Kernel* variant_for(const Stack& arguments) const {
     if (!op.portable()) return nullptr;
-    return find_kernel(op, /*device=*/{}, Contract<int64_t>(op, arguments.data()).dtypes());
+    return find_kernel(op, /*device=*/{}, Contract(op, arguments.data()).dtypes());
   }
 
   /// The arguments in the dtypes that a portable kernel takes.

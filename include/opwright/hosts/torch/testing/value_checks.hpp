@@ -71,7 +71,7 @@ OPWRIGHT_COLD inline c10::Device usable_device(const Subject& subject, const Sta
                          (type == at::kMPS && op.metal != nullptr);
   if (!any_dtype &&
       (!op.portable() ||
-       find_kernel(op, backend, Contract<int64_t>(op, arguments.data()).dtypes()) == nullptr)) {
+       find_kernel(op, backend, Contract(op, arguments.data()).dtypes()) == nullptr)) {
     throw Skip{concat({"the op has no ", backend, " kernel for some or all dtypes"})};
   }
   return {type, static_cast<c10::DeviceIndex>(info.current())};
