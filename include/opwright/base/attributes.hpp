@@ -8,7 +8,7 @@
 #define OPWRIGHT_NOINLINE __attribute__((noinline))
 
 // For a host's code on the path of a call. It is checks and calls with hardly a loop, so the passes
-// that take the longest find nothing to improve.
+// that take the longest find little to improve.
 #define OPWRIGHT_GLUE OPWRIGHT_NOINLINE OPWRIGHT_DETAIL_OPTIMIZE(OPWRIGHT_DETAIL_NO_SLOW_PASSES)
 
 // For code that runs once per definition, while tracing, or on failure. That is most of a host, and

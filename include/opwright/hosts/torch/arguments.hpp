@@ -37,7 +37,7 @@ OPWRIGHT_COLD inline at::Tensor contiguous_copy(const at::Tensor& tensor) {
 
 /// Copies each input that shares memory with a mutated argument, so the kernel reads the values
 /// from before the call, as it would in a compiled graph. Throws if writes could collide.
-OPWRIGHT_COLD inline void separate_writes(const Operator& self, IValue* arguments) {
+OPWRIGHT_GLUE inline void separate_writes(const Operator& self, IValue* arguments) {
   ParamTensors written;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     if (!param.mutated) continue;
