@@ -68,8 +68,9 @@ OPWRIGHT_GLUE inline bool append_counterparts(const IValue& model, const IValue&
   const c10::ArrayRef<IValue> items = model.toListRef();
   if (value.isList() && value.toListRef().size() != items.size()) return false;
   for (size_t i = 0; i < items.size(); ++i) {
-    const IValue& item = value.isList() ? value.toListRef()[i] : value;
-    if (!append_counterparts(items[i], item, found)) return false;
+    if (!append_counterparts(items[i], value.isList() ? value.toListRef()[i] : value, found)) {
+      return false;
+    }
   }
   return true;
 }
