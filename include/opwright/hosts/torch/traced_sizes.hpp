@@ -2,6 +2,7 @@
 #pragma once
 
 #include <c10/core/SymInt.h>
+#include <c10/core/SymIntArrayRef.h>
 
 #include <cstddef>
 #include <cstdint>
