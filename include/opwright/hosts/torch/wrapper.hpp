@@ -25,9 +25,11 @@ OPWRIGHT_COLD inline void insert_anchor(const Operator& self, Stack& stack) {
 /// When this is traced, the count becomes a symbol that the compiler knows the bounds of.
 OPWRIGHT_COLD inline at::Tensor trimmed(const Operator& self, const Param& result,
                                         const at::Tensor& padded, const at::Tensor& count) {
-  Stack stack;  // Tensor::item() gives a Scalar, whose conversions are slow to compile.
+  // Tensor::item() gives a Scalar, whose conversions are slow to compile.
+  static const c10::OperatorHandle item = find_handle("aten::item");
+  Stack stack;
   push(stack, count);
-  call_boxed(find_handle("aten::item"), stack);
+  call_boxed(item, stack);
   const c10::SymInt rows = stack[0].toSymInt();
   if (!rows.sym_ge(0).expect_true(__FILE__, __LINE__) ||
       !rows.sym_le(padded.sym_size(0)).expect_true(__FILE__, __LINE__)) {
