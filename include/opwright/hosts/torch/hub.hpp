@@ -63,7 +63,8 @@ class Hub {
 
   /// Creates the slot if there is none.
   virtual Slot& slot(const std::string& name) = 0;
-  /// Registers all, or throws and registers none.
+  /// Registers all, or throws and registers none. It moves from the list, which callers of every
+  /// release pass as a temporary.
   virtual void bind(std::vector<Registration>&& registrations) = 0;
   /// Adds to what `opwright::errors` returns.
   virtual void watch(ErrorSource source) = 0;
