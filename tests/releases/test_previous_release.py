@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
+PREVIOUS = "7720a1876393eaf3b5575ff48c847e4deb118112"  # Release 0.1.2.
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++20", "-fPIC"]
 ORDERS = [("previous", "today"), ("today", "previous")]
 
@@ -28,15 +29,12 @@ def python(script):
 
 @pytest.fixture(scope="module")
 def headers(source_dir, tmp_path_factory):
-    """The include folders of today, and of the last commit with another version number."""
-    if not (source_dir / ".git").exists():
-        pytest.skip("this is no git checkout")
-    search = ["-G^#define OPWRIGHT_VERSION_", "--format=%P", "include/opwright/base/config.hpp"]
-    commit = run("git", "log", "-1", *search, cwd=source_dir).strip()
-    if not commit:
-        pytest.skip("this clone lacks the history")
+    """The include folders of today, and of the previous release."""
+    found = subprocess.run(["git", "cat-file", "-e", PREVIOUS], cwd=source_dir, check=False)
+    if found.returncode != 0:
+        pytest.skip("this copy lacks the history")
     folder = tmp_path_factory.mktemp("previous")
-    run("git", "archive", "-o", folder / "headers.tar", commit, "include", cwd=source_dir)
+    run("git", "archive", "-o", folder / "headers.tar", PREVIOUS, "include", cwd=source_dir)
     run("tar", "-xf", "headers.tar", cwd=folder)
     return {"previous": folder / "include", "today": source_dir / "include"}
 
