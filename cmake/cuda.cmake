@@ -2,9 +2,24 @@
 # A project with no .cu file never looks for one.
 set(OPWRIGHT_CUDA AUTO CACHE STRING "Build CUDA kernels: ON, OFF, or AUTO if there is a toolkit")
 
-target_compile_options(opwright INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--extended-lambda>)
+# Without the last two, a call of std::max or of a host function would leave a GPU kernel empty.
+set(_opwright_nvcc_flags
+    --extended-lambda --expt-relaxed-constexpr -Werror=cross-execution-space-call)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  list(APPEND _opwright_nvcc_flags -std=c++20)
+endif()
+target_compile_options(opwright INTERFACE
+                       "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:${_opwright_nvcc_flags}>")
+
+# CMake knows nvcc's C++20 from 3.25.2.
+function(_opwright_require_cuda_20 target scope)
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25.2)
+    target_compile_features(${target} ${scope} cuda_std_20)
+  endif()
+endfunction()
+
 if(CMAKE_CUDA_COMPILER_LOADED)
-  target_compile_features(opwright INTERFACE cuda_std_20)
+  _opwright_require_cuda_20(opwright INTERFACE)
 endif()
 
 # Sets the global property OPWRIGHT_HAS_CUDA, once.
@@ -16,15 +31,13 @@ function(_opwright_find_cuda)
 
   include(CheckLanguage)
   check_language(CUDA)
+  set(banner "")
   if(CMAKE_CUDA_COMPILER)
-    if(NOT CUDAToolkit_ROOT AND IS_ABSOLUTE "${CMAKE_CUDA_COMPILER}")
-      get_filename_component(CUDAToolkit_ROOT "${CMAKE_CUDA_COMPILER}/../.." ABSOLUTE)
-    endif()
-    # C++20 came with CUDA 12.
-    find_package(CUDAToolkit 12 QUIET GLOBAL)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner)
   endif()
 
-  if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND)
+  # C++20 came with CUDA 12.
+  if(CMAKE_CUDA_COMPILER AND NOT banner MATCHES "release ([0-9]|1[01])[.]")
     set_property(GLOBAL PROPERTY OPWRIGHT_HAS_CUDA ON)
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
       set(architectures "80-real;90")
@@ -61,15 +74,22 @@ macro(opwright_add_library)
 endmacro()
 
 function(_opwright_use_cuda target)
-  target_compile_features(${target} PRIVATE cuda_std_20)
+  _opwright_require_cuda_20(${target} PRIVATE)
   # Named, since an archive may be linked in a directory that knows nothing of CUDA. The static
   # runtime looks for the driver only when a CUDA kernel is called.
   string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" runtime)
-  if(runtime STREQUAL "SHARED")
-    target_link_libraries(${target} PRIVATE CUDA::cudart)
-  elseif(NOT runtime STREQUAL "NONE")
-    target_link_libraries(${target} PRIVATE CUDA::cudart_static)
+  if(runtime STREQUAL "NONE")
+    return()
+  elseif(runtime STREQUAL "SHARED")
+    set(name cudart)
+  else()
+    set(name cudart_static)
   endif()
+  # Not through FindCUDAToolkit, which fails if CMake is older than the toolkit.
+  find_library(OPWRIGHT_${name}_LIBRARY ${name} REQUIRED HINTS
+               ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES})
+  target_link_libraries(${target} PRIVATE ${OPWRIGHT_${name}_LIBRARY} ${CMAKE_DL_LIBS}
+                        "$<$<PLATFORM_ID:Linux>:rt;pthread>")
 endfunction()
 
 function(_opwright_add_sources target sources cuda_sources)

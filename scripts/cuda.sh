@@ -12,4 +12,7 @@ cmake --preset dev -B "$OPWRIGHT_BUILD_DIR" -DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_FLAG
   -DOPWRIGHT_TESTS=OFF -DOPWRIGHT_BENCHMARKS=OFF -DOPWRIGHT_PYTHON=OFF
 cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks simulated_devices |
   tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep --line-buffered -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }
-python -m pytest tests/cuda "$@"
+oldest=$dev_dir/cmake-3.25.0
+[[ -d $oldest ]] ||
+  python -m pip install --quiet --root-user-action ignore --target "$oldest" cmake==3.25.0
+OPWRIGHT_OLDEST_CMAKE=$oldest/cmake/data/bin/cmake python -m pytest tests/cuda "$@"

@@ -13,6 +13,12 @@ from ._toolchain import Compiler
 # Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
 _FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
 _LINK_FLAGS = ("-shared", "-pthread", "-Wl,-z,defs") if sys.platform == "linux" else ("-shared",)
+# Without the last two, a call of std::max or of a host function would leave a GPU kernel empty.
+_NVCC_FLAGS = (
+    "--extended-lambda",
+    "--expt-relaxed-constexpr",
+    "-Werror=cross-execution-space-call",
+)
 _ARCHITECTURE_FLAGS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
 
 
@@ -41,7 +47,7 @@ def library(
         compiler, own_flags = cxx, [*flags, "-x", "c++"]
         if source.suffix.lower() == ".cu" and (_toolchain.can_run_cuda() if cuda is None else cuda):
             compiler = linker = _toolchain.nvcc()
-            own_flags = [*flags, "--extended-lambda", *cuda_flags, "-x", "cu"]
+            own_flags = [*flags, *_NVCC_FLAGS, *cuda_flags, "-x", "cu"]
             if not any(flag.startswith(_ARCHITECTURE_FLAGS) for flag in own_flags):
                 own_flags.append("-arch=native")
         jobs.append(partial(_object, compiler, source, own_flags, key, str(source)))

@@ -1,5 +1,6 @@
 """How a user's project finds CUDA."""
 
+import os
 import subprocess
 
 import pytest
@@ -36,8 +37,8 @@ def configure(source_dir, tmp_path):
     (tmp_path / "ops/CMakeLists.txt").write_text("opwright_add_library(ops STATIC SOURCES ops.cu)")
     (tmp_path / "ops/ops.cu").write_text(KERNEL)
 
-    def run(*options):
-        command = ["cmake", "-GNinja", "-B", "build", "-DCMAKE_CUDA_ARCHITECTURES=80", *options]
+    def run(*options, cmake="cmake"):
+        command = [cmake, "-GNinja", "-B", "build", "-DCMAKE_CUDA_ARCHITECTURES=80", *options]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
@@ -55,3 +56,10 @@ def test_requiring_a_missing_toolkit_is_an_error(configure):
     configured = configure(NO_TOOLKIT, "-DOPWRIGHT_CUDA=ON")
     assert configured.returncode != 0
     assert "there is no working nvcc" in configured.stderr
+
+
+def test_the_oldest_cmake_builds_cuda(configure, tmp_path):
+    configured = configure(cmake=os.environ["OPWRIGHT_OLDEST_CMAKE"])
+    assert configured.returncode == 0, configured.stderr
+    subprocess.run(["ninja", "-C", "build"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "build/app"], text=True).split() == ["CPU", "CUDA"]

@@ -8,6 +8,12 @@
 
 #include <opwright/base/error.hpp>
 
+// nvcc only warns if device code calls a host function, and then drops the whole kernel's body.
+// This holds for the rest of the file, however nvcc was started.
+#ifdef __NVCC__
+#pragma nv_diag_error 20011, 20013, 20014, 20015
+#endif
+
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
