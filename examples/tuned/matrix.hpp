@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <opwright/kernel/half.hpp>
+#include <opwright/types/half.hpp>
 
 namespace tuned {
 

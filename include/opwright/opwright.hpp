@@ -1,10 +1,7 @@
-// Portable kernels and the registry. This header needs C++20 and no framework.
+// <opwright/kernel.hpp>, and the functions that check and list a binary's own ops.
 #pragma once
 
 // IWYU pragma: begin_exports
-#include <opwright/kernel/atomic.hpp>
-#include <opwright/kernel/kernel.hpp>
-#include <opwright/kernel/view.hpp>
-#include <opwright/registry/library.hpp>
-#include <opwright/registry/query.hpp>
+#include <opwright/catalog/query.hpp>
+#include <opwright/kernel.hpp>
 // IWYU pragma: end_exports

@@ -4,6 +4,6 @@
 #pragma once
 
 // IWYU pragma: begin_exports
-#include <opwright/hosts/torch/testing/check.hpp>
+#include <opwright/testing/check.hpp>
 #include <opwright/torch.hpp>
 // IWYU pragma: end_exports

@@ -25,10 +25,10 @@
 #include <ATen/ops/zeros_like.h>
 #include <torch/library.h>
 
-#include <opwright/hosts/torch/call.hpp>
-#include <opwright/hosts/torch/devices.hpp>
-#include <opwright/hosts/torch/op_macro.hpp>
-#include <opwright/hosts/torch/statement.hpp>
+#include <opwright/hosts/torch/api/caller.hpp>
+#include <opwright/hosts/torch/api/device_info.hpp>
+#include <opwright/hosts/torch/api/op_macro.hpp>
+#include <opwright/hosts/torch/api/statement.hpp>
 #include <opwright/opwright.hpp>
 #ifndef OPWRIGHT_SEPARATE_TORCH_HOST
 #include <opwright/hosts/torch/host.hpp>

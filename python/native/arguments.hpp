@@ -8,12 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include <opwright/hosts/dlpack/binding.hpp>
-#include <opwright/hosts/dlpack/operand.hpp>
-#include <opwright/registry/values.hpp>
+#include <opwright/call/match.hpp>
+#include <opwright/call/operand.hpp>
+#include <opwright/call/values.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 namespace nb = nanobind;
 
@@ -24,6 +23,12 @@ inline std::string_view text_of(nb::handle text) {
   return {data, static_cast<size_t>(size)};
 }
 
+/// Bytes that are no UTF-8 become replacement characters.
+inline nb::str lenient_text(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
 inline nb::object to_python(const Value& value) {
   switch (value.kind) {
     case Value::Kind::none: return nb::none();
@@ -31,7 +36,7 @@ inline nb::object to_python(const Value& value) {
     case Value::Kind::integer: return nb::int_(value.integer);
     case Value::Kind::real: return nb::float_(value.real);
     case Value::Kind::string:
-    case Value::Kind::constant: return nb::str(value.text.data(), value.text.size());
+    case Value::Kind::constant: return lenient_text(value.text);
     case Value::Kind::list: break;
   }
   nb::list items;
@@ -39,38 +44,56 @@ inline nb::object to_python(const Value& value) {
   return nb::tuple(items);
 }
 
-/// Fills `values` with one borrowed object per argument, or null where the default applies.
-inline void bind(const Op& op, const nb::tuple& args, const nb::dict& kwargs, nb::handle* values) {
-  Binding binding(op, args.size());
-  for (size_t i = 0; i < args.size(); ++i) values[i] = args[i];
-  if (PyDict_Size(kwargs.ptr()) != 0) {
-    for (const auto& [name, value] : kwargs) values[binding.give(text_of(name))] = value;
+/// One borrowed object per argument, or null where the default applies.
+class Objects : public Buffer<nb::handle> {
+ public:
+  Objects(const Op& op, const nb::tuple& args, const nb::dict& kwargs)
+      : Buffer(op.arguments.size()) {
+    ArgumentMatcher matcher(op, args.size());
+    for (size_t i = 0; i < args.size(); ++i) (*this)[i] = args[i];
+    if (PyDict_Size(kwargs.ptr()) != 0) {
+      for (const auto& [name, value] : kwargs) (*this)[matcher.give(text_of(name))] = value;
+    }
+    matcher.require_the_rest_have_defaults();
   }
-  for (size_t i = args.size(); i < op.arguments.size(); ++i) {
-    if (binding.takes_default(i)) values[i] = nb::handle();
+
+  Objects(const Op& op, const nb::tuple& values) : Buffer(op.arguments.size()) {
+    if (values.size() != size()) wrong_call(op, {"expected one value per argument"});
+    for (size_t i = 0; i < size(); ++i) (*this)[i] = values[i];
+  }
+
+  bool has_array(const Param& param) const {
+    const nb::handle object = (*this)[param.index];
+    return object && param.type.holds_tensors() && !object.is_none();
+  }
+};
+
+/// Runs `action`, and puts the op's name into what the engine throws.
+template <class Action>
+decltype(auto) naming_errors(const Op& op, const Action& action) {
+  try {
+    return action();
+  } catch (const SignatureError&) {
+    throw;
+  } catch (const Error& error) {
+    throw Error(named_error(op, error.what()));
   }
 }
 
-/// The operands of one call, and whatever they borrow from.
-class Operands {
+/// Makes the operands of one call, and keeps whatever they borrow from.
+class OperandReader {
  public:
-  explicit Operands(const Op& op) : op_(op), operands_(op.arguments.size()) {}
+  explicit OperandReader(const Op& op) : op_(op) {}
 
-  /// `read_array(param, object, *this)` gives a Strided.
-  template <class ReadArray>
-  const Operand* read(const nb::handle* values, const ReadArray& read_array) {
-    for (size_t i = 0; i < op_.arguments.size(); ++i) {
-      const Param& param = op_.arguments[i];
-      Operand& operand = operands_[i];
-      operand.is_array = values[i] && param.type.holds_tensors() && !values[i].is_none();
-      if (operand.is_array) {
-        operand.array = read_array(param, values[i], *this);
-      } else {
-        operand.value =
-            values[i] ? convert(param, param.type, values[i]) : store_.from(*param.default_value);
-      }
-    }
-    return operands_.data();
+  /// `describe(param, array)` gives a TensorRef.
+  template <class Describe>
+  Buffer<Operand> read(const Objects& objects, const Describe& describe) {
+    return {objects.size(), [&](size_t i) {
+              const Param& param = op_.arguments[i];
+              if (objects.has_array(param)) return Operand(param, describe(param, objects[i]));
+              return Operand(param, objects[i] ? convert(param, param.type, objects[i])
+                                               : store_.from(*param.default_value));
+            }};
   }
 
   const Op& op() const { return op_; }
@@ -78,13 +101,13 @@ class Operands {
   nb::handle keep(nb::object object) { return kept_.emplace_back(std::move(object)); }
 
   /// A copy of a Python sequence of integers.
-  const int64_t* keep_integers(nb::handle sequence) {
+  Extents keep_integers(nb::handle sequence) {
     std::vector<int64_t>& integers = integers_.emplace_back();
     for (const nb::handle item : sequence) integers.push_back(nb::cast<int64_t>(item));
-    return integers.data();
+    return integers;
   }
 
- private:
+  /// Throws unless `object` has the `type`, which is that of `param` or of its items.
   opwright_value convert(const Param& param, TypeCode type, nb::handle object) {
     if (object.is_none() && type.is_optional()) return {};
     type = type.required();
@@ -110,6 +133,7 @@ class Operands {
     wrong_type(op_, param, type, nb::inst_name(object).c_str());
   }
 
+ private:
   static bool is_boolean(nb::handle object) {
     const std::string_view type = Py_TYPE(object.ptr())->tp_name;
     return PyBool_Check(object.ptr()) || type == "numpy.bool" || type == "numpy.bool_";
@@ -121,31 +145,31 @@ class Operands {
     const bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
     if (!overflows && PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
     PyErr_Clear();
-    if (overflows) fail({op_.full_name(), ": ", param.name, ": it does not fit in 64 bits"});
+    if (overflows) fail({param.name, ": it does not fit in 64 bits"});
     return false;
   }
 
   const Op& op_;
-  Buffer<Operand> operands_;
   ValueStore store_;
   std::vector<nb::object> kept_;
   std::vector<std::vector<int64_t>> integers_;
 };
 
-/// What callers get: None, the one visible result, or a tuple. `result_at(i)` gives an object.
-template <class ResultAt>
-nb::object visible_results(const Op& op, const ResultAt& result_at) {
-  if (op.results.size() == 1 && !op.results[0].hidden) return result_at(0);
+/// What callers get: None, the one visible result, or a tuple. `object_for(result)` gives one.
+template <class ObjectFor>
+nb::object visible_results(const Op& op, const ObjectFor& object_for) {
+  if (op.results.size() == 1 && !op.results[0].hidden) return object_for(op.results[0]);
   nb::list results;
-  for (size_t i = 0; i < op.results.size(); ++i) {
-    if (!op.results[i].hidden) results.append(result_at(i));
+  for (const Param& result : op.results) {
+    if (!result.hidden) results.append(object_for(result));
   }
   const size_t count = results.size();
   if (count == 0) return nb::none();
   return count == 1 ? nb::object(results[0]) : nb::tuple(results);
 }
 
-inline nb::tuple to_tuple(const int64_t* integers, size_t count) {
+inline nb::tuple to_tuple(Extents integers) {
+  const size_t count = integers.size();
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(count)));
   if (!tuple.is_valid()) throw nb::python_error();
   for (size_t i = 0; i < count; ++i) {
@@ -154,5 +178,4 @@ inline nb::tuple to_tuple(const int64_t* integers, size_t count) {
   return tuple;
 }
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL

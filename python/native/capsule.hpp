@@ -3,17 +3,16 @@
 
 #include <nanobind/nanobind.h>
 
-#include <cstddef>
+#include <forward_list>
 #include <type_traits>
 
+#include <opwright/call/run.hpp>
 #include <opwright/hosts/dlpack/array.hpp>
-#include <opwright/hosts/dlpack/call.hpp>
 
 #include "arguments.hpp"
 #include "numpy.hpp"
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 template <class Managed>
 inline constexpr const char* kCapsuleName =
@@ -27,15 +26,14 @@ Managed* managed_in(PyObject* capsule) {
 }
 
 /// Borrows the tensor, so the capsule stays usable.
-inline Strided read_capsule(const Param& param, nb::handle capsule, Operands& operands) {
+inline dl::Borrowed read_capsule(const Op& op, const Param& param, nb::handle capsule) {
   try {
-    if (auto* managed = managed_in<dl::ManagedTensorVersioned>(capsule.ptr())) {
-      return Strided::of(*managed);
-    }
-    if (auto* managed = managed_in<dl::ManagedTensor>(capsule.ptr())) return Strided::of(*managed);
+    if (auto* managed = managed_in<dl::ManagedTensorVersioned>(capsule.ptr()))
+      return dl::Borrowed(*managed);
+    if (auto* managed = managed_in<dl::ManagedTensor>(capsule.ptr())) return dl::Borrowed(*managed);
     fail({"it is no DLPack capsule, or one that has been consumed"});
   } catch (const Error& error) {
-    wrong_call(operands.op(), {param.name, ": ", error.what()});
+    wrong_call(op, {param.name, ": ", error.what()});
   }
 }
 
@@ -51,13 +49,20 @@ nb::object make_capsule(const dlpack::Array& array) {
   throw nb::python_error();
 }
 
-/// `values` has a capsule for each array. Each result is `wrap(Array)`.
-inline nb::object call_dlpack(const Op& op, const nb::handle* values, nb::handle wrap) {
-  Operands operands(op);
-  WithoutGil<ArrayBackend> backend;
-  ArrayCall::run(op, operands.read(values, read_capsule), backend);
-  return visible_results(op, [&](size_t i) { return wrap(backend.result(i)); });
+/// `objects` has a capsule for each array. Each result is `wrap(Array)`.
+inline nb::object call_dlpack(const Op& op, const Objects& objects, nb::handle wrap) {
+  OperandReader reader(op);
+  std::forward_list<dl::Borrowed> arrays;
+  CommonDevice<dl::Device> device;
+  const auto operands = reader.read(objects, [&](const Param& param, nb::handle capsule) {
+    const dl::Borrowed& array = arrays.emplace_front(read_capsule(op, param, capsule));
+    device.add(param, array.device());
+    return array.describe();
+  });
+  dl::require_cpu(device);
+  WithoutGil<ArrayAdapter> adapter;
+  Call(op, operands, adapter).run();
+  return visible_results(op, [&](const Param& result) { return wrap(adapter.result(result)); });
 }
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL

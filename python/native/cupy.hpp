@@ -5,119 +5,105 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
-#include <span>
+#include <optional>
 #include <vector>
 
-#include <opwright/hosts/dlpack/call.hpp>
+#include <opwright/call/run.hpp>
+#include <opwright/hosts/dlpack/tensor.hpp>
 
 #include "arguments.hpp"
 #include "numpy.hpp"
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 inline std::byte* cupy_data(nb::handle array) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): CuPy gives addresses as integers.
   return reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(array.attr("data").attr("ptr")));
 }
 
-inline Strided read_cupy(const Param& param, nb::handle array, Operands& operands) {
-  const nb::object dtype = array.attr("dtype");
-  if (!nb::cast<bool>(dtype.attr("isnative"))) {
-    wrong_call(operands.op(), {param.name, ": its byte order is not that of the GPU"});
+inline TensorRef describe_cupy(OperandReader& reader, const Param& param, nb::handle array) {
+  TensorRef described =
+      describe_type(reader, param, array.attr("dtype"), reader.keep_integers(array.attr("shape")));
+  if (described.byte_swapped) {
+    wrong_call(reader.op(), {param.name, ": its byte order is not that of the GPU"});
   }
-  const nb::object shape = array.attr("shape");
-  return {
-      .data = cupy_data(array),
-      .device = {dl::kCuda, nb::cast<int32_t>(array.attr("device").attr("id"))},
-      .type = element_type(operands.op(), param, dtype),
-      .rank = nb::len(shape),
-      .sizes = operands.keep_integers(shape),
-      .strides = operands.keep_integers(array.attr("strides")),
-      .stride_unit = 1,
-  };
+  described.data = cupy_data(array);
+  described.strides = reader.keep_integers(array.attr("strides")).data();
+  described.stride_unit = 1;
+  return described;
 }
 
 /// Works on the current device and stream.
-class CupyBackend final : public Backend {
+class CupyAdapter final : public WithoutGil<Adapter> {
  public:
-  CupyBackend(const Op& op, const nb::handle* values)
-      : op_(op), values_(values), copies_(op.arguments.size()) {}
+  explicit CupyAdapter(const Objects& objects)
+      : WithoutGil(kCuda), objects_(objects), copies_(objects.size()) {}
 
-  dl::Device device() const override { return {dl::kCuda, device_index_}; }
-
-  void* add_result(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) override {
+  void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
     const nb::object make = cupy_.attr(zeroed ? "zeros" : "empty");
-    return cupy_data(
-        results_.emplace_back(make(to_tuple(sizes.data(), sizes.size()), kDTypes[dtype].name)));
+    return cupy_data(results_.emplace_back(make(to_tuple(type.sizes), type.dtype_name())));
   }
 
-  int64_t read_count(size_t result, const void* /*data*/) override {
-    return nb::cast<int64_t>(results_[result].attr("item")());
+  std::optional<int64_t> read_count(const Param& count, const void* /*data*/) override {
+    return nb::cast<int64_t>(results_[count.index].attr("item")());
   }
 
-  void trim(size_t result, int64_t rows) override {
-    results_[result] = first_rows(results_[result], rows);
+  void trim(const Param& result, const void* /*data*/, int64_t rows) override {
+    results_[result.index] = first_rows(results_[result.index], rows);
   }
 
-  void* pack(size_t argument, const Strided& array) override {
+  void* copy_in(const Param& argument, const TensorRef& array) override {
     // CuPy's own kernels would fault on it too.
-    if (Buffer<int64_t> strides(array.rank); !array.element_strides(strides.data())) {
-      fail({op_.arguments[argument].name, " is not aligned to the size of its elements"});
-    }
-    copies_[argument] = values_[argument].attr("copy")("C");
-    return cupy_data(copies_[argument]);
+    if (!array.is_addressable())
+      fail({argument.name, " is not aligned to the size of its elements"});
+    return cupy_data(copies_[argument.index] = objects_[argument.index].attr("copy")("C"));
   }
 
-  void unpack(size_t argument, const Strided& /*array*/, void* /*packed*/) override {
-    cupy_.attr("copyto")(values_[argument], copies_[argument]);
+  void copy_out(const Param& argument, const TensorRef& /*array*/, void* /*copy*/) override {
+    cupy_.attr("copyto")(objects_[argument.index], copies_[argument.index]);
   }
 
-  void run(const Frame& frame) override {
-    const auto stream = nb::cast<uintptr_t>(cuda_.attr("get_current_stream")().attr("ptr"));
-    const nb::gil_scoped_release released;
-    frame.run({
-        .size = sizeof(opwright_host),
-        .self = this,
-        .stream = reinterpret_cast<void*>(stream),  // NOLINT(performance-no-int-to-ptr)
-        .device_index = device_index_,
-        .thread_count = &ThreadPool::lend_thread_count,
-        .parallel_for = &ThreadPool::lend_parallel_for,
-        .allocate = &allocate,
-    });
+  Stream stream() override { return stream_; }
+  int64_t thread_count() override { return ThreadPool::thread_count(); }
+
+  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) override {
+    ThreadPool::parallel_for(count, grain, task, data);
   }
 
-  nb::object result(size_t index) const { return results_[index]; }
+  // The pool reuses memory in stream order, so it may take this back while the kernel still runs.
+  void* scratch(size_t bytes) override {
+    const nb::gil_scoped_acquire acquired;
+    return cupy_data(scratch_.emplace_back(cupy_.attr("empty")(bytes, "uint8")));
+  }
+
+  nb::object result(const Param& param) const { return results_[param.index]; }
 
  private:
-  // The pool reuses memory in stream order, so it may take this back while the kernel still runs.
-  static void* allocate(void* self, size_t bytes) noexcept {
-    auto& backend = *static_cast<CupyBackend*>(self);
-    const nb::gil_scoped_acquire acquired;
-    try {
-      return cupy_data(backend.scratch_.emplace_back(backend.cupy_.attr("empty")(bytes, "uint8")));
-    } catch (const std::exception&) {
-      return nullptr;
-    }
+  Stream current_stream() const {
+    const nb::object cuda = cupy_.attr("cuda");
+    const auto handle = nb::cast<uintptr_t>(cuda.attr("get_current_stream")().attr("ptr"));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): CuPy gives addresses as integers.
+    return {reinterpret_cast<void*>(handle), nb::cast<int64_t>(cuda.attr("Device")().attr("id"))};
   }
 
-  const Op& op_;
-  const nb::handle* values_;
+  const Objects& objects_;
   nb::object cupy_ = nb::module_::import_("cupy");
-  nb::object cuda_ = cupy_.attr("cuda");
-  int32_t device_index_ = nb::cast<int32_t>(cuda_.attr("Device")().attr("id"));
+  Stream stream_ = current_stream();
   std::vector<nb::object> copies_;
   std::vector<nb::object> results_;
   std::vector<nb::object> scratch_;
 };
 
-inline nb::object call_cupy(const Op& op, const nb::handle* values) {
-  Operands operands(op);
-  CupyBackend backend(op, values);
-  ArrayCall::run(op, operands.read(values, read_cupy), backend);
-  return visible_results(op, [&](size_t i) { return backend.result(i); });
+inline nb::object call_cupy(const Op& op, const Objects& objects) {
+  OperandReader reader(op);
+  CommonDevice<dl::Device> device;
+  const auto operands = reader.read(objects, [&](const Param& param, nb::handle array) {
+    device.add(param, {dl::kCuda, nb::cast<int32_t>(array.attr("device").attr("id"))});
+    return describe_cupy(reader, param, array);
+  });
+  CupyAdapter adapter(objects);
+  Call(op, operands, adapter).run();
+  return visible_results(op, [&](const Param& result) { return adapter.result(result); });
 }
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL

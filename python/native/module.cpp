@@ -3,21 +3,20 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <exception>
 #include <memory>
 #include <string>
 
-#include <opwright/registry/open.hpp>
+#include <opwright/catalog/library_file.hpp>
 
 #include "arguments.hpp"
 #include "capsule.hpp"
 #include "cupy.hpp"
 #include "describe.hpp"
 #include "numpy.hpp"
+#include "plans.hpp"
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 namespace {
 
 struct OpHandle {
@@ -25,25 +24,19 @@ struct OpHandle {
   const Op* op;
 };
 
-/// One object per argument, borrowed from a tuple.
-class Values : public Buffer<nb::handle> {
- public:
-  Values(const Op& op, const nb::tuple& values) : Buffer(op.arguments.size()) {
-    if (values.size() != size()) wrong_call(op, {"expected one value per argument"});
-    for (size_t i = 0; i < size(); ++i) (*this)[i] = values[i];
-  }
-};
+/// Makes `function(op, ...)` a method whose errors name the op.
+template <class Result, class... Params>
+auto method(Result (*function)(const Op&, Params...)) {
+  return [function](const OpHandle& self, Params... params) {
+    return naming_errors(*self.op, [&] { return function(*self.op, params...); });
+  };
+}
 
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
-nb::str lenient_text(std::string_view text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
-
 nb::tuple open_library(const nb::bytes& path) {
   const opwright_registry& registry = load_registry(path_of(path));
-  const auto catalog = std::make_shared<Catalog>(registry);
+  const auto catalog = std::make_shared<Catalog>(registry, Judge::portable);
   const std::string errors = catalog->update();
   const auto handle = [&](const Op* op) { return OpHandle{catalog, op}; };
   return nb::make_tuple(reinterpret_cast<uintptr_t>(&registry), tuple_of(catalog->ops(), handle),
@@ -51,8 +44,7 @@ nb::tuple open_library(const nb::bytes& path) {
 }
 
 nb::list bind_with_defaults(const Op& op, const nb::tuple& args, const nb::dict& kwargs) {
-  Buffer<nb::handle> values(op.arguments.size());
-  bind(op, args, kwargs, values.data());
+  const Objects values(op, args, kwargs);
   nb::list list;
   for (size_t i = 0; i < values.size(); ++i) {
     list.append(values[i] ? nb::borrow(values[i]) : to_python(*op.arguments[i].default_value));
@@ -87,29 +79,35 @@ void define_module(nb::module_& module) {
       .def("legacy_capsule", &make_capsule<dl::ManagedTensor>)
       .def("versioned_capsule", &make_capsule<dl::ManagedTensorVersioned>);
 
+  module.def("name_behind_wrapper", &name_behind_wrapper);
+
   nb::class_<OpHandle>(module, "Op")
-      .def("describe", [](const OpHandle& self) { return describe_op(*self.op); })
-      .def("bind",
-           [](const OpHandle& self, const nb::tuple& args, const nb::dict& kwargs) {
-             return bind_with_defaults(*self.op, args, kwargs);
-           })
-      .def("infer",
-           [](const OpHandle& self, const nb::tuple& values) {
-             return infer(*self.op, Values(*self.op, values).data());
-           })
-      .def("call_numpy", [](const OpHandle& self, const nb::tuple& args,
-                            const nb::dict& kwargs) { return call_numpy(*self.op, args, kwargs); })
-      .def("call_dlpack",
-           [](const OpHandle& self, const nb::tuple& values, nb::handle wrap) {
-             return call_dlpack(*self.op, Values(*self.op, values).data(), wrap);
-           })
-      .def("call_cupy", [](const OpHandle& self, const nb::tuple& values) {
-        return call_cupy(*self.op, Values(*self.op, values).data());
-      });
+      .def("describe", method(&describe_op))
+      .def("bind", method(&bind_with_defaults))
+      .def("plan_results", method(&ask_results))
+      .def("plan_batch", method(&ask_batch))
+      .def("plan_backward", method(&ask_backward))
+      .def("plan_jvp", method(&ask_jvp))
+      .def("plan_tangent", method(&ask_tangent))
+      .def("attribute", method(&ask_attribute), nb::arg(), nb::arg().none())
+      .def("leading_rank", method(+[](const Op& op, size_t argument, size_t rank) {
+             return leading_rank(op.arguments.at(argument), rank);
+           }))
+      .def("kept_rows", method(+[](const Op& op, size_t result, int64_t count, int64_t allocated) {
+             return kept_rows(op, op.results.at(result), count, allocated);
+           }))
+      .def("call_numpy", method(+[](const Op& op, const nb::tuple& args, const nb::dict& kwargs) {
+             return call_numpy(op, Objects(op, args, kwargs));
+           }))
+      .def("call_dlpack", method(+[](const Op& op, const nb::tuple& values, nb::handle wrap) {
+             return call_dlpack(op, Objects(op, values), wrap);
+           }))
+      .def("call_cupy", method(+[](const Op& op, const nb::tuple& values) {
+             return call_cupy(op, Objects(op, values));
+           }));
 }
 
 }  // namespace
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL
 
 NB_MODULE(_native, module) { opwright::detail::define_module(module); }

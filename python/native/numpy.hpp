@@ -3,18 +3,20 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string_view.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <string>
+#include <string_view>
 
-#include <opwright/hosts/dlpack/call.hpp>
+#include <opwright/call/run.hpp>
+#include <opwright/hosts/dlpack/adapter.hpp>
 
 #include "arguments.hpp"
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 /// How every ndarray starts. NumPy's macros read these fields, so its ABI keeps them in place.
 struct NumpyArray {
@@ -66,17 +68,22 @@ class Numpy {
     return OPWRIGHT_NO_DTYPE;
   }
 
-  nb::object make(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) {
-    if (!dtypes_[dtype].is_valid()) {
-      dtypes_[dtype] = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  nb::object make(const TensorRef& type, bool zeroed) {
+    nb::object& dtype = dtypes_[type.dtype];
+    if (!dtype.is_valid()) {
+      const std::string name(type.dtype_name());
+      dtype = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr(name.c_str()));
     }
-    return (zeroed ? zeros_ : empty_)(to_tuple(sizes.data(), sizes.size()), dtypes_[dtype]);
+    return (zeroed ? zeros_ : empty_)(to_tuple(type.sizes), dtype);
   }
 
  private:
+  /// What NumPy lacks comes from ml_dtypes, once it is needed.
   explicit Numpy(nb::object module) : module_(std::move(module)) {
-    for (size_t i = 1; i < dtypes_.size(); ++i) {
-      if (i != OPWRIGHT_BFLOAT16) dtypes_[i] = module_.attr("dtype")(kDTypes[i].name);
+    for (const DType& row : kDTypes) {
+      if (module_.attr("sctypeDict").attr("__contains__")(row.name).is(nb::bool_(true))) {
+        dtypes_[row.code] = module_.attr("dtype")(row.name);
+      }
     }
   }
 
@@ -93,96 +100,91 @@ class Numpy {
   nb::object generic_ = module_.attr("generic");
   nb::object empty_ = module_.attr("empty");
   nb::object zeros_ = module_.attr("zeros");
-  std::array<nb::object, kDTypes.size()> dtypes_;
+  std::array<nb::object, kDTypesByCode.size()> dtypes_;
 };
 
-/// The element type for any NumPy dtype that holds numbers.
-inline dl::DataType element_type(const Op& op, const Param& param, nb::handle dtype) {
-  const auto kind = nb::cast<char>(dtype.attr("kind"));
-  const auto item_bytes = nb::cast<int64_t>(dtype.attr("itemsize"));
-  const auto bits = static_cast<uint8_t>(8 * item_bytes);
-  switch (8 * item_bytes == bits ? kind : '?') {
-    case 'b': return {dl::kBool, bits, 1};
-    case 'i': return {dl::kInt, bits, 1};
-    case 'u': return {dl::kUInt, bits, 1};
-    case 'f': return {dl::kFloat, bits, 1};
-    case 'c': return {dl::kComplex, bits, 1};
-    default: break;
+/// Enough to plan a call, for a dtype of NumPy or CuPy.
+inline TensorRef describe_type(OperandReader& reader, const Param& param, nb::handle dtype,
+                               Extents sizes) {
+  const std::string_view name = text_of(reader.keep(dtype.attr("name")));
+  const bool holds_numbers =
+      std::string_view("biufc").find(nb::cast<char>(dtype.attr("kind"))) != std::string_view::npos;
+  if (!holds_numbers && dtype_called(name) == OPWRIGHT_NO_DTYPE) {
+    wrong_call(reader.op(), {param.name, ": no kernel can take the dtype ", name});
   }
-  const nb::object name = dtype.attr("name");
-  if (text_of(name) == "bfloat16") return dl::data_type(OPWRIGHT_BFLOAT16);
-  wrong_call(op, {param.name, ": no kernel can take the dtype ", text_of(name)});
+  return {.dtype = dtype_called(name),
+          .other_dtype = name,
+          .sizes = sizes,
+          .byte_swapped = !nb::cast<bool>(dtype.attr("isnative"))};
 }
 
-inline Strided read_numpy(const Param& param, nb::handle object, Operands& operands) {
+inline TensorRef describe_numpy(OperandReader& reader, const Param& param, nb::handle object) {
   const Numpy& numpy = Numpy::get();
   const bool is_scalar = !numpy.is_plain(object) && numpy.is_scalar(object);
   if (!numpy.is_plain(object) && nb::hasattr(object, "mask")) {
-    wrong_call(operands.op(), {param.name, ": a kernel would ignore its mask. Use .filled()"});
+    wrong_call(reader.op(), {param.name, ": a kernel would ignore its mask. Use .filled()"});
   }
   const auto& array =
-      NumpyArray::of(is_scalar ? operands.keep(numpy.array_of_scalar(object)) : object);
-  const nb::handle dtype = array.dtype;
-  const opwright_dtype usual = numpy.recognise(dtype);
-  const bool is_usual = usual != OPWRIGHT_NO_DTYPE;
-  return {
-      .data = array.data,
-      .device = {dl::kCpu, 0},
-      .type = is_usual ? dl::data_type(usual) : element_type(operands.op(), param, dtype),
-      .rank = static_cast<size_t>(array.rank),
-      .sizes = array.sizes,
-      .strides = array.strides,
-      .stride_unit = 1,
-      .read_only = is_scalar || (array.flags & NumpyArray::kWriteable) == 0,
-      .byte_swapped = !is_usual && !nb::cast<bool>(dtype.attr("isnative")),
-  };
+      NumpyArray::of(is_scalar ? reader.keep(numpy.array_of_scalar(object)) : object);
+  const Extents sizes(array.sizes, static_cast<size_t>(array.rank));
+  const opwright_dtype usual = numpy.recognise(array.dtype);
+  TensorRef described = usual != OPWRIGHT_NO_DTYPE
+                            ? TensorRef{.dtype = usual, .sizes = sizes}
+                            : describe_type(reader, param, array.dtype, sizes);
+  described.data = array.data;
+  described.strides = array.strides;
+  described.stride_unit = 1;
+  if (is_scalar || (array.flags & NumpyArray::kWriteable) == 0) {
+    described.access = TensorRef::Access::read_only;
+  }
+  return described;
 }
 
 /// Lets other Python threads run while the kernel does.
 template <class Base>
 class WithoutGil : public Base {
  public:
-  void run(const Frame& frame) final {
+  using Base::Base;
+
+  void launch(const Frame& frame) final {
     const nb::gil_scoped_release released;
-    Base::run(frame);
+    Base::launch(frame);
   }
 };
 
 inline nb::object first_rows(nb::handle array, int64_t rows) { return array[nb::slice(rows)]; }
 
-class NumpyBackend final : public WithoutGil<CpuBackend> {
+class NumpyAdapter final : public WithoutGil<CpuArrayAdapter> {
  public:
-  explicit NumpyBackend(const Op& op) : results_(op.results.size()) {}
+  explicit NumpyAdapter(const Op& op) : results_(op.results.size()) {}
 
-  void* add_result(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) override {
-    results_[added_] = Numpy::get().make(dtype, sizes, zeroed);
-    return NumpyArray::of(results_[added_++]).data;
+  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
+    return NumpyArray::of(results_[result.index] = Numpy::get().make(type, zeroed)).data;
   }
 
-  void trim(size_t result, int64_t rows) override {
-    results_[result] = first_rows(results_[result], rows);
+  void trim(const Param& result, const void* /*data*/, int64_t rows) override {
+    results_[result.index] = first_rows(results_[result.index], rows);
   }
 
-  nb::object result(size_t index) const { return results_[index]; }
+  nb::object result(const Param& param) const { return results_[param.index]; }
 
  private:
   Buffer<nb::object, 4> results_;
-  size_t added_ = 0;
 };
 
 /// Returns NotImplemented if an array is not NumPy's.
-inline nb::object call_numpy(const Op& op, const nb::tuple& args, const nb::dict& kwargs) {
-  Buffer<nb::handle> values(op.arguments.size());
-  bind(op, args, kwargs, values.data());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const bool is_given = values[i] && op.arguments[i].type.holds_tensors() && !values[i].is_none();
-    if (is_given && !Numpy::is_array(values[i])) return nb::not_implemented();
+inline nb::object call_numpy(const Op& op, const Objects& objects) {
+  for (const Param& param : op.arguments) {
+    if (objects.has_array(param) && !Numpy::is_array(objects[param.index]))
+      return nb::not_implemented();
   }
-  Operands operands(op);
-  NumpyBackend backend(op);
-  ArrayCall::run(op, operands.read(values.data(), read_numpy), backend);
-  return visible_results(op, [&](size_t i) { return backend.result(i); });
+  OperandReader reader(op);
+  const auto operands = reader.read(objects, [&](const Param& param, nb::handle array) {
+    return describe_numpy(reader, param, array);
+  });
+  NumpyAdapter adapter(op);
+  Call(op, operands, adapter).run();
+  return visible_results(op, [&](const Param& result) { return adapter.result(result); });
 }
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL

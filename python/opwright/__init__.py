@@ -8,10 +8,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._cache import CompileError
 from ._library import Library
 from ._load import load
 from ._paths import cmake_dir, include_dir
+from .build.cache import CompileError
 
 __all__ = ["CompileError", "Library", "cmake_dir", "include_dir", "load"]
 __version__ = _native.version

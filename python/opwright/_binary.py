@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import _cache, _native
+from . import _native
 from ._description import Op, describe
+from .build import cache
 
 _spellings = itertools.count(1)
 _opened_in_place: dict[tuple[int, int], str] = {}  # The content of each (device, inode).
@@ -43,7 +44,7 @@ class File:
         blocks = (b"TORCH_LIBRARY_static_init_", b"TORCH_LIBRARY_FRAGMENT_static_init_")
         return File(
             path,
-            _cache.digest(data),
+            cache.digest(data),
             torch_version,
             has_torch_blocks=bool(torch_version) and any(mark in data for mark in blocks),
             is_movable=b"$ORIGIN" not in data and b"@loader_path" not in data,
@@ -61,11 +62,11 @@ class File:
 
     def _private_copy(self) -> Path | None:
         """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""
-        if self.path.is_relative_to(_cache.cache_dir()):
+        if self.path.is_relative_to(cache.cache_dir()):
             return self.path
         if self.is_movable and not _is_loaded(self.path):
             with suppress(OSError):
-                return _cache.store(self.path.name, self.path.read_bytes())
+                return cache.store(self.path.name, self.path.read_bytes())
         return None
 
     def _refuse_if_overwritten(self) -> None:

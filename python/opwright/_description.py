@@ -1,4 +1,4 @@
-"""What a library says about its ops, as plain data."""
+"""What a library says about its ops, as plain data. For a plan, ask `Op.native`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +12,20 @@ class Param:
     """An argument or a result."""
 
     name: str
+    index: int  # Among the arguments, or among the results.
     kind: Literal["tensor", "integer", "real", "boolean", "string", "other"]
-    width: str | None  # The dtype of a number.
     wrappers: tuple[Literal["optional", "list"], ...]  # The outermost first.
     type: str  # As a schema writes it.
     batched: bool  # Its shape text starts with `...`.
     dimensions: tuple[str | int, ...]  # The rest of its shape text.
     sets_size: bool  # An integer that shape text or a shape function names.
+    numeric: bool  # A graph can compute it: a number, a boolean or a flat list of them.
     has_default: bool
     default: Any
     keyword_only: bool
     mutated: bool
     differentiable: bool
+    saved: bool  # The backward needs its value.
     hidden: bool  # Saved-only, or the count of a trim.
     cut_to: int | None  # The result that counts its valid rows.
 
@@ -32,28 +34,21 @@ class Param:
         return self.wrappers[:1] == ("optional",)
 
 
-class Kernel(NamedTuple):
-    """A portable kernel, with the dtype of each parameter that is a tensor."""
-
-    device: str
-    arguments: tuple[str | None, ...]
-    results: tuple[str | None, ...]
-
-
-class Source(NamedTuple):
-    """Where an argument of a derivative gets its value from."""
-
-    kind: Literal["argument", "result", "gradient", "tangent", "argument_size", "result_size"]
-    index: int  # type: ignore[assignment]  # It hides tuple.index.
-    from_end: int  # For a size: 1 is the last dimension.
-
-
 class Derivative(NamedTuple):
     """Another op, bound to this one."""
 
     name: str
-    inputs: tuple[Source, ...]  # One per argument of that op.
     outputs: tuple[int, ...]  # Per visible result of it: the argument (backward) or result (jvp).
+
+
+class Node(NamedTuple):
+    """How the op appears in an ONNX graph."""
+
+    domain: str
+    op_type: str
+    opset_version: int
+    inputs: tuple[Param, ...]
+    outputs: tuple[Param, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +56,19 @@ class Op:
     native: _native.Op
     name: str  # As in "demo::add".
     overload: str  # Empty for the default one.
+    inner_name: str  # The full name of the op in PyTorch that has its kernels.
     schema: str
     doc: str
+    devices: tuple[str, ...]
     portable: bool
     side_effects: bool
-    slices_are_independent: bool  # Every tensor that it writes has `...`.
+    slices_are_independent: bool  # Shards along `...` can run alone.
     arguments: tuple[Param, ...]
     results: tuple[Param, ...]  # Hidden ones too.
-    kernels: tuple[Kernel, ...]
     backward: Derivative | None
     jvp: Derivative | None
     vmap: str | None
+    node: Node
 
     @property
     def full_name(self) -> str:
@@ -81,9 +78,9 @@ class Op:
         """One value per argument, with the defaults filled in."""
         return self.native.bind(tuple(args), kwargs)
 
-    def infer(self, values: Sequence[Any]) -> list[tuple[tuple[int, ...], str]]:
+    def plan_results(self, values: Sequence[Any]) -> tuple[tuple[tuple[int, ...], str], ...]:
         """The untrimmed shape and the dtype of every result. Arrays need no data."""
-        return self.native.infer(
+        return self.native.plan_results(
             tuple(
                 (tuple(value.shape), str(value.dtype).removeprefix("torch."))
                 if param.kind == "tensor" and value is not None
@@ -97,9 +94,14 @@ def describe(native: _native.Op) -> Op:
     fields = native.describe()
     for key in ("arguments", "results"):
         fields[key] = tuple(Param(**param) for param in fields[key])
-    fields["kernels"] = tuple(Kernel(*kernel) for kernel in fields["kernels"])
     for key in ("backward", "jvp"):
-        if fields[key] is not None:
-            name, inputs, outputs = fields[key]
-            fields[key] = Derivative(name, tuple(Source(*source) for source in inputs), outputs)
+        fields[key] = fields[key] and Derivative(*fields[key])
+    domain, op_type, version, inputs, outputs = fields["node"]
+    inputs = tuple(fields["arguments"][index] for index in inputs)
+    fields["node"] = Node(domain, op_type, version, inputs, tuple(Param(**p) for p in outputs))
     return Op(native, **fields)
+
+
+def as_returned(results: Sequence[Any]) -> Any:
+    """None, the one result, or a tuple."""
+    return tuple(results) if len(results) > 1 else results[0] if results else None

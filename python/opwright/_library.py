@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import _arrays, _torch
 from ._binary import Binary
 from ._description import Op, Param
+from .hosts import arrays
+from .hosts.torch import libraries as torch_libraries
 
 Function = Callable[..., Any]
 
@@ -88,7 +89,7 @@ def _function(source: str, binary: Binary, name: str, full_names: Sequence[str])
     """A plain function, which torch.compile can trace as far as `torch.ops`."""
     ops = [binary.ops[full_name] for full_name in full_names if full_name in binary.ops]
     portable = [op for op in ops if op.portable]
-    build, path = binary.content, _torch.path_of(name)
+    route = torch_libraries.Route(source, binary.content, name)
     index, keyword = _first_required_tensor(ops[0]) if ops else (0, "")
     needs_no_array = any(not _first_required_tensor(op)[1] for op in portable)
     is_simple = len(portable) == len(full_names) == 1 and not needs_no_array
@@ -96,16 +97,16 @@ def _function(source: str, binary: Binary, name: str, full_names: Sequence[str])
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if hasattr(args[index] if len(args) > index else kwargs.get(keyword), "__torch_function__"):
-            return _torch.find(source, build, path)(*args, **kwargs)
+            return route.call(args, kwargs)
         if call_numpy is not None:
             result = call_numpy(args, kwargs)
             if result is not NotImplemented:
                 return result
         elif _is_for_torch((*args, *kwargs.values()), not portable, needs_no_array):
-            return _torch.find(source, build, path)(*args, **kwargs)
+            return route.call(args, kwargs)
         if not portable:
             raise TypeError(f"{name}: it is an ATen op, so it takes only PyTorch tensors")
-        return _arrays.call(binary, portable, args, kwargs)
+        return arrays.call(binary, portable, args, kwargs)
 
     call.__name__ = call.__qualname__ = name.partition("::")[2]
     call.__module__ = name.partition("::")[0]
@@ -123,11 +124,11 @@ def _first_required_tensor(op: Op) -> tuple[int, str]:
 
 
 def _is_for_torch(values: tuple[Any, ...], is_aten: bool, needs_no_array: bool) -> bool:
-    if any(_arrays.is_torch(value) for value in values):
+    if any(arrays.is_torch(value) for value in values):
         return True
     if any(hasattr(value, "__dlpack__") for value in values):
         return False
-    return is_aten or (needs_no_array and _torch.is_imported())
+    return is_aten or (needs_no_array and torch_libraries.is_imported())
 
 
 class _Text(str):

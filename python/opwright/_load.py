@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from . import _compile, _sources, _toolchain, _torch
 from ._binary import Binary, File
 from ._library import Library
+from .build import compile, sources, toolchain
+from .hosts.torch import libraries as torch_libraries
 
 _latest: dict[Path, Library] = {}
 
@@ -45,10 +46,10 @@ def load(
     flags, link_flags, cuda_flags = map(_words, (flags, link_flags, cuda_flags))
     if not source.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
-    if source.is_dir() or _sources.is_source(source):
-        built = _compile.library(
+    if source.is_dir() or sources.is_source(source):
+        built = compile.library(
             source.stem,
-            _sources.sources_in(source) if source.is_dir() else [source],
+            sources.sources_in(source) if source.is_dir() else [source],
             flags=flags,
             link_flags=link_flags,
             cuda=cuda,
@@ -56,9 +57,9 @@ def load(
         )
         if b"opwright_registry_v1" not in built.read_bytes():
             raise _no_ops(source)
-    elif source.suffix.lower() in _sources.OTHER_SUFFIXES:
+    elif source.suffix.lower() in sources.OTHER_SUFFIXES:
         raise RuntimeError(
-            f"{source} is neither a source file ({', '.join(_sources.SUFFIXES)}) nor a library"
+            f"{source} is neither a source file ({', '.join(sources.SUFFIXES)}) nor a library"
         )
     elif flags or link_flags or cuda_flags or cuda is not None:
         raise ValueError(f"{source} is not compiled here, so it takes no options")
@@ -67,7 +68,7 @@ def load(
     file = File.read(built)
     source = source.parent.resolve() / source.name
 
-    with _torch.lock:
+    with torch_libraries.lock:
         library = _latest.pop(source, None)
         if library is None or library._binary.content != file.content:
             again = partial(
@@ -75,8 +76,8 @@ def load(
             )
             library = Library(str(source), *_open(str(source), file), again)
         # Without a compiler, a built library still serves the other hosts.
-        if "torch" in sys.modules and _toolchain.has_cxx():
-            _torch.attach(str(source))
+        if "torch" in sys.modules and toolchain.has_cxx():
+            torch_libraries.attach(str(source))
         _latest[source] = library
     return library
 
@@ -88,13 +89,13 @@ def _words(flags: Sequence[str]) -> Sequence[str]:
 def _open(source: str, file: File) -> tuple[Binary, dict[str, tuple[str, str]]]:
     """The binary, and the schema and documentation of each of its ops."""
     if file.torch_version:
-        binary, names = _torch.open_with_host(source, file)
-        texts = {name: _torch.schema_and_doc(name) for name in names}
+        binary, names = torch_libraries.open_with_host(source, file)
+        texts = {name: torch_libraries.schema_and_doc(name) for name in names}
     else:
         binary = file.open()
         if binary.errors:
             raise RuntimeError(f"cannot load {source}:\n{binary.errors}")
-        _torch.expect(source, binary)
+        torch_libraries.expect(source, binary)
         texts = {name: (op.schema, op.doc) for name, op in binary.ops.items()}
     if not texts:
         raise _no_ops(source)

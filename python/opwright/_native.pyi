@@ -1,7 +1,10 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 version: str
+
+# The kind and index of a value, for a size its dimension from the end, and whether it is trimmed.
+_Source = tuple[str, int, int, bool]
 
 class Array:
     """A result in CPU memory of its own."""
@@ -14,9 +17,28 @@ class Op:
 
     def describe(self) -> dict[str, Any]: ...
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]: ...
-    def infer(self, values: tuple[Any, ...], /) -> list[tuple[tuple[int, ...], str]]:
-        """Takes (shape, dtype name) for each array."""
+    def plan_results(self, values: tuple[Any, ...], /) -> tuple[tuple[tuple[int, ...], str], ...]:
+        """Takes (shape, dtype name) for each array, and gives that for each result."""
 
+    def plan_batch(
+        self, operands: list[tuple[int, int, bool]], /
+    ) -> tuple[Literal["rule", "one_call", "loop"], tuple[bool, ...]]:
+        """Takes (argument, rank of a slice, is batched). Also gives which take the batch."""
+
+    def plan_backward(self, flowing: set[int], wanted: set[int], /) -> tuple[_Source, ...]:
+        """Takes the results that have gradients, and the arguments that need them."""
+
+    def plan_jvp(self, flowing: set[int], /) -> tuple[_Source, ...]:
+        """Takes the arguments that have tangents."""
+
+    def plan_tangent(self, result: int, /) -> Literal["computed", "none", "poisoned"]: ...
+    def attribute(self, argument: int, value: Any, /) -> tuple[str, Any] | None:
+        """The name and the value of a node's attribute, or None if the node needs none."""
+
+    def leading_rank(self, argument: int, rank: int, /) -> int:
+        """How many dimensions `...` stands for."""
+
+    def kept_rows(self, result: int, count: int, allocated: int, /) -> int: ...
     def call_numpy(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         """Returns NotImplemented if an array is not NumPy's."""
 
@@ -26,6 +48,7 @@ class Op:
     def call_cupy(self, values: tuple[Any, ...], /) -> Any:
         """Runs on the current device and stream."""
 
+def name_behind_wrapper(name: str, /) -> str: ...
 def check_library(path: bytes, /) -> str:
     """Raises unless it is a whole opwright library. Returns the PyTorch version it needs, or ""."""
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import _binary, _cache, _native
+from . import _binary, _native
 from ._library import Library
+from .build import cache
 
 __all__ = ["runtime_library", "translation_table"]
 
@@ -23,11 +24,11 @@ def translation_table(
     Exporting a model with an op that ONNX cannot hold raises, and says why.
     """
     _check_arguments(libraries, domain)
-    from . import _onnx_export  # It imports PyTorch, which running a model does not need.
+    from .hosts.onnx import export  # It imports PyTorch, which running a model does not need.
 
     table: dict[Any, Callable[..., Any]] = {}
     for library in libraries:
-        table.update(_onnx_export.translations(library, domain))
+        table.update(export.translations(library, domain))
     return table
 
 
@@ -40,8 +41,8 @@ def runtime_library(*libraries: Library, domain: str | None = None) -> str:
     _check_arguments(libraries, domain)
     bridge = _BRIDGE.read_bytes()
     paths = dict.fromkeys(_loader_path(library._binary) for library in libraries)
-    fields = (f"for bridge {_cache.digest(bridge)}".encode(), (domain or "").encode(), *paths)
-    listing = _cache.store("ops.txt", b"".join(field + b"\0" for field in fields))
+    fields = (f"for bridge {cache.digest(bridge)}".encode(), (domain or "").encode(), *paths)
+    listing = cache.store("ops.txt", b"".join(field + b"\0" for field in fields))
 
     # The loader tells libraries apart by their files, so each listing needs a copy of its own.
     path = listing.with_name("libopwright_ops.so")
@@ -54,7 +55,7 @@ def runtime_library(*libraries: Library, domain: str | None = None) -> str:
 
 @functools.cache
 def _loader_path(binary: _binary.Binary) -> bytes:
-    if binary.path.is_relative_to(_cache.cache_dir()):
+    if binary.path.is_relative_to(cache.cache_dir()):
         return os.fsencode(binary.path)
     return _binary._new_spelling(binary.path)
 

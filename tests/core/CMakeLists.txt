@@ -18,7 +18,7 @@ add_sanitizer(sanitize_threads thread)
 
 find_package(Threads REQUIRED)
 add_gtest(core
-  SOURCES containers_test.cpp signature_test.cpp shape_test.cpp kernel_test.cpp manual_test.cpp
+  SOURCES signature_test.cpp shape_test.cpp kernel_test.cpp manual_test.cpp
           registry_test.cpp registry_errors_test.cpp registry_rules_test.cpp
   LIBRARIES sanitize_memory Threads::Threads)
 # One compilation shares the instrumented templates. The second file is for libraries that span two.
@@ -27,4 +27,3 @@ set_source_files_properties(registry_rules_test.cpp PROPERTIES SKIP_UNITY_BUILD_
 add_gtest(core_threads SOURCES threads_test.cpp LIBRARIES sanitize_threads Threads::Threads)
 
 add_pytest(core_headers test_headers.py)
-add_pytest(core_attributes test_attributes.py)

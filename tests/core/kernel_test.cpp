@@ -299,9 +299,7 @@ TEST(DTypes, ChooseTheKernelAndTheResults) {
   EXPECT_EQ(error_of([&] { call(op, {Array::of<double>({2}), bin, "2"}); }),
             "no CPU kernel for (x: float64, bin: int32); there are kernels for (float16, int32), "
             "(uint8, int32)");
-  const std::vector given(3, ow::detail::GivenDType::absent());
-  EXPECT_ERROR("no kernel for CUDA; there are kernels for CPU",
-               select_kernel(op, "CUDA", given.data()));
+  EXPECT_ERROR("no kernel for CUDA; there are kernels for CPU", select_kernel(op, {}, "CUDA"));
 }
 
 void fill(const CpuContext& /*ctx*/, Out<float, "n"> out, int64_t n, float value) {

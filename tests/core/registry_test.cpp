@@ -4,6 +4,8 @@
 #include <tuple>
 #include <vector>
 
+#include <opwright/call/batching.hpp>
+
 #include "stand_in_host.hpp"
 #include "support.hpp"
 #include "thread_host.hpp"
@@ -240,9 +242,9 @@ OPWRIGHT_KERNEL(shares_state, (In<float, "... n">, InOut<float, "n">)) {}
 
 TEST(Slices, AreIndependentOnlyIfAllThatIsWrittenHasDots) {
   DEFINE(m.def(per_slice); m.def(sums_slices); m.def(shares_state));
-  EXPECT_TRUE(op_named("per_slice").slices_are_independent());
-  EXPECT_FALSE(op_named("sums_slices").slices_are_independent());
-  EXPECT_FALSE(op_named("shares_state").slices_are_independent());
+  EXPECT_TRUE(slices_are_independent(op_named("per_slice")));
+  EXPECT_FALSE(slices_are_independent(op_named("sums_slices")));
+  EXPECT_FALSE(slices_are_independent(op_named("shares_state")));
 }
 
 std::vector<std::string> installed;
@@ -259,7 +261,7 @@ TEST(Catalog, HandsEachOpToItsHost) {
   // A second reader of the exported symbol, as in another binary.
   Catalog catalog(*opwright_registry_v1());
   catalog.update();
-  catalog.install_with(&install);
+  catalog.install_with({.install = &install});
   EXPECT_THAT(catalog.errors(), Not(Contains("")));
   EXPECT_THAT(catalog.update(), HasSubstr("the host says no"));
   EXPECT_EQ(std::count(installed.begin(), installed.end(), space() + "::one"), 1);
@@ -284,7 +286,7 @@ TEST(Catalog, ReadsLargerStructsAndRefusesWhatItDoesNotKnow) {
   std::array params{param("x", 0), param("y", OPWRIGHT_PARAM_RESULT)};
   const opwright_signature signature{sizeof(signature), 1, 2, &params[0].known, {}, {}};
   std::array<uint8_t, 2> dtypes{OPWRIGHT_BOOL, OPWRIGHT_BOOL};
-  const opwright_kernel kernel{sizeof(kernel), OPWRIGHT_NO_DTYPE, dtypes.data(), nullptr};
+  const opwright_kernel kernel{sizeof(kernel), OPWRIGHT_NO_DTYPE, dtypes.data(), nullptr, nullptr};
   opwright_option option{sizeof(option),  nullptr, OPWRIGHT_OPTION_BODY,
                          abi_text("CPU"), {},      &signature,
                          &kernel,         nullptr};

@@ -149,9 +149,9 @@ TEST(Limits, SizesThatOverflowAreRefused) {
   EXPECT_EQ(calculate('%', INT64_MIN, -1), 0);
 
   const Numbers sizes{int64_t{1ULL << 31U}, int64_t{1ULL << 31U}, 0, 2};
-  EXPECT_EQ(element_count(sizes.data(), 2), int64_t{1ULL << 62U});
-  EXPECT_EQ(element_count(sizes.data(), 3), 0);
-  EXPECT_ERROR("the number of elements overflows", element_count(sizes.data(), 4));
+  EXPECT_EQ(element_count({sizes.data(), 2}), int64_t{1ULL << 62U});
+  EXPECT_EQ(element_count({sizes.data(), 3}), 0);
+  EXPECT_ERROR("the number of elements overflows", element_count({sizes.data(), 4}));
 }
 
 TEST(ShapeDefinition, NeedsEveryResultToFollowFromTheArguments) {

@@ -87,8 +87,8 @@ optional<T> received(std::string_view text) {
   if (!is_readable_default(text, Type<T>::code)) return std::nullopt;
   const optional<Value> value = read_default(text, Type<T>::code);
   if (!value) return std::nullopt;
-  Packer packer;
-  return optional<T>(std::in_place, from_value<T>(packer.pack(*value)));
+  ValueStore store;
+  return optional<T>(std::in_place, from_value<T>(store.from(*value)));
 }
 
 template <class T>
@@ -256,7 +256,8 @@ TEST(Types, EverySpellingReachesTheKernel) {
       "(Tensor x, Tensor? bias, Tensor(a2!) state, Tensor(a3!)? extra, SymInt _4, float f, "
       "SymInt[] a, SymInt[][]? nested, str s, SymInt[] p, bool[] flags, SymInt? o=16) -> Tensor");
   const Array x = Array::of({8});
-  const vector<Given> given{x,           x,          x,        "std::nullopt", "0", "0.5", "[1, 2]",
+  const Array in = Array::of({8});
+  const vector<Given> given{in,          in,         x,        "std::nullopt", "0", "0.5", "[1, 2]",
                             "[[], [3]]", "\"four\"", "[0, 5]", "[false, true]"};
   EXPECT_THAT(call(op_named("spellings"), given)[0].values(),
               ElementsAre(0.5, 2, 3, 4, 5, 1, 16, 1));

@@ -10,9 +10,9 @@ import pytest
 
 INCLUDE = Path(__file__).parents[2] / "include"
 ROOT = INCLUDE / "opwright"
-LAYERS = ["base", "signature", "shape", "kernel", "registry"]
+LAYERS = ["base", "types", "signature", "shape", "kernel", "define", "catalog", "call", "metal"]
 HEADERS = sorted(str(path.relative_to(ROOT)) for path in ROOT.rglob("*") if path.is_file())
-CORE = [name for name in HEADERS if name.split("/")[0] in LAYERS] + ["opwright.hpp"]
+CORE = [name for name in HEADERS if name.split("/")[0] in LAYERS] + ["kernel.hpp", "opwright.hpp"]
 HOSTS = [name for name in HEADERS if name.startswith("hosts/")]
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
@@ -56,6 +56,7 @@ def test_a_hosts_header_compiles_alone(header, torch_includes):
 
 
 def test_the_abi_is_c():
+    compile_alone("abi.h", language="c", standard="c11")
     compile_alone("base/abi.h", language="c", standard="c11")
 
 
@@ -68,7 +69,7 @@ def test_a_layer_includes_only_itself_and_those_below():
     for header in CORE:
         layer = header.split("/")[0]
         allowed = LAYERS[: LAYERS.index(layer) + 1] if layer in LAYERS else LAYERS
-        for name in own_includes_of(header):
+        for name in set(own_includes_of(header)) - {"abi.h", "kernel.hpp"}:
             assert name.split("/")[0] in allowed, f"{header} includes {name}"
 
 
@@ -86,4 +87,17 @@ def test_no_host_includes_another():
         host = header.split("/")[1]
         for name in own_includes_of(header):
             own = name.startswith(f"hosts/{host}/") or name == f"{host}.hpp"
-            assert own or name in CORE, f"{header} includes {name}"
+            assert own or name in [*CORE, "abi.h"], f"{header} includes {name}"
+
+
+def test_a_kernel_file_reads_no_checker():
+    command = [os.environ.get("CXX", "c++"), "-std=c++20", f"-I{INCLUDE}", "-MM", "-xc++", "-"]
+    read = subprocess.check_output(command, input="#include <opwright/kernel.hpp>", text=True)
+    assert "opwright/define/" in read
+    assert not re.findall(r"opwright/(?:catalog|call|hosts)/\S+", read)
+
+
+def test_private_parts_of_pytorch_are_used_in_one_folder():
+    private = r"::impl::|at::detail|at::functorch|\bunsafe[A-Z_]\w+\(\)|[.>]_[a-z]\w*\(|at::_"
+    users = [name for name in HEADERS if re.search(private, (ROOT / name).read_text())]
+    assert {name.rpartition("/")[0] for name in users} == {"hosts/torch/compat"}

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -13,10 +12,9 @@
 #include <thread>
 #include <vector>
 
+#include <opwright/call/run.hpp>
+#include <opwright/call/values.hpp>
 #include <opwright/opwright.hpp>
-#include <opwright/registry/frame.hpp>
-#include <opwright/registry/select.hpp>
-#include <opwright/registry/sizes.hpp>
 
 using Numbers = std::vector<int64_t>;
 
@@ -31,8 +29,9 @@ class ThreadHost {
     for (void* block : blocks_) ::operator delete(block, kAlignment);
   }
 
-  opwright_host abi{sizeof(opwright_host),          this,          nullptr,  0,
-                    [](void*) { return kThreads; }, &parallel_for, &allocate};
+  opwright_host abi{
+      sizeof(opwright_host), this,      nullptr, 0,      [](void*) { return kThreads; },
+      &parallel_for,         &allocate, nullptr, nullptr};
   int loops = 0;
   int64_t last_grain = 0;
 
@@ -72,13 +71,15 @@ struct Array {
   std::shared_ptr<std::vector<uint8_t>> bytes;
 
   static Array filled(opwright_dtype dtype, const Numbers& sizes, uint8_t byte = 0) {
-    const auto count =
-        static_cast<size_t>(opwright::detail::element_count(sizes.data(), sizes.size()));
-    return {dtype,
-            sizes,
-            {},
-            std::make_shared<std::vector<uint8_t>>(count * opwright::detail::kDTypes[dtype].bytes,
-                                                   byte)};
+    const opwright::detail::TensorRef type{.dtype = dtype, .sizes = sizes};
+    return {dtype, sizes, {}, std::make_shared<std::vector<uint8_t>>(type.bytes(), byte)};
+  }
+
+  opwright::detail::TensorRef describe() const {
+    return {.dtype = dtype,
+            .sizes = sizes,
+            .data = reinterpret_cast<std::byte*>(bytes->data()),
+            .strides = strides.empty() ? nullptr : strides.data()};
   }
 
   template <class T = float>
@@ -107,78 +108,58 @@ struct Given {
   std::string text;
 };
 
-/// Turns Values into what a kernel takes. They must outlive it.
-class Packer {
+/// It makes no copies, so that tests see when the engine asks for one.
+class __attribute__((visibility("hidden"))) ThreadAdapter final : public opwright::detail::Adapter {
+  using Param = opwright::detail::Param;
+  using TensorRef = opwright::detail::TensorRef;
+
  public:
-  opwright_value pack(const opwright::detail::Value& value) {
-    using Kind = opwright::detail::Value::Kind;
-    opwright_value packed{};
-    packed.present = value.kind != Kind::none ? 1 : 0;
-    packed.integer = value.integer;
-    if (value.kind == Kind::real) packed.real = value.real;
-    if (value.kind == Kind::string) {
-      packed.characters = value.text.data();
-      packed.count = std::ssize(value.text);
-    } else if (value.kind == Kind::list) {
-      std::vector<opwright_value>& items = lists_.emplace_back();
-      for (const auto& item : value.items) items.push_back(pack(item));
-      packed.items = items.data();
-      packed.count = std::ssize(items);
-    }
-    return packed;
+  explicit ThreadAdapter(ThreadHost& threads)
+      : Adapter(opwright::detail::kCpu), abi_(threads.abi) {}
+
+  void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
+    const Numbers sizes(type.sizes.begin(), type.sizes.end());
+    return results.emplace_back(Array::filled(type.dtype, sizes, zeroed ? 0 : 0xAA)).bytes->data();
   }
 
+  void* copy_in(const Param& argument, const TensorRef& /*tensor*/) override {
+    throw std::logic_error(argument.name + " needs a copy");
+  }
+
+  int64_t thread_count() override { return ThreadHost::kThreads; }
+
+  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) override {
+    abi_.parallel_for(abi_.self, count, grain, task, data);
+  }
+
+  void* scratch(size_t bytes) override { return abi_.allocate(abi_.self, bytes); }
+
+  std::vector<Array> results;
+
  private:
-  std::deque<std::vector<opwright_value>> lists_;
+  opwright_host abi_;
 };
 
 /// Calls the CPU kernel of `op`, and returns all its results.
 inline std::vector<Array> call(const opwright::detail::Op& op, const std::vector<Given>& given) {
   using namespace opwright::detail;
-  const size_t count = op.arguments.size();
-  std::vector<Value> values(count);
-  std::vector<GivenDType> dtypes(count, GivenDType::absent());
-  std::vector<Extents> extents(count, Extents::absent());
-  for (size_t i = 0; i < count; ++i) {
+  std::vector<Value> values(op.arguments.size());
+  ValueStore store;
+  std::vector<Operand> operands;
+  for (const Param& param : op.arguments) {
+    const size_t i = param.index;
     if (i < given.size() && given[i].array.bytes != nullptr) {
-      dtypes[i] = GivenDType::of(given[i].array.dtype);
-      extents[i] = {given[i].array.sizes.data(), given[i].array.sizes.size()};
+      operands.emplace_back(param, given[i].array.describe());
       continue;
     }
-    TypeCode widest = op.arguments[i].type;
+    TypeCode widest = param.type;
     widest.width = widest.kind == OPWRIGHT_KIND_REAL ? OPWRIGHT_FLOAT64 : OPWRIGHT_INT64;
     values[i] =
-        (i < given.size() ? read_default(given[i].text, widest) : op.arguments[i].default_value)
-            .value();
-    if (widest.is(OPWRIGHT_KIND_INTEGER)) extents[i] = {&values[i].integer, 1};
+        (i < given.size() ? read_default(given[i].text, widest) : param.default_value).value();
+    operands.emplace_back(param, store.from(values[i]));
   }
-
-  const Kernel& kernel = select_kernel(op, "CPU", dtypes.data());
-  const Sizes sizes(op, extents.data());
-  Frame frame(op, kernel);
-  const auto set = [&](const Param& param, const Array& array) {
-    const int64_t* strides = array.strides.empty() ? nullptr : array.strides.data();
-    if (!frame.set_tensor(param, array.bytes->data(), array.sizes.data(), strides,
-                          array.sizes.size())) {
-      throw std::logic_error(param.name + " needs a copy");
-    }
-  };
-  Packer packer;
-  for (size_t i = 0; i < count; ++i) {
-    if (dtypes[i].name != nullptr) {
-      set(op.arguments[i], given[i].array);
-    } else {
-      frame.set(op.arguments[i], packer.pack(values[i]));
-    }
-  }
-  std::vector<Array> results;
-  for (const Param& result : op.results) {
-    Numbers shape(sizes.rank(result));
-    sizes.fill(result, shape.data());
-    const uint8_t byte = kernel.has(result, OPWRIGHT_PARAM_ZEROED) ? 0 : 0xAA;
-    set(result, results.emplace_back(Array::filled(kernel.dtype(result), shape, byte)));
-  }
-  const ThreadHost host;
-  frame.run(host.abi);
-  return results;
+  ThreadHost threads;
+  ThreadAdapter adapter(threads);
+  Call(op, operands, adapter).run();
+  return adapter.results;
 }

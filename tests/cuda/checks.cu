@@ -2,8 +2,8 @@
 #include <cstdint>
 #include <optional>
 
+#include <opwright/catalog/query.hpp>
 #include <opwright/opwright.hpp>
-#include <opwright/registry/query.hpp>
 
 using opwright::In, opwright::InOut, opwright::Out, opwright::bfloat16, opwright::float16;
 

@@ -13,7 +13,7 @@ OPWRIGHT_KERNEL(ones, (opwright::InOut<float, "n"> x)) {
 OPWRIGHT_LIBRARY(user, m) { m.def(ones); }
 """
 MAIN = """
-#include <opwright/registry/query.hpp>
+#include <opwright/catalog/query.hpp>
 int main() {
   const auto op = opwright::find_op("user::ones");
   for (const auto& device : op->devices) std::puts(device.c_str());

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/torch/metal_launch.hpp>
+#include <opwright/catalog/query.hpp>
+#include <opwright/hosts/torch/compat/metal_launch.hpp>
 #include <opwright/opwright.hpp>
-#include <opwright/registry/query.hpp>
 
 namespace {
 
@@ -91,8 +91,8 @@ std::vector<std::string> launch(opwright_dtype dtype, int64_t rows) {
   const std::array tensors{at::empty({rows, 9}), at::empty({rows}), at::Tensor()};
   ow::Frame frame(op, op.kernels[0]);
   for (const ow::Param* param : {&op.arguments[0], &op.results[0]}) {
-    const c10::IntArrayRef sizes = tensors[param->slot].sizes();
-    frame.set_tensor(*param, nullptr, sizes.data(), nullptr, sizes.size());
+    const c10::IntArrayRef sizes = tensors[param->position].sizes();
+    frame.set_contiguous(*param, nullptr, sizes);
   }
   opwright_value scale{};
   scale.present = 1;

@@ -7,10 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include <opwright/hosts/torch/metal_shader.hpp>
-#include <opwright/registry/query.hpp>
-#include <opwright/registry/select.hpp>
-#include <opwright/registry/sizes.hpp>
+#include <opwright/call/run.hpp>
+#include <opwright/catalog/query.hpp>
+#include <opwright/metal/shader.hpp>
 
 #include "metal/compiler.hpp"
 #include "scheduler.hpp"
@@ -46,24 +45,6 @@ double tolerance_of(opwright_dtype dtype) {
   }
 }
 
-void run_portable(const ow::Frame& frame) {
-  using Scratch = std::deque<std::vector<std::byte>>;
-  Scratch scratch;
-  opwright_host host{};
-  host.size = sizeof(host);
-  host.self = &scratch;
-  host.stream = current_stream();
-  host.thread_count = [](void*) { return int64_t{1}; };
-  host.parallel_for = [](void*, int64_t count, int64_t, opwright_task task, void* data) {
-    task(data, 0, count);
-    return 0;
-  };
-  host.allocate = [](void* self, size_t bytes) -> void* {
-    return static_cast<Scratch*>(self)->emplace_back(bytes, std::byte{0xFF}).data();
-  };
-  frame.run(host);
-}
-
 void run_metal(const ow::Op& op, const ow::Kernel& kernel, const ow::Frame& frame) {
   const ow::MetalShader shader(op);
   const Shader body = compile_metal(shader.source(kernel.element_type()), shader.entry());
@@ -78,7 +59,7 @@ void run_metal(const ow::Op& op, const ow::Kernel& kernel, const ow::Frame& fram
   }
   for (const auto* params : {&op.arguments, &op.results}) {
     for (const ow::Param& param : *params) {
-      if (call.buffers[param.slot].empty()) buffers[param.slot] = frame.value(param).data;
+      if (call.buffers[param.position].empty()) buffers[param.position] = frame.value(param).data;
     }
   }
   const auto index = [](const ow::MetalCall::Extent& extent) {
@@ -87,9 +68,42 @@ void run_metal(const ow::Op& op, const ow::Kernel& kernel, const ow::Frame& fram
   run_grid(index(call.threads), index(call.group), body, static_cast<void*>(buffers.data()));
 }
 
-void set_array(ow::Frame& frame, const ow::Param& param, Array& array) {
-  frame.set_tensor(param, array.bytes.data(), array.sizes.data(), nullptr, array.sizes.size());
-}
+/// Its arrays are contiguous, and it has one thread.
+class EmulatedAdapter final : public ow::Adapter {
+ public:
+  explicit EmulatedAdapter(const std::string& device) : Adapter(ow::device_called(device)) {}
+
+  void* allocate(const ow::Param& /*result*/, const ow::TensorRef& type, bool zeroed) override {
+    Array& result =
+        results.emplace_back(type.dtype, std::vector(type.sizes.begin(), type.sizes.end()));
+    if (zeroed) result.bytes.assign(result.bytes.size(), {});
+    return result.bytes.data();
+  }
+
+  void* copy_in(const ow::Param& argument, const ow::TensorRef& /*tensor*/) override {
+    throw std::logic_error(argument.name + " needs a copy");
+  }
+
+  Stream stream() override { return {current_stream()}; }
+  int64_t thread_count() override { return 1; }
+
+  void parallel_for(int64_t count, int64_t /*grain*/, opwright_task task, void* data) override {
+    task(data, 0, count);
+  }
+
+  void* scratch(size_t bytes) override {
+    return scratch_.emplace_back(bytes, std::byte{0xFF}).data();
+  }
+
+  void launch(const ow::Frame& frame) override {
+    device().runs_shaders ? run_metal(frame.op(), frame.kernel(), frame) : Adapter::launch(frame);
+  }
+
+  Arrays results;
+
+ private:
+  std::deque<std::vector<std::byte>> scratch_;
+};
 
 /// The value of an argument that is no array. `items` keeps those of a list.
 opwright_value value_of(const Argument& argument, std::vector<opwright_value>& items) {
@@ -111,8 +125,7 @@ opwright_value value_of(const Argument& argument, std::vector<opwright_value>& i
 Array::Array(opwright_dtype dtype, std::vector<int64_t> sizes)
     : dtype(dtype),
       sizes(std::move(sizes)),
-      bytes(ow::element_count(this->sizes.data(), this->sizes.size()) * ow::kDTypes[dtype].bytes,
-            std::byte{0xFF}) {}
+      bytes(ow::byte_count(this->sizes, ow::dtype_info(dtype).bytes), std::byte{0xFF}) {}
 
 Array::Array(opwright_dtype dtype, std::vector<int64_t> sizes, const std::vector<double>& values)
     : Array(dtype, std::move(sizes)) {
@@ -125,7 +138,7 @@ Array::Array(opwright_dtype dtype, std::vector<int64_t> sizes, const std::vector
 
 Array Array::random(opwright_dtype dtype, std::vector<int64_t> sizes) {
   static uint64_t state = 1;
-  std::vector<double> values(ow::element_count(sizes.data(), sizes.size()));
+  std::vector<double> values(ow::element_count(sizes));
   for (double& value : values) {
     state = state * 6364136223846793005U + 1442695040888963407U;
     const double unit = static_cast<double>(state >> 11U) * 0x1p-53;
@@ -154,38 +167,21 @@ Arrays call(const std::string& name, const std::string& device, Arguments argume
   if (op == nullptr || op->arguments.size() != arguments.size()) {
     throw std::logic_error("no op " + name + " with these arguments");
   }
-  std::vector<ow::GivenDType> dtypes(arguments.size(), ow::GivenDType::absent());
-  std::vector<ow::Extents> extents(arguments.size(), ow::Extents::absent());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (const auto* integer = std::get_if<int64_t>(&arguments[i])) extents[i] = {integer, 1};
-    if (const auto* array = std::get_if<Array>(&arguments[i])) {
-      dtypes[i] = ow::GivenDType::of(array->dtype);
-      extents[i] = {array->sizes.data(), array->sizes.size()};
-    }
-  }
-  const ow::Sizes sizes(*op, extents.data());
-  const ow::Kernel& kernel = ow::select_kernel(*op, device == "MPS" ? "" : device, dtypes.data());
-
-  ow::Frame frame(*op, kernel);
   std::vector<std::vector<opwright_value>> items(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (auto* array = std::get_if<Array>(&arguments[i])) {
-      set_array(frame, op->arguments[i], *array);
+  std::vector<ow::Operand> operands;
+  for (const ow::Param& param : op->arguments) {
+    if (auto* array = std::get_if<Array>(&arguments[param.index])) {
+      operands.emplace_back(
+          param,
+          ow::TensorRef{.dtype = array->dtype, .sizes = array->sizes, .data = array->bytes.data()});
     } else {
-      frame.set(op->arguments[i], value_of(arguments[i], items[i]));
+      operands.emplace_back(param, value_of(arguments[param.index], items[param.index]));
     }
   }
-  Arrays results;
-  results.reserve(op->results.size());
-  for (const ow::Param& param : op->results) {
-    std::vector<int64_t> shape(sizes.rank(param));
-    sizes.fill(param, shape.data());
-    Array& result = results.emplace_back(kernel.dtype(param), shape);
-    if (kernel.has(param, OPWRIGHT_PARAM_ZEROED)) result.bytes.assign(result.bytes.size(), {});
-    set_array(frame, param, result);
-  }
+  EmulatedAdapter adapter(device);
+  ow::Call(*op, operands, adapter).run();
 
-  device == "MPS" ? run_metal(*op, kernel, frame) : run_portable(frame);
+  Arrays results = std::move(adapter.results);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (op->arguments[i].mutated) results.push_back(std::get<Array>(arguments[i]));
   }

@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 
 namespace emulator {
 

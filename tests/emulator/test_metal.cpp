@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <opwright/catalog/query.hpp>
 #include <opwright/opwright.hpp>
-#include <opwright/registry/query.hpp>
 
 #include "host.hpp"
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include <opwright/catalog/value.hpp>
 #include <opwright/signature/arg.hpp>
 
 #include "target.hpp"

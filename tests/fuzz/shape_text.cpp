@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
-#include <opwright/registry/describe.hpp>
-#include <opwright/registry/sizes.hpp>
+#include <opwright/call/sizes.hpp>
+#include <opwright/call/values.hpp>
+#include <opwright/catalog/read_op.hpp>
 
 #include "target.hpp"
 
@@ -103,12 +104,11 @@ std::optional<Numbers> reference(const Case& given) {
 }
 
 std::optional<Numbers> infer(const Op& op, const Case& given) {
-  const std::array<Extents, 2> arguments{{{given.sizes.data(), given.sizes.size()}, {&given.k, 1}}};
+  const std::array operands{Operand(op.arguments[0], TensorRef{.sizes = given.sizes}),
+                            Operand(op.arguments[1], integer_value(given.k))};
   try {
-    const Sizes sizes(op, arguments.data());
-    Numbers out(sizes.rank(op.results[0]));
-    sizes.fill(op.results[0], out.data());
-    return out;
+    const auto out = Sizes(op, operands).of(op.results[0]);
+    return Numbers(out.begin(), out.end());
   } catch (const opwright::Error&) {
     return std::nullopt;
   }
@@ -141,7 +141,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   Op op;
   try {
-    describe(op, declaration, options);
+    op = read_op(declaration, options);
   } catch (const opwright::Error&) {
     return 0;
   }

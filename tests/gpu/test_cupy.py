@@ -55,5 +55,5 @@ def test_kernels_run_on_the_device_of_their_arrays(lib):
         x = cupy.ones(3)
     result = lib.add(x, x)
     assert (result.device.id, result.get().tolist()) == (1, [2, 2, 2])
-    with pytest.raises(RuntimeError, match="y is on cuda:0, but x is on cuda:1"):
+    with pytest.raises(RuntimeError, match="x is on cuda:1, but y is on cuda:0"):
         lib.add(x, cupy.ones(3))

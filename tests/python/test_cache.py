@@ -10,14 +10,14 @@ from pathlib import Path
 
 import opwright
 import pytest
-from opwright import _compile, _sources
+from opwright.build import compile, sources
 
 BUILD = """
 import sys
 from pathlib import Path
-from opwright import _compile
+from opwright.build import compile
 sources = [Path(sys.argv[1])]
-print(_compile.library("x", sources, flags=(), link_flags=(), cuda=None, cuda_flags=()))
+print(compile.library("x", sources, flags=(), link_flags=(), cuda=None, cuda_flags=()))
 """
 
 
@@ -45,7 +45,7 @@ class Project:
         self.compiler.chmod(0o755)
 
     def build(self, *flags, link_flags=()):
-        return _compile.library(
+        return compile.library(
             "x", [self.source], flags=flags, link_flags=link_flags, cuda=None, cuda_flags=()
         )
 
@@ -192,4 +192,4 @@ def test_tells_whether_sources_need_pytorch(tmp_path, text, expected):
     source.write_bytes(text)
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc/common.h").write_text("#include <opwright/torch.hpp>")
-    assert _sources.include_torch([source], ["-I", str(tmp_path / "inc")]) is expected
+    assert sources.include_torch([source], ["-I", str(tmp_path / "inc")]) is expected

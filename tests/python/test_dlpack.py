@@ -135,7 +135,7 @@ def test_cupy_calls_use_the_device_of_the_array_and_its_current_stream(lib, cupy
 
 def test_cupy_errors(lib, cupy):
     first, second = (cupy.ndarray(np.ones(2, np.float32), device) for device in (0, 1))
-    with pytest.raises(RuntimeError, match="x is on cuda:1, but total is on cuda:0"):
+    with pytest.raises(RuntimeError, match="total is on cuda:0, but x is on cuda:1"):
         lib.accumulate(first, second)
     with pytest.raises(RuntimeError, match="no kernel for CUDA; there are kernels for CPU"):
         lib.copy(first)

@@ -139,10 +139,10 @@ def test_refuses_wrong_paths(tmp_path, built_library):
 
 @pytest.mark.slow
 def test_nvcc_adds_cuda_kernels(source_dir):
-    if not opwright._toolchain._nvcc_path():
+    if not opwright.build.toolchain._nvcc_path():
         pytest.skip("there is no nvcc")
     lib = opwright.load(
         source_dir / "examples/grayscale/grayscale.cu", cuda=True, cuda_flags=["-arch=sm_80"]
     )
-    assert {k.device for k in lib._binary.ops["examples::grayscale"].kernels} == {"CPU", "CUDA"}
+    assert set(lib._binary.ops["examples::grayscale"].devices) == {"CPU", "CUDA"}
     assert lib.grayscale(np.array([[[0, 100, 0]]], np.uint8)).tolist() == [[71]]

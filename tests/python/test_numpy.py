@@ -95,8 +95,8 @@ def test_strided_kernels_get_no_copy_if_the_leading_dimensions_fold(lib):
     [
         (read_only(grid()), "it writes total, which is read-only"),
         (np.float32(1), "it writes total, which is read-only"),
-        (np.lib.stride_tricks.as_strided(grid(), (3, 4), (0, 4)), "whose elements share memory"),
-        (np.lib.stride_tricks.as_strided(grid(), (3, 4), (4, 4)), "whose elements share memory"),
+        (np.lib.stride_tricks.as_strided(grid(), (3, 4), (0, 4)), "its elements share memory"),
+        (np.lib.stride_tricks.as_strided(grid(), (3, 4), (4, 4)), "its elements share memory"),
     ],
 )
 def test_refuses_writes_that_would_be_wrong(lib, total, message):
@@ -115,7 +115,7 @@ def test_written_arrays_may_interleave_but_not_overlap(lib):
     lib.exchange(x[:, :2], x[:, 2:])
     assert x.tolist() == [[2, 3, 0, 1], [6, 7, 4, 5]]
     for a, b in ((x, x), (x[:, :2], x[:, 1:3]), (x[0], x[0, ::-1])):
-        with pytest.raises(RuntimeError, match="it writes a and b, which share memory"):
+        with pytest.raises(RuntimeError, match="a and b are both mutated, but they overlap"):
             lib.exchange(a, b)
 
 

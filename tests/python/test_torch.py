@@ -105,7 +105,7 @@ QUICKLY = ["-O0", "-DAT_PER_OPERATOR_HEADERS"]
 
 
 def test_an_aten_source(capsys):
-    opwright._compile.torch_host_library()
+    opwright.build.compile.torch_host_library()
     capsys.readouterr()
     lib = opwright.load(SOURCES / "aten.cpp", flags=QUICKLY)
     assert "PyTorch host" not in capsys.readouterr().err

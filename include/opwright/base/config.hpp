@@ -1,8 +1,6 @@
 // Macros that the other headers share.
 #pragma once
 
-#include <opwright/base/attributes.hpp>
-
 #if __cplusplus < 202002L
 #error "opwright needs C++20: pass -std=c++20"
 #endif
@@ -23,13 +21,25 @@
 // For types that users keep in their own classes or catch from another library.
 #define OPWRIGHT_VISIBLE __attribute__((visibility("default")))
 
-// The name of an inline namespace, as in v0_1_1. A visible type that holds this release's data goes
-// there, so that the dynamic linker cannot give it the methods of another release.
+// For code with many callers that runs once per definition, or only for an error.
+#define OPWRIGHT_OUT_OF_LINE __attribute__((cold, noinline))
+
+// The name of an inline namespace, as in v0_1_3. What it holds may change with each release: no
+// linker can then give it the code of another.
 #define OPWRIGHT_DETAIL_RELEASE                                                \
   OPWRIGHT_DETAIL_RELEASE_NAME(OPWRIGHT_VERSION_MAJOR, OPWRIGHT_VERSION_MINOR, \
                                OPWRIGHT_VERSION_PATCH)
 #define OPWRIGHT_DETAIL_RELEASE_NAME(...) OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(__VA_ARGS__)
 #define OPWRIGHT_DETAIL_RELEASE_NAME_EXPANDED(major, minor, patch) v##major##_##minor##_##patch
+
+// opwright::detail, for what object files of different releases never share: the catalog, the
+// engine and the hosts.
+#define OPWRIGHT_BEGIN_DETAIL \
+  OPWRIGHT_BEGIN_NAMESPACE    \
+  namespace detail::inline OPWRIGHT_DETAIL_RELEASE {
+#define OPWRIGHT_END_DETAIL \
+  }                         \
+  OPWRIGHT_END_NAMESPACE
 
 /// Marks a function or lambda that runs on both the CPU and the GPU.
 #ifdef __CUDACC__

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -46,7 +46,7 @@ class Piece {
   Piece(std::integral auto number) : number_(static_cast<size_t>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  OPWRIGHT_COLD void append_to(std::string& message) const {
+  void append_to(std::string& message) const {
     if (text_ != nullptr) {
       message.append(text_, number_);
     } else {
@@ -61,23 +61,24 @@ class Piece {
 
 using Pieces = std::initializer_list<Piece>;
 
-OPWRIGHT_COLD inline void append(std::string& message, Pieces pieces) {
+OPWRIGHT_OUT_OF_LINE inline void append(std::string& message, Pieces pieces) {
   for (const Piece& piece : pieces) piece.append_to(message);
 }
 
 /// Appends one more item of a list.
-OPWRIGHT_COLD inline void append_item(std::string& list, Pieces item, const char* comma = ", ") {
+OPWRIGHT_OUT_OF_LINE inline void append_item(std::string& list, Pieces item,
+                                             const char* comma = ", ") {
   if (!list.empty()) list += comma;
   append(list, item);
 }
 
-OPWRIGHT_COLD inline std::string concat(Pieces pieces) {
+OPWRIGHT_OUT_OF_LINE inline std::string concat(Pieces pieces) {
   std::string message;
   append(message, pieces);
   return message;
 }
 
-[[noreturn]] OPWRIGHT_COLD inline void fail(Pieces pieces) { throw Error(concat(pieces)); }
+[[noreturn]] OPWRIGHT_OUT_OF_LINE inline void fail(Pieces pieces) { throw Error(concat(pieces)); }
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <opwright/kernel/dtype.hpp>
+#include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

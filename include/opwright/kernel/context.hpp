@@ -5,18 +5,16 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/base/error.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/signature/type.hpp>
+#include <opwright/types/device.hpp>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this.
 
 OPWRIGHT_BEGIN_NAMESPACE
-
-/// The devices that a portable kernel can be compiled for.
-enum class Device : uint8_t { cpu, cuda };
 
 /// Threads, stream and scratch memory, borrowed from the host for one call. It is cheap to copy.
 /// Only `check` can be used in device code.

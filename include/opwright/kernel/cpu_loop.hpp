@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <exception>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/base/error.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -15,7 +15,7 @@ using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
 class CpuLoop {
  public:
   /// Covers [0, count), and rethrows the first exception of any worker.
-  OPWRIGHT_NOINLINE static void run(const opwright_host& host, int64_t count, int64_t grain,
+  [[gnu::noinline]] static void run(const opwright_host& host, int64_t count, int64_t grain,
                                     RangeFunction function, const void* body) {
     CpuLoop loop(function, body);
     const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);

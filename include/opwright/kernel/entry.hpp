@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/kernel/context.hpp>
 #include <opwright/kernel/view.hpp>
 #include <opwright/signature/erase.hpp>
@@ -97,7 +97,7 @@ T argument_from_value(const opwright_value* values, size_t position) {
 }
 
 /// Stores the exception that is being handled, and returns the status for it.
-OPWRIGHT_COLD inline int report_exception(opwright_error& report) noexcept {
+OPWRIGHT_OUT_OF_LINE inline int report_exception(opwright_error& report) noexcept {
   const char* message = "the kernel threw something that is not a std::exception";
   report.param = -1;
   try {
@@ -185,7 +185,7 @@ struct Entry<Kernel, T, Where, TypeList<Ps...>> {
 
   static constexpr opwright_kernel value{sizeof(opwright_kernel),
                                          kIsGeneric<Kernel> ? kDType<T> : OPWRIGHT_NO_DTYPE,
-                                         dtypes.data(), &run};
+                                         dtypes.data(), &run, nullptr};
 };
 
 }  // namespace detail

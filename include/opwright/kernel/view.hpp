@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <opwright/base/abi.h>
-#include <opwright/kernel/dtype.hpp>
+#include <opwright/abi.h>
 #include <opwright/shape/text.hpp>
+#include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 

@@ -1,17 +1,20 @@
 // What shape rules compute with: numbers, or a host's symbolic sizes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include <opwright/base/error.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 /// Applies a Term's operation, or throws if the result is no int64.
-OPWRIGHT_GLUE inline int64_t calculate(char operation, int64_t a, int64_t b) {
+inline int64_t calculate(char operation, int64_t a, int64_t b) {
   int64_t result = 0;
   bool overflows = false;
   switch (operation) {
@@ -50,5 +53,23 @@ class SymbolicSizes {
   ~SymbolicSizes() = default;
 };
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+/// Keeps the sizes that negative codes stand for, in a host's own type.
+template <class Size>
+class SizeCodes {
+ public:
+  /// `number` is the value of `size`, if that is known.
+  int64_t encode(Size size, std::optional<int64_t> number) {
+    if (number && *number >= 0) return *number;
+    sizes_.push_back(std::move(size));
+    return -static_cast<int64_t>(sizes_.size());
+  }
+
+  Size decode(int64_t code) const {
+    return code >= 0 ? Size{code} : sizes_[static_cast<size_t>(-code) - 1];
+  }
+
+ private:
+  std::vector<Size> sizes_;
+};
+
+OPWRIGHT_END_DETAIL

@@ -56,7 +56,7 @@ class Dims {
   }
 
   /// Read it to use a size; assign to it to define one.
-  OPWRIGHT_COLD Dim& operator[](std::string_view name) {
+  Dim& operator[](std::string_view name) {
     for (Entry* entry = last_; entry != nullptr; entry = entry->previous) {
       if (entry->name == name) return entry->dim;
     }

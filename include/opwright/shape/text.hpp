@@ -38,7 +38,7 @@ constexpr int64_t size_literal(std::string_view word) {
 }
 
 /// Removes and returns the first word, which is empty at the end of the text.
-OPWRIGHT_COLD constexpr std::string_view take_word(std::string_view& text) {
+constexpr std::string_view take_word(std::string_view& text) {
   while (!text.empty() && text[0] == ' ') text.remove_prefix(1);
   size_t length = 0;
   while (length < text.size() && text[length] != ' ') ++length;
@@ -47,7 +47,7 @@ OPWRIGHT_COLD constexpr std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-OPWRIGHT_COLD constexpr ParsedShape parse_shape(std::string_view text) {
+constexpr ParsedShape parse_shape(std::string_view text) {
   ParsedShape shape;
   for (auto word = take_word(text); !word.empty(); word = take_word(text)) {
     if (word == "...") {

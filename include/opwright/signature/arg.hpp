@@ -2,52 +2,13 @@
 #pragma once
 
 #include <initializer_list>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
-#include <opwright/signature/value.hpp>
+#include <opwright/signature/spelling.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-/// Writes `value` as text that a DefaultReader reads back exactly.
-template <class T>
-OPWRIGHT_COLD std::string spell(const T& value) {
-  if constexpr (Converted<T>) {
-    return spell(Convert<T>::to(value));
-  } else if constexpr (requires { Type<T>::spell(value); }) {
-    return Type<T>::spell(value);
-  } else if constexpr (std::same_as<T, std::nullopt_t>) {
-    return "std::nullopt";
-  } else if constexpr (std::same_as<T, bool>) {
-    return value ? "true" : "false";
-  } else if constexpr (std::integral<T>) {
-    return std::to_string(value);
-  } else if constexpr (std::same_as<T, long double>) {
-    return spell(static_cast<double>(value));
-  } else if constexpr (std::floating_point<T>) {
-    if (__builtin_isnan(value)) return "__builtin_nanf(\"\")";
-    if (__builtin_isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
-    const char* suffix = std::same_as<T, float> ? "f" : "";
-    return concat({real_text(value, std::chars_format::scientific), suffix});
-  } else if constexpr (std::is_convertible_v<const T&, std::string_view> &&
-                       !std::is_null_pointer_v<T>) {
-    return detail::quoted(value);
-  } else if constexpr (OptionalType<T>) {
-    return value.has_value() ? spell(*value) : spell(std::nullopt);
-  } else if constexpr (requires { value.begin() != value.end(); }) {
-    std::string items;
-    for (const typename T::value_type& item : value) append_item(items, {spell(item)});
-    return concat({"[", items, "]"});
-  } else {
-    static_assert(kNever<T>,
-                  "opwright: this value cannot be a default. For none, write std::nullopt; for a "
-                  "type of your own, specialise opwright::Convert");
-    return {};
-  }
-}
 
 struct ArgWithDefault {
   std::string_view name;

@@ -45,7 +45,7 @@ class DefaultReader {
 
   constexpr explicit DefaultReader(std::string_view text) : lexer_(text) {}
 
-  OPWRIGHT_COLD constexpr bool value(TypeCode type, Sink sink, bool outermost) {
+  constexpr bool value(TypeCode type, Sink sink, bool outermost) {
     // A user's type gives its own meaning to every C++ expression.
     if (type.is_converted()) return false;
     if (type.is_optional() && nullopt()) {
@@ -67,7 +67,7 @@ class DefaultReader {
     }
   }
 
-  OPWRIGHT_COLD constexpr bool nullopt() {
+  constexpr bool nullopt() {
     Lexer rest = lexer_;
     if (!is_one_of(rest.take().text(), {"std", "c10", "at", "torch"})) return false;
     if (rest.take().text() != "::" || rest.take().text() != "nullopt") return false;
@@ -75,7 +75,7 @@ class DefaultReader {
     return true;
   }
 
-  OPWRIGHT_COLD constexpr bool braces(TypeCode type, Sink sink) {
+  constexpr bool braces(TypeCode type, Sink sink) {
     if (type.is_optional()) {
       sink.none();
       return lexer_.accept('}');
@@ -88,7 +88,7 @@ class DefaultReader {
     return type.kind != OPWRIGHT_KIND_SCALAR && integer(0, type, sink) && lexer_.accept('}');
   }
 
-  OPWRIGHT_COLD constexpr bool list(TypeCode type, Sink sink, char close) {
+  constexpr bool list(TypeCode type, Sink sink, char close) {
     sink.begin_list();
     int count = 0;
     for (; !lexer_.accept(close); ++count) {
@@ -98,7 +98,7 @@ class DefaultReader {
     return type.fixed_length < 0 || type.fixed_length == count;
   }
 
-  OPWRIGHT_COLD constexpr bool string(Sink sink) {
+  constexpr bool string(Sink sink) {
     if (lexer_.peek().kind != Token::Kind::quoted) return false;
     sink.begin_string();
     while (lexer_.peek().kind == Token::Kind::quoted) {
@@ -107,7 +107,7 @@ class DefaultReader {
     return true;
   }
 
-  OPWRIGHT_COLD constexpr bool constant(opwright_kind kind, Sink sink) {
+  constexpr bool constant(opwright_kind kind, Sink sink) {
     if (lexer_.accept('<')) {
       const auto code = read_integer(lexer_.take().text(), /*negative=*/false);
       if (code) sink.integer(*code);
@@ -127,7 +127,7 @@ class DefaultReader {
     return found != nullptr;
   }
 
-  OPWRIGHT_COLD constexpr bool number(TypeCode type, Sink sink, bool negative, int depth) {
+  constexpr bool number(TypeCode type, Sink sink, bool negative, int depth) {
     if (!negative) negative = lexer_.accept('-');
     // `+true` is an integer.
     const bool has_sign = negative || lexer_.accept('+');
@@ -150,14 +150,14 @@ class DefaultReader {
     return real && takes_reals && sink.real(*real, negative, type.width);
   }
 
-  OPWRIGHT_COLD constexpr bool starts_with_boolean() const {
+  constexpr bool starts_with_boolean() const {
     Lexer rest = lexer_;
     while (rest.peek().is('(')) rest.take();
     return is_one_of(rest.peek().text(), {"true", "false"});
   }
 
   // What the macros INFINITY and NAN expand to.
-  OPWRIGHT_COLD constexpr bool non_finite(std::string_view builtin, Sink sink, bool negative) {
+  constexpr bool non_finite(std::string_view builtin, Sink sink, bool negative) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     if (!lexer_.accept('(')) return false;
     if (builtin == "__builtin_inff") {
@@ -170,7 +170,7 @@ class DefaultReader {
     return lexer_.accept(')');
   }
 
-  OPWRIGHT_COLD static constexpr bool integer(int64_t value, TypeCode type, Sink sink) {
+  static constexpr bool integer(int64_t value, TypeCode type, Sink sink) {
     constexpr int64_t kExactInDouble = uint64_t{1} << 53U;
     switch (type.kind) {
       case OPWRIGHT_KIND_BOOLEAN: sink.boolean(value != 0); return value == 0 || value == 1;

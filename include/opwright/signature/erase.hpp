@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/signature/default_reader.hpp>
 #include <opwright/signature/parameter_list.hpp>
 #include <opwright/signature/type.hpp>

@@ -18,7 +18,7 @@ constexpr bool is_letter(char c) {
 
 constexpr char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
-OPWRIGHT_COLD constexpr bool is_identifier(std::string_view text) {
+constexpr bool is_identifier(std::string_view text) {
   if (text.empty() || !is_letter(text[0])) return false;
   for (const char c : text) {
     if (!is_letter(c) && !is_digit(c)) return false;
@@ -50,7 +50,7 @@ class Lexer {
   constexpr const Token& peek() const { return token_; }
   constexpr bool done() const { return token_.kind == Token::Kind::end; }
 
-  OPWRIGHT_COLD constexpr Token take() {
+  constexpr Token take() {
     const Token taken = token_;
     while (at_ != end_ && *at_ == ' ') ++at_;
     token_.begin = at_;
@@ -60,7 +60,7 @@ class Lexer {
   }
 
   /// Takes the next token if it is `c`.
-  OPWRIGHT_COLD constexpr bool accept(char c) {
+  constexpr bool accept(char c) {
     if (!token_.is(c)) return false;
     take();
     return true;
@@ -83,7 +83,7 @@ class Lexer {
 
   constexpr char ahead(ptrdiff_t offset) const { return end_ - at_ > offset ? at_[offset] : '\0'; }
 
-  OPWRIGHT_COLD constexpr Token::Kind scan() {
+  constexpr Token::Kind scan() {
     if (at_ == end_) return Token::Kind::end;
     const char first = *at_;
     if (is_digit(first) || (first == '.' && is_digit(ahead(1)))) return scan_number();
@@ -100,7 +100,7 @@ class Lexer {
     return Token::Kind::symbol;
   }
 
-  OPWRIGHT_COLD constexpr Token::Kind scan_number() {
+  constexpr Token::Kind scan_number() {
     for (++at_; at_ != end_; ++at_) {
       const char previous = lower(at_[-1]);
       const bool sign = (*at_ == '+' || *at_ == '-') && (previous == 'e' || previous == 'p');
@@ -109,14 +109,14 @@ class Lexer {
     return Token::Kind::number;
   }
 
-  OPWRIGHT_COLD constexpr Token::Kind scan_quoted() {
+  constexpr Token::Kind scan_quoted() {
     const char quote = *at_++;
     while (at_ != end_ && *at_ != quote) at_ += *at_ == '\\' && end_ - at_ > 1 ? 2 : 1;
     if (at_ != end_) ++at_;
     return Token::Kind::quoted;
   }
 
-  OPWRIGHT_COLD constexpr Token::Kind scan_raw_string() {
+  constexpr Token::Kind scan_raw_string() {
     const char* const delimiter = ++at_;
     while (at_ != end_ && *at_ != '(') ++at_;
     const ptrdiff_t length = at_ - delimiter;

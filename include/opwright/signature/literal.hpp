@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 #include <opwright/signature/lexer.hpp>
 #include <opwright/signature/parameter_list.hpp>
 
@@ -25,7 +25,7 @@ constexpr bool has_prefix(std::string_view number, char letter) {
 }
 
 /// The value of an integer literal, with its sign.
-OPWRIGHT_COLD constexpr std::optional<int64_t> read_integer(std::string_view text, bool negative) {
+constexpr std::optional<int64_t> read_integer(std::string_view text, bool negative) {
   unsigned base = text.size() > 1 && text[0] == '0' ? 8 : 10;
   if (has_prefix(text, 'x') || has_prefix(text, 'b')) {
     base = has_prefix(text, 'x') ? 16 : 2;
@@ -60,7 +60,7 @@ struct RealLiteral {
 };
 
 /// A long double is refused, because a schema could not carry its value.
-OPWRIGHT_COLD constexpr std::optional<RealLiteral> read_real(std::string_view text) {
+constexpr std::optional<RealLiteral> read_real(std::string_view text) {
   RealLiteral real;
   real.hexadecimal = has_prefix(text, 'x');
   if (real.hexadecimal) text.remove_prefix(2);
@@ -95,7 +95,7 @@ OPWRIGHT_COLD constexpr std::optional<RealLiteral> read_real(std::string_view te
 
 /// Passes each character of an ordinary string literal to `emit`.
 template <class Emit>
-OPWRIGHT_COLD constexpr bool read_string(std::string_view text, const Emit& emit) {
+constexpr bool read_string(std::string_view text, const Emit& emit) {
   if (text.size() < 2 || text.front() != '"' || text.back() != '"') return false;
   constexpr std::string_view kEscapes = "n\nt\tr\r\\\\\"\"''??";
   for (size_t at = 1; at + 1 < text.size(); ++at) {
@@ -146,9 +146,8 @@ inline constexpr std::array<Constant, 22> kConstants{{
 }};
 
 /// Looks up a name such as `at::kFloat`. Without its namespace it could be a user's variable.
-OPWRIGHT_COLD constexpr const Constant* find_constant(opwright_kind kind, std::string_view space,
-                                                      std::string_view scope,
-                                                      std::string_view name) {
+constexpr const Constant* find_constant(opwright_kind kind, std::string_view space,
+                                        std::string_view scope, std::string_view name) {
   if (!is_one_of(space, {"at", "c10", "torch"})) return nullptr;
   if (scope.empty() && name.starts_with('k')) {
     name.remove_prefix(1);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <charconv>
 #include <concepts>
 #include <cstdint>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include <opwright/base/error.hpp>
+#include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -79,9 +79,6 @@ template <class T>
 concept Converted = requires { typename Convert<T>::As; };
 
 template <class T>
-concept Integer = std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= sizeof(int64_t);
-
-template <class T>
 concept OptionalType = !Converted<T> && Type<T>::code.is_optional();
 
 template <class T>
@@ -89,10 +86,6 @@ concept ListType = !Converted<T> && Type<T>::code.is_list();
 
 template <class T>
 concept StringType = !Converted<T> && Type<T>::code.is(OPWRIGHT_KIND_STRING);
-
-template <Integer T>
-inline constexpr auto kIntegerDType = static_cast<opwright_dtype>(
-    (std::is_signed_v<T> ? OPWRIGHT_INT8 : OPWRIGHT_UINT8) + std::countr_zero(sizeof(T)));
 
 template <opwright_kind Kind, opwright_dtype Width = OPWRIGHT_NO_DTYPE>
 struct PlainType {
@@ -108,7 +101,7 @@ struct WrapperType {
 template <>
 struct Type<bool> : PlainType<OPWRIGHT_KIND_BOOLEAN> {};
 template <Integer T>
-struct Type<T> : PlainType<OPWRIGHT_KIND_INTEGER, kIntegerDType<T>> {};
+struct Type<T> : PlainType<OPWRIGHT_KIND_INTEGER, kDType<T>> {};
 template <std::floating_point T>
 struct Type<T>
     : PlainType<OPWRIGHT_KIND_REAL, sizeof(T) == 4 ? OPWRIGHT_FLOAT32 : OPWRIGHT_FLOAT64> {};
@@ -146,30 +139,16 @@ struct Type<T> {
 
 /// The shortest text that reads back as `value`.
 template <std::floating_point T>
-OPWRIGHT_COLD std::string real_text(T value, std::chars_format format) {
+std::string real_text(T value, std::chars_format format) {
   std::array<char, 64> text{};
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
-}
-
-constexpr bool is_signed(opwright_dtype width) { return width < OPWRIGHT_UINT8; }
-
-/// The largest value of an integer type that a schema's 64 bits can carry.
-constexpr int64_t largest(opwright_dtype width) {
-  const unsigned bits =
-      8U << static_cast<unsigned>(width - (is_signed(width) ? OPWRIGHT_INT8 : OPWRIGHT_UINT8));
-  const unsigned value_bits = is_signed(width) || bits == 64 ? bits - 1 : bits;
-  return static_cast<int64_t>((uint64_t{1} << value_bits) - 1);
-}
-
-constexpr int64_t smallest(opwright_dtype width) {
-  return is_signed(width) ? -largest(width) - 1 : 0;
 }
 
 /// Converts to a parameter's own type, or throws if the value does not fit.
 template <Integer T>
 T narrow(int64_t value) {
-  constexpr int64_t kLow = smallest(kIntegerDType<T>);
-  constexpr int64_t kHigh = largest(kIntegerDType<T>);
+  constexpr int64_t kLow = smallest(kDType<T>);
+  constexpr int64_t kHigh = largest(kDType<T>);
   if (value < kLow || value > kHigh) {
     fail({"expected an integer from ", kLow, " to ", kHigh, ", got ", value});
   }
@@ -201,7 +180,7 @@ List make_list(size_t count, const ItemAt& item_at) {
 }
 
 /// The schema's spelling, with `alias` (such as `(a!)`) behind the kind.
-OPWRIGHT_COLD inline std::string type_text(TypeCode type, std::string_view alias = {}) {
+inline std::string type_text(TypeCode type, std::string_view alias = {}) {
   static constexpr std::array kNames{"Tensor", "SymInt",       "float",      "bool",
                                      "str",    "Scalar",       "ScalarType", "Device",
                                      "Layout", "MemoryFormat", "Generator"};

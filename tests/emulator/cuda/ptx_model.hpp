@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include <opwright/kernel/half.hpp>
+#include <opwright/types/half.hpp>
 
 #include "cuda_runtime.h"
 

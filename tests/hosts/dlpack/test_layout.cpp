@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 
-#include <opwright/base/abi.h>
+#include <opwright/abi.h>
 
 #include "format1/abi.h"
 

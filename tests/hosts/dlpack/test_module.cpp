@@ -195,7 +195,7 @@ TEST(Function, RefusesTensorsThatItCannotUse) {
   EXPECT_THAT(refusal([](auto& t) { t.version.major = 2; }),
               HasSubstr("total: it has DLPack version 2"));
   EXPECT_THAT(refusal([](auto& t) { t.dl_tensor.device = {kDLCUDA, 1}; }),
-              HasSubstr("total is on cuda:1, but x is on the CPU"));
+              HasSubstr("total is on cuda:1, but x is on cpu"));
   EXPECT_THAT(refusal([](auto& t) { t.dl_tensor.dtype.lanes = 4; }), HasSubstr("total: float32x4"));
   EXPECT_THAT(refusal([](auto& t) { t.dl_tensor.data = nullptr; }),
               HasSubstr("total: its data is null"));

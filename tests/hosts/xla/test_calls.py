@@ -129,7 +129,7 @@ def test_loops_run_on_the_pool_and_survive_an_error(probe):
         (lambda p: p.weigh(X, X[:, 0]), r"probe::weigh: w has 2 in dimension 0, but n = 3"),
         (lambda p: p.square(X.astype(jnp.int32)), r"probe::square: no kernel for \(x: int32\)"),
         (lambda p: p.weigh(X, [1, 2, 3]), "probe::weigh: w: expected an array"),
-        (lambda p: p.echo(NOTHING, 1.5), "probe::echo: count: expected SymInt, got 1.5"),
+        (lambda p: p.echo(NOTHING, 1.5), "probe::echo: count: expected an integer, got float"),
         (lambda p: p.echo(NOTHING, 2**70), "probe::echo: count: .* does not fit"),
         (lambda p: jax.jit(p.windows)(X, 2), "probe::windows: size sets a size, so it cannot be"),
         (lambda p: jax.jit(p.echo)(NOTHING, 1.5), "probe::echo: count: expected SymInt, got float"),

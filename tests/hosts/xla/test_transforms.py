@@ -111,13 +111,13 @@ def test_forward_mode(probe):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda p, x: p.copy(x), "probe::copy has no backward"),
-        (lambda p, x: p.affine(x, bias=x), "probe::affine: its backward gives no grad_bias"),
-        (lambda p, x: p.affine(x, x[0]), "probe::affine: its backward gives no grad_scale"),
-        (lambda p, x: p.peak(x)[2], "probe::peak: its backward takes no grad_lowest"),
+        (lambda p, x: p.copy(x), "probe::copy: .* the op has no .backward"),
+        (lambda p, x: p.affine(x, bias=x), "probe::affine: .*affine_backward gives no grad_bias"),
+        (lambda p, x: p.affine(x, x[0]), "probe::affine: .*affine_backward gives no grad_scale"),
+        (lambda p, x: p.peak(x)[2], "probe::peak: .*peak_backward takes no grad_lowest"),
         (
             lambda p, x: jax.grad(lambda x: p.weigh(x, x).sum())(x),
-            "probe::weigh_backward has no backward",
+            "probe::weigh_backward: .* the op has no .backward",
         ),
     ],
 )

@@ -11,10 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/call/match.hpp>
+#include <opwright/call/values.hpp>
 #include <opwright/hosts/dlpack/array.hpp>
-#include <opwright/hosts/dlpack/binding.hpp>
-#include <opwright/hosts/dlpack/operand.hpp>
-#include <opwright/registry/values.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
@@ -30,7 +29,7 @@ class OPWRIGHT_VISIBLE Argument {
     requires detail::dl::AnyTensor<Tensor> || detail::dl::AnyManaged<Tensor>
   Argument(const Tensor& tensor) {
     try {
-      array_ = detail::Strided::of(tensor);
+      array_.emplace(tensor);
     } catch (const Error& error) {
       fault_ = error.what();
     }
@@ -74,9 +73,9 @@ class OPWRIGHT_VISIBLE Argument {
   detail::Operand operand(const detail::Op& op, const detail::Param& param,
                           detail::ValueStore& store) const {
     if (!fault_.empty()) detail::wrong_call(op, {param.name, ": ", fault_});
-    if (!array_) return {false, convert(value_, op, param, param.type, store), {}};
+    if (!array_) return {param, convert(value_, op, param, param.type, store)};
     if (!param.type.holds_tensors()) detail::wrong_type(op, param, param.type, "an array");
-    return {true, {}, *array_};
+    return {param, array_->describe()};
   }
 
   static opwright_value convert(const detail::Value& value, const detail::Op& op,
@@ -108,7 +107,7 @@ class OPWRIGHT_VISIBLE Argument {
   }
 
   std::string name_;
-  std::optional<detail::Strided> array_;
+  std::optional<detail::dl::Borrowed> array_;
   detail::Value value_;
   std::string fault_;  // Reported by the call, which knows the op and the parameter.
 };

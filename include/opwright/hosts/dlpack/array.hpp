@@ -10,12 +10,12 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/dlpack/backend.hpp>
+#include <opwright/call/scratch.hpp>
+#include <opwright/hosts/dlpack/adapter.hpp>
 #include <opwright/hosts/dlpack/tensor.hpp>
-#include <opwright/registry/scratch.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+namespace detail::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// A contiguous tensor with its memory.
 struct ArrayStorage {
@@ -24,9 +24,9 @@ struct ArrayStorage {
   dl::Tensor tensor;
 };
 
-}  // namespace detail
+}  // namespace detail::inline OPWRIGHT_DETAIL_RELEASE
 
-namespace dlpack {
+namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// A result: a contiguous CPU tensor, aligned to 64 bytes. Copies share the memory.
 class OPWRIGHT_VISIBLE Array {
@@ -44,12 +44,12 @@ class OPWRIGHT_VISIBLE Array {
   std::span<T> values() const {
     constexpr opwright_dtype kWanted = detail::kDType<std::remove_const_t<T>>;
     static_assert(kWanted != OPWRIGHT_NO_DTYPE, "opwright: no tensor has elements of this type");
-    const opwright_dtype dtype = detail::dl::dtype_of(storage_->tensor.dtype);
+    const opwright_dtype dtype = detail::dl::kDataTypes.from_host(storage_->tensor.dtype);
     if (dtype != kWanted) {
-      detail::fail({"the array holds ", detail::kDTypes[dtype].name, ", not ",
-                    detail::kDTypes[kWanted].name});
+      detail::fail({"the array holds ", detail::dtype_info(dtype).name, ", not ",
+                    detail::dtype_info(kWanted).name});
     }
-    const int64_t count = detail::element_count(shape().data(), shape().size());
+    const int64_t count = detail::element_count(shape());
     return {static_cast<T*>(storage_->tensor.data), static_cast<size_t>(count)};
   }
 
@@ -82,41 +82,42 @@ class OPWRIGHT_VISIBLE Array {
   std::shared_ptr<detail::ArrayStorage> storage_;
 };
 
-}  // namespace dlpack
+}  // namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE
 
-namespace detail {
+namespace detail::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// Gives results as Arrays.
-class ArrayBackend : public CpuBackend {
+class ArrayAdapter : public CpuArrayAdapter {
  public:
-  void* add_result(opwright_dtype dtype, std::span<const int64_t> sizes, bool zeroed) final {
+  void* allocate(const Param& result, const TensorRef& type, bool zeroed) final {
     ArrayStorage& storage = *results_.emplace_back(std::make_shared<ArrayStorage>());
-    const size_t bytes = byte_count(sizes, static_cast<int64_t>(kDTypes[dtype].bytes));
-    void* data = storage.memory.allocate(bytes);
-    if (data == nullptr) fail({"no memory for a result of ", bytes, " bytes"});
-    if (zeroed) std::memset(data, 0, bytes);
+    void* data = storage.memory.require(type.bytes(), result.name);
+    if (zeroed) std::memset(data, 0, type.bytes());
 
-    const size_t rank = sizes.size();
-    storage.extents.resize(2 * rank);
-    int64_t stride = 1;
-    for (size_t d = rank; d-- > 0; stride *= sizes[d]) {
-      storage.extents[d] = sizes[d];
-      storage.extents[rank + d] = stride;
+    std::vector<int64_t>& extents = storage.extents;
+    extents.assign(type.sizes.begin(), type.sizes.end());
+    for (size_t d = 0; d < type.rank(); ++d) {
+      extents.push_back(type.byte_stride(d) / type.item_bytes);
     }
-    int64_t* extents = storage.extents.data();
-    storage.tensor = {
-        data,           device(), static_cast<int32_t>(rank), dl::data_type(dtype), extents,
-        extents + rank, 0};
+    storage.tensor = {data,
+                      {dl::kCpu, 0},
+                      static_cast<int32_t>(type.rank()),
+                      dl::kDataTypes.to_host(type.dtype),
+                      extents.data(),
+                      extents.data() + type.rank(),
+                      0};
     return data;
   }
 
-  void trim(size_t result, int64_t rows) final { results_[result]->extents[0] = rows; }
+  void trim(const Param& result, const void* /*data*/, int64_t rows) final {
+    results_[result.index]->extents[0] = rows;
+  }
 
-  dlpack::Array result(size_t index) const { return dlpack::Array(results_[index]); }
+  dlpack::Array result(const Param& param) const { return dlpack::Array(results_[param.index]); }
 
  private:
   std::vector<std::shared_ptr<ArrayStorage>> results_;
 };
 
-}  // namespace detail
+}  // namespace detail::inline OPWRIGHT_DETAIL_RELEASE
 OPWRIGHT_END_NAMESPACE

@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/call/run.hpp>
+#include <opwright/catalog/library_file.hpp>
+#include <opwright/catalog/query.hpp>
 #include <opwright/hosts/dlpack/argument.hpp>
-#include <opwright/hosts/dlpack/call.hpp>
-#include <opwright/registry/open.hpp>
-#include <opwright/registry/query.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
@@ -30,28 +30,28 @@ class OPWRIGHT_VISIBLE Function {
   /// The same, for a list of arguments that is made at run time.
   std::vector<Array> call(std::span<const Argument> arguments) const {
     const detail::Op& op = *op_;
-    size_t positional = 0;
-    while (positional < arguments.size() && arguments[positional].name_.empty()) ++positional;
-    detail::Binding binding(op, positional);
-    detail::Buffer<detail::Operand> operands(op.arguments.size());
+    const std::vector<const Argument*> given = matched(arguments);
     detail::ValueStore store;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      if (i >= positional && arguments[i].name_.empty()) {
-        detail::wrong_call(op, {"a positional argument follows a named one"});
-      }
-      const size_t index = i < positional ? i : binding.give(arguments[i].name_);
-      operands[index] = arguments[i].operand(op, op.arguments[index], store);
-    }
-    for (size_t i = 0; i < op.arguments.size(); ++i) {
-      if (!binding.takes_default(i)) continue;
-      operands[i] = {false, store.from(*op.arguments[i].default_value), {}};
-    }
+    const detail::Buffer<detail::Operand> operands(given.size(), [&](size_t i) {
+      const detail::Param& param = op.arguments[i];
+      if (given[i] != nullptr) return given[i]->operand(op, param, store);
+      return detail::Operand(param, store.from(*param.default_value));
+    });
 
-    detail::ArrayBackend backend;
-    detail::ArrayCall::run(op, operands.data(), backend);
+    detail::ArrayAdapter adapter;
+    try {
+      detail::CommonDevice<detail::dl::Device> device;
+      for (size_t i = 0; i < given.size(); ++i) {
+        if (operands[i].tensor) device.add(op.arguments[i], given[i]->array_->device());
+      }
+      detail::dl::require_cpu(device);
+      detail::Call(op, operands, adapter).run();
+    } catch (const Error& error) {
+      throw Error(detail::named_error(op, error.what()));
+    }
     std::vector<Array> results;
-    for (size_t i = 0; i < op.results.size(); ++i) {
-      if (!op.results[i].hidden) results.push_back(backend.result(i));
+    for (const detail::Param& result : op.results) {
+      if (!result.hidden) results.push_back(adapter.result(result));
     }
     return results;
   }
@@ -62,6 +62,22 @@ class OPWRIGHT_VISIBLE Function {
  private:
   friend class Module;
   explicit Function(std::shared_ptr<const detail::Op> op) : op_(std::move(op)) {}
+
+  /// One per argument of the op, or null where its default applies.
+  std::vector<const Argument*> matched(std::span<const Argument> arguments) const {
+    size_t positional = 0;
+    while (positional < arguments.size() && arguments[positional].name_.empty()) ++positional;
+    detail::ArgumentMatcher matcher(*op_, positional);
+    std::vector<const Argument*> given(op_->arguments.size());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (i >= positional && arguments[i].name_.empty()) {
+        detail::wrong_call(*op_, {"a positional argument follows a named one"});
+      }
+      given[i < positional ? i : matcher.give(arguments[i].name_)] = &arguments[i];
+    }
+    matcher.require_the_rest_have_defaults();
+    return given;
+  }
 
   std::shared_ptr<const detail::Op> op_;
 };
@@ -75,7 +91,7 @@ class OPWRIGHT_VISIBLE Module {
 
   /// Reads the ops that a program has linked in: `Module(*opwright_registry_v1())`.
   explicit Module(const opwright_registry& registry)
-      : catalog_(std::make_shared<detail::Catalog>(registry)) {
+      : catalog_(std::make_shared<detail::Catalog>(registry, detail::Judge::portable)) {
     if (const std::string errors = catalog_->update(); !errors.empty()) throw Error(errors);
   }
 

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 
-#include <opwright/base/abi.h>
-#include <opwright/base/error.hpp>
-#include <opwright/kernel/dtype.hpp>
+#include <opwright/call/select.hpp>
+#include <opwright/types/dtype.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::dl {
+OPWRIGHT_BEGIN_DETAIL
+namespace dl {
 
 inline constexpr int32_t kCpu = 1;
 inline constexpr int32_t kCuda = 2;
@@ -28,6 +28,12 @@ struct Device {
   int32_t device_id;
 
   bool operator==(const Device&) const = default;
+
+  std::string str() const {
+    if (device_type == kCpu) return "cpu";
+    if (device_type == kCuda) return concat({"cuda:", device_id});
+    return concat({"DLPack device type ", device_type});
+  }
 };
 
 struct DataType {
@@ -73,22 +79,23 @@ concept AnyTensor = sizeof(T) == sizeof(Tensor) && requires(T tensor) { tensor.b
 template <class T>
 concept AnyManaged = AnyTensor<decltype(T::dl_tensor)>;
 
-constexpr DataType data_type(opwright_dtype dtype) {
-  Code code = is_signed(dtype) ? kInt : kUInt;
-  if (is_floating(dtype)) code = dtype == OPWRIGHT_BFLOAT16 ? kBFloat : kFloat;
-  if (dtype == OPWRIGHT_BOOL) code = kBool;
-  return {code, static_cast<uint8_t>(8 * kDTypes[dtype].bytes), 1};
-}
+inline constexpr DTypeMap<DataType> kDataTypes({}, {
+                                                       {"bool", {kBool, 8, 1}},
+                                                       {"int8", {kInt, 8, 1}},
+                                                       {"int16", {kInt, 16, 1}},
+                                                       {"int32", {kInt, 32, 1}},
+                                                       {"int64", {kInt, 64, 1}},
+                                                       {"uint8", {kUInt, 8, 1}},
+                                                       {"uint16", {kUInt, 16, 1}},
+                                                       {"uint32", {kUInt, 32, 1}},
+                                                       {"uint64", {kUInt, 64, 1}},
+                                                       {"float16", {kFloat, 16, 1}},
+                                                       {"bfloat16", {kBFloat, 16, 1}},
+                                                       {"float32", {kFloat, 32, 1}},
+                                                       {"float64", {kFloat, 64, 1}},
+                                                   });
 
-/// OPWRIGHT_NO_DTYPE if no view can have this type.
-constexpr opwright_dtype dtype_of(DataType type) {
-  for (size_t i = kDTypes.size(); --i > 0;) {
-    if (data_type(static_cast<opwright_dtype>(i)) == type) return static_cast<opwright_dtype>(i);
-  }
-  return OPWRIGHT_NO_DTYPE;
-}
-
-OPWRIGHT_COLD inline std::string type_name(DataType type) {
+inline std::string type_name(DataType type) {
   static constexpr std::array kCodes{"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
   if (type.code >= kCodes.size()) return concat({"DLPack type ", type.code});
   const std::string name = concat({kCodes[type.code], type.bits});
@@ -101,11 +108,65 @@ constexpr Device compute_device(Device device) {
   return {device.device_type == kCudaManaged ? kCuda : device.device_type, device.device_id};
 }
 
-OPWRIGHT_COLD inline std::string device_name(Device device) {
-  if (device.device_type == kCpu) return "the CPU";
-  if (device.device_type == kCuda) return concat({"cuda:", device.device_id});
-  return concat({"DLPack device type ", device.device_type});
+/// A borrowed DLPack tensor that has been checked.
+class Borrowed {
+ public:
+  template <AnyTensor DLTensor>
+  explicit Borrowed(const DLTensor& source) : tensor_(std::bit_cast<Tensor>(source)) {
+    if (tensor_.ndim < 0) fail({"its rank is ", tensor_.ndim});
+    if (tensor_.ndim > 0 && tensor_.shape == nullptr) fail({"its shape is null"});
+    for (size_t d = 0; d < sizes().size(); ++d) {
+      if (sizes()[d] < 0) fail({"its size in dimension ", d, " is ", sizes()[d]});
+    }
+    if (element_count(sizes()) != 0 && tensor_.data == nullptr) fail({"its data is null"});
+    if (dtype_ == OPWRIGHT_NO_DTYPE) other_dtype_ = type_name(tensor_.dtype);
+  }
+
+  template <AnyManaged Managed>
+  explicit Borrowed(const Managed& managed) : Borrowed(tensor_in(managed)) {
+    if constexpr (requires { managed.flags; }) flags_ = managed.flags;
+  }
+
+  Device device() const { return compute_device(tensor_.device); }
+
+  /// It points into this object.
+  TensorRef describe() const {
+    auto* data = static_cast<std::byte*>(tensor_.data);
+    return {.dtype = dtype_,
+            .other_dtype = other_dtype_,
+            .sizes = sizes(),
+            .data = data != nullptr ? data + tensor_.byte_offset : nullptr,
+            .strides = tensor_.strides,
+            .access = (flags_ & kReadOnly) != 0 ? TensorRef::Access::read_only
+                                                : TensorRef::Access::writable};
+  }
+
+ private:
+  template <class Managed>
+  static const auto& tensor_in(const Managed& managed) {
+    if constexpr (requires { managed.version; }) {
+      if (managed.version.major != kMajorVersion) {
+        fail({"it has DLPack version ", managed.version.major, ", but opwright reads version ",
+              kMajorVersion});
+      }
+    }
+    return managed.dl_tensor;
+  }
+
+  Extents sizes() const { return {tensor_.shape, static_cast<size_t>(tensor_.ndim)}; }
+
+  Tensor tensor_;
+  uint64_t flags_ = 0;
+  opwright_dtype dtype_ = kDataTypes.from_host(tensor_.dtype);
+  std::string other_dtype_;
+};
+
+/// Throws unless the arrays that have been added are in the CPU's memory.
+inline void require_cpu(const CommonDevice<Device>& common) {
+  const Device device = common.value_or({kCpu, 0});
+  if (device.device_type == kCpu) return;
+  fail({"its arrays are on ", device.str(), ", but arrays of this kind must be on the CPU"});
 }
 
-}  // namespace detail::dl
-OPWRIGHT_END_NAMESPACE
+}  // namespace dl
+OPWRIGHT_END_DETAIL

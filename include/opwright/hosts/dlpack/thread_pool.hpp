@@ -13,11 +13,9 @@
 #include <mutex>
 #include <thread>
 
-#include <opwright/base/abi.h>
-#include <opwright/base/config.hpp>
+#include <opwright/call/loop.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail {
+OPWRIGHT_BEGIN_DETAIL
 
 /// Runs one loop at a time. A loop that finds the pool busy, a nested one too, runs on its caller.
 class ThreadPool {
@@ -35,43 +33,13 @@ class ThreadPool {
 
   /// See `opwright_host::parallel_for`.
   static void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) {
-    // A few pieces per thread even out pieces of unequal cost.
-    constexpr int64_t kPiecesPerThread = 4;
-    const int64_t pieces =
-        std::min(count / std::max<int64_t>(grain, 1), kPiecesPerThread * thread_count());
-    if (pieces < 2 || thread_count() == 1) return task(data, 0, count);
-    Loop loop{task, data, count, pieces};
+    const LoopPieces pieces(count, grain, thread_count(), task, data);
+    if (pieces.size() == 1) return task(data, 0, count);
+    SharedLoop loop(pieces);
     of_this_process().run(loop);
   }
 
-  // The same two, as an opwright_host holds them.
-  static int64_t lend_thread_count(void* /*self*/) { return thread_count(); }
-  static int lend_parallel_for(void* /*self*/, int64_t count, int64_t grain, opwright_task task,
-                               void* data) noexcept {
-    try {
-      parallel_for(count, grain, task, data);
-      return 0;
-    } catch (const std::exception&) {
-      return 1;
-    }
-  }
-
  private:
-  struct Loop {
-    opwright_task task;
-    void* data;
-    int64_t count;
-    int64_t pieces;
-    std::atomic<int64_t> taken = 0;
-
-    void work() {
-      const auto start = [&](int64_t i) {
-        return i * (count / pieces) + std::min(i, count % pieces);
-      };
-      for (int64_t i = taken++; i < pieces; i = taken++) task(data, start(i), start(i + 1));
-    }
-  };
-
   static int64_t usable_cores() {
 #ifdef __linux__
     cpu_set_t cores;
@@ -98,8 +66,8 @@ class ThreadPool {
     return *fresh;
   }
 
-  void run(Loop& loop) {
-    if (busy_.exchange(true)) return loop.task(loop.data, 0, loop.count);
+  void run(SharedLoop& loop) {
+    if (busy_.exchange(true)) return loop.work();
     std::unique_lock lock(mutex_);
     loop_ = &loop;
     ++generation_;
@@ -117,7 +85,7 @@ class ThreadPool {
     for (uint64_t served = 0;;) {
       started_.wait(lock, [&] { return loop_ != nullptr && generation_ != served; });
       served = generation_;
-      Loop& loop = *loop_;
+      SharedLoop& loop = *loop_;
       ++helpers_;
       lock.unlock();
       loop.work();
@@ -131,10 +99,9 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable started_;
   std::condition_variable finished_;
-  Loop* loop_ = nullptr;
+  SharedLoop* loop_ = nullptr;
   uint64_t generation_ = 0;
   int64_t helpers_ = 0;  // The threads of the pool that are inside `loop_`.
 };
 
-}  // namespace detail
-OPWRIGHT_END_NAMESPACE
+OPWRIGHT_END_DETAIL

@@ -2,7 +2,6 @@
 // Python wheel has no headers. That API only ever grows, and a test compares this file with it.
 #pragma once
 
-#include <array>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +12,8 @@
 #include <type_traits>
 
 #include <opwright/base/error.hpp>
-#include <opwright/kernel/dtype.hpp>
+#include <opwright/types/device.hpp>
+#include <opwright/types/dtype.hpp>
 
 struct OrtAllocator;
 struct OrtApi;
@@ -94,8 +94,8 @@ struct OrtValue;
     const int64_t**, size_t*)
 // clang-format on
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
 inline constexpr uint32_t kApiVersion = 18;
 inline constexpr uint32_t kRecentApiVersion = 24;
@@ -110,15 +110,25 @@ inline constexpr int kDeviceMemory = 0;
 inline constexpr int kCpuInputMemory = -2;
 inline constexpr int kAnyType = 0;
 
-/// ONNX's element types, indexed by opwright_dtype.
-inline constexpr std::array<int, kDTypes.size()> kElementTypes{kAnyType, 9,  3,  5,  6,  7, 2,
-                                                               4,        12, 13, 10, 16, 1, 11};
+inline constexpr DTypeMap<int> kElementTypes(kAnyType, {
+                                                           {"bool", 9},
+                                                           {"int8", 3},
+                                                           {"int16", 5},
+                                                           {"int32", 6},
+                                                           {"int64", 7},
+                                                           {"uint8", 2},
+                                                           {"uint16", 4},
+                                                           {"uint32", 12},
+                                                           {"uint64", 13},
+                                                           {"float16", 10},
+                                                           {"bfloat16", 16},
+                                                           {"float32", 1},
+                                                           {"float64", 11},
+                                                       });
 
-constexpr opwright_dtype dtype_of(int element_type) {
-  for (size_t dtype = 0; dtype < kElementTypes.size(); ++dtype) {
-    if (kElementTypes[dtype] == element_type) return static_cast<opwright_dtype>(dtype);
-  }
-  return OPWRIGHT_NO_DTYPE;
+/// The execution provider that runs a device's kernels. Null is the CPU's.
+inline const char* provider_of(std::string_view device) {
+  return device == kCuda.name ? "CUDAExecutionProvider" : nullptr;
 }
 
 /// Laid out like OrtApiBase.
@@ -164,7 +174,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 /// The functions of one runtime, under their own names. The recent ones may be null.
 struct Api {
   /// Throws if the runtime is too old.
-  OPWRIGHT_COLD explicit Api(const OrtApiBase* api_base) {
+  explicit Api(const OrtApiBase* api_base) {
     const auto& base = *reinterpret_cast<const ApiBase*>(api_base);
     // A runtime prints a complaint if it is asked for a version that it lacks.
     const std::string_view release = base.GetVersionString();
@@ -198,7 +208,7 @@ struct Api {
   }
 
   /// Releases the status of a failure, and gives its text.
-  OPWRIGHT_COLD std::string message(OrtStatus* status) const {
+  std::string message(OrtStatus* status) const {
     const Owned<OrtStatus> owned(status, ReleaseStatus);
     return GetErrorMessage(status);
   }
@@ -211,5 +221,5 @@ struct Api {
 #undef OPWRIGHT_DETAIL_DECLARE
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

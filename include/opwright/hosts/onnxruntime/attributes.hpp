@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/onnxruntime/layout.hpp>
+#include <opwright/call/onnx_node.hpp>
 #include <opwright/hosts/onnxruntime/tensor.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
 class Attributes {
  public:
   Attributes(const Api& api, const OrtKernelInfo* node) : api_(api), node_(node) {}
 
   /// Throws if the node was written for a later release.
-  OPWRIGHT_COLD void check_version() const {
+  void check_version() const {
     int64_t version = kOpsetVersion;
     api_.succeeds(api_.KernelInfoGetAttribute_int64(node_, kVersionAttribute, &version));
     if (version <= kOpsetVersion) return;
@@ -27,7 +27,7 @@ class Attributes {
   }
 
   /// The argument, if an attribute gives it.
-  OPWRIGHT_COLD std::optional<Value> find(const Param& param) const {
+  std::optional<Value> find(const Param& param) const {
     std::optional<Value> plain = find_plain(param);
     const std::string name = concat({param.name, kLiteralSuffix});
     const std::optional<std::string> literal = find_string(name);
@@ -37,7 +37,7 @@ class Attributes {
   }
 
  private:
-  OPWRIGHT_COLD std::optional<Value> find_plain(const Param& param) const {
+  std::optional<Value> find_plain(const Param& param) const {
     const char* name = param.name.c_str();
     int64_t integer = 0;
     if (api_.succeeds(api_.KernelInfoGetAttribute_int64(node_, name, &integer))) {
@@ -54,7 +54,7 @@ class Attributes {
     api_.check(api_.GetAllocatorWithDefaultOptions(&allocator));
     if (api_.succeeds(api_.KernelInfoGetAttribute_tensor(node_, name, allocator, &tensor))) {
       const Owned<OrtValue> owned(tensor, api_.ReleaseValue);
-      return numeric_argument(api_, param, tensor);
+      return TensorReader(api_).numbers(param, tensor);
     }
 
     // Lists come last, because an attribute of any other type reads as an empty list.
@@ -70,7 +70,7 @@ class Attributes {
     return numeric_argument(param, {OPWRIGHT_FLOAT32, reals->data(), reals->size(), 1});
   }
 
-  OPWRIGHT_COLD std::optional<std::string> find_string(const std::string& name) const {
+  std::optional<std::string> find_string(const std::string& name) const {
     size_t size = 0;
     if (!api_.succeeds(api_.KernelInfoGetAttribute_string(node_, name.c_str(), nullptr, &size))) {
       return std::nullopt;
@@ -96,5 +96,5 @@ class Attributes {
   const OrtKernelInfo* node_;
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

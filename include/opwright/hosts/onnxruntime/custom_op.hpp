@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
+#include <opwright/hosts/onnxruntime/adapter.hpp>
 #include <opwright/hosts/onnxruntime/inference.hpp>
-#include <opwright/hosts/onnxruntime/node.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
 class CustomOp : private CustomOpTable {
  public:
   /// With no `kernel`, it accepts any node of that name and says why it cannot run it.
-  OPWRIGHT_COLD CustomOp(const Api& api, const Op& op, const Kernel* kernel)
+  CustomOp(const Api& api, const Op& op, const Kernel* kernel)
       : CustomOpTable(callbacks()), api_(api), op_(op), kernel_(kernel), name_(op_type_of(op)) {
     if (kernel == nullptr) {
       inputs_ = outputs_ = {{kAnyType, kVariadic, kDeviceMemory}};
@@ -42,22 +42,22 @@ class CustomOp : private CustomOpTable {
 
   Port port(const Param& param) const {
     if (!param.type.holds_tensors()) return {kAnyType, kOptional, kCpuInputMemory};
-    return {kElementTypes[kernel_->dtype(param)], param.type.is_optional() ? kOptional : kRequired,
-            kDeviceMemory};
+    return {kElementTypes.to_host(kernel_->dtype(param)),
+            param.type.is_optional() ? kOptional : kRequired, kDeviceMemory};
   }
 
   static const CustomOp& self(const OrtCustomOp* op) {
     return static_cast<const CustomOp&>(*reinterpret_cast<const CustomOpTable*>(op));
   }
 
-  OPWRIGHT_COLD static CustomOpTable callbacks() {
+  static CustomOpTable callbacks() {
     using Self = const OrtCustomOp*;
     CustomOpTable table{};
     table.version = kApiVersion;
     table.GetName = [](Self op) { return self(op).name_.c_str(); };
     table.GetExecutionProviderType = [](Self op) -> const char* {
       const Kernel* kernel = self(op).kernel_;
-      return kernel != nullptr && kernel->device == "CUDA" ? "CUDAExecutionProvider" : nullptr;
+      return kernel != nullptr ? provider_of(kernel->device) : nullptr;
     };
     table.GetStartVersion = [](Self) { return 1; };
     table.GetInputTypeCount = [](Self op) { return self(op).inputs_.size(); };
@@ -80,16 +80,15 @@ class CustomOp : private CustomOpTable {
     return table;
   }
 
-  OPWRIGHT_COLD static OrtStatus* status(const Api& api, const Op& op,
-                                         const std::exception& error) {
-    return api.CreateStatus(kFail, concat({op.full_name(), ": ", error.what()}).c_str());
+  static OrtStatus* status(const Api& api, const Op& op, const std::exception& error) {
+    return api.CreateStatus(kFail, named_error(op, error.what()).c_str());
   }
 
-  OPWRIGHT_COLD static OrtStatus* create(const OrtCustomOp* op, const OrtApi* /*api*/,
-                                         const OrtKernelInfo* info, void** node) {
+  static OrtStatus* create(const OrtCustomOp* op, const OrtApi* /*api*/, const OrtKernelInfo* info,
+                           void** node) {
     const CustomOp& custom = self(op);
     try {
-      if (custom.kernel_ == nullptr) fail({obstacle(custom.op_, NodeLayout(custom.op_))});
+      if (custom.kernel_ == nullptr) refuse_node(custom.op_);
       *node = new Node(custom.api_, custom.op_, *custom.kernel_, info);
       return nullptr;
     } catch (const std::exception& error) {
@@ -100,16 +99,16 @@ class CustomOp : private CustomOpTable {
   static OrtStatus* compute(void* state, OrtKernelContext* context) {
     const Node& node = *static_cast<const Node*>(state);
     try {
-      Run(node, context)();
+      NodeAdapter(node, context).run();
       return nullptr;
     } catch (const std::exception& error) {
       return status(node.api, node.op, error);
     }
   }
 
-  OPWRIGHT_COLD static OrtStatus* infer(const OrtCustomOp* op, OrtShapeInferContext* context) {
+  static OrtStatus* infer(const OrtCustomOp* op, OrtShapeInferContext* context) {
     try {
-      Inference(self(op).api_, self(op).op_, context)();
+      Inference(self(op).api_, self(op).op_, context).run();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The shapes stay unknown. If they are wrong, the first run says so with the real sizes.
     }
@@ -124,5 +123,5 @@ class CustomOp : private CustomOpTable {
   std::vector<Port> outputs_;
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

@@ -12,12 +12,11 @@
 
 #include <opwright/hosts/onnxruntime/custom_op.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
-OPWRIGHT_COLD inline std::optional<std::string> find_config(const Api& api,
-                                                            const OrtSessionOptions* options,
-                                                            const std::string& key) {
+inline std::optional<std::string> find_config(const Api& api, const OrtSessionOptions* options,
+                                              const std::string& key) {
   size_t size = 0;
   if (!api.succeeds(api.GetSessionConfigEntry(options, key.c_str(), nullptr, &size))) {
     return std::nullopt;
@@ -32,8 +31,8 @@ OPWRIGHT_COLD inline std::optional<std::string> find_config(const Api& api,
 class Domains {
  public:
   /// The result lives until the process ends, since it must outlive every session.
-  OPWRIGHT_COLD static const Domains& of(const OrtApiBase* base, const std::vector<const Op*>& ops,
-                                         const std::string& domain) {
+  static const Domains& of(const OrtApiBase* base, const std::vector<const Op*>& ops,
+                           const std::string& domain) {
     using Key = std::tuple<const OrtApiBase*, std::vector<const Op*>, std::string>;
     static std::mutex mutex;
     static auto& known = *new std::map<Key, Domains>;
@@ -41,8 +40,7 @@ class Domains {
     return known.try_emplace({base, ops, domain}, base, ops, domain).first->second;
   }
 
-  OPWRIGHT_COLD Domains(const OrtApiBase* base, const std::vector<const Op*>& ops,
-                        const std::string& domain)
+  Domains(const OrtApiBase* base, const std::vector<const Op*>& ops, const std::string& domain)
       : api_(base) {
     std::map<std::string, const Op*> taken;
     for (const Op* op : ops) {
@@ -59,7 +57,7 @@ class Domains {
   }
 
   /// The runtime takes a domain only once, and would not say so before a session is created.
-  OPWRIGHT_COLD void add_to(OrtSessionOptions* options) const {
+  void add_to(OrtSessionOptions* options) const {
     const std::string self = concat({reinterpret_cast<intptr_t>(this)});
     for (const auto& [name, handle] : handles_) {
       if (find_config(api_, options, owner_key(name)).value_or(self) == self) continue;
@@ -76,27 +74,14 @@ class Domains {
  private:
   static std::string owner_key(const std::string& domain) { return "opwright.owner." + domain; }
 
-  /// Whether no earlier kernel replaces this one.
-  OPWRIGHT_COLD static bool is_chosen(const Op& op, const Kernel& kernel) {
-    if (kernel.portable() == nullptr) return false;
-    std::vector<GivenDType> given;
-    given.reserve(op.arguments.size());
-    for (const Param& argument : op.arguments) {
-      given.push_back(argument.type.is(OPWRIGHT_KIND_TENSOR)
-                          ? GivenDType::of(kernel.dtype(argument))
-                          : GivenDType::absent());
-    }
-    return find_kernel(op, kernel.device, given.data()) == &kernel;
-  }
-
-  OPWRIGHT_COLD void add(OrtCustomOpDomain* domain, const Op& op) {
+  void add(OrtCustomOpDomain* domain, const Op& op) {
     const auto add_kernel = [&](const Kernel* kernel) {
       const CustomOp& custom = custom_ops_.emplace_front(api_, op, kernel);
       api_.check(api_.CustomOpDomain_Add(domain, custom.get()));
     };
-    if (obstacle(op, NodeLayout(op)) != nullptr) return add_kernel(nullptr);
+    if (!fits_a_node(op)) return add_kernel(nullptr);
     for (const Kernel& kernel : op.kernels) {
-      if (is_chosen(op, kernel)) add_kernel(&kernel);
+      if (is_reachable(op, kernel)) add_kernel(&kernel);
     }
   }
 
@@ -105,5 +90,5 @@ class Domains {
   std::forward_list<CustomOp> custom_ops_;
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

@@ -1,16 +1,14 @@
 // Lets shape rules compute with the sizes in a graph, which may be unknown.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include <opwright/base/sequence.hpp>
 #include <opwright/shape/arithmetic.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
 /// A size in a graph: a number, a name, or neither.
 struct GraphSize {
@@ -21,15 +19,8 @@ struct GraphSize {
 /// What is unknown is assumed to fit, since each run checks it.
 class GraphSizes final : public SymbolicSizes {
  public:
-  int64_t encode(GraphSize size) {
-    if (size.value && *size.value >= 0) return *size.value;
-    coded_.push_back(size);
-    return -static_cast<int64_t>(coded_.size());
-  }
-
-  GraphSize decode(int64_t code) const {
-    return code >= 0 ? GraphSize{code} : coded_[static_cast<size_t>(-code) - 1];
-  }
+  int64_t encode(GraphSize size) { return codes_.encode(size, size.value); }
+  GraphSize decode(int64_t code) const { return codes_.decode(code); }
 
   int64_t constant(int64_t number) override { return encode({number}); }
 
@@ -53,8 +44,8 @@ class GraphSizes final : public SymbolicSizes {
   }
 
  private:
-  Sequence<GraphSize> coded_;  // The size with code -1 comes first.
+  SizeCodes<GraphSize> codes_;
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include <opwright/catalog/library_file.hpp>
+#include <opwright/catalog/served.hpp>
 #include <opwright/hosts/onnxruntime/domains.hpp>
 #include <opwright/hosts/onnxruntime/interface.hpp>
-#include <opwright/registry/open.hpp>
-#include <opwright/registry/served.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -27,11 +27,11 @@ OPWRIGHT_DETAIL_ORT_LINKAGE void register_onnx_ops(OrtSessionOptions* options,
   detail::ort::Domains::of(api, served, ops.domain).add_to(options);
 }
 
-namespace detail::ort {
+namespace detail::inline OPWRIGHT_DETAIL_RELEASE::ort {
 
 /// Does the work of a RegisterCustomOps. The session option "opwright.domain" sets the domain.
-OPWRIGHT_COLD inline OrtStatus* register_custom_ops(OrtSessionOptions* options,
-                                                    const OrtApiBase* base, OnnxOps (*choose)()) {
+inline OrtStatus* register_custom_ops(OrtSessionOptions* options, const OrtApiBase* base,
+                                      OnnxOps (*choose)()) {
   try {
     const Api api(base);
     OnnxOps ops = choose();
@@ -45,7 +45,7 @@ OPWRIGHT_COLD inline OrtStatus* register_custom_ops(OrtSessionOptions* options,
   }
 }
 
-}  // namespace detail::ort
+}  // namespace detail::inline OPWRIGHT_DETAIL_RELEASE::ort
 OPWRIGHT_END_NAMESPACE
 
 #ifndef OPWRIGHT_NO_REGISTER_CUSTOM_OPS

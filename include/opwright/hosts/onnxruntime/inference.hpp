@@ -1,6 +1,7 @@
 // Gives the runtime the shapes of a node's outputs, from the shape text.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -8,71 +9,61 @@
 #include <string>
 #include <vector>
 
+#include <opwright/call/onnx_node.hpp>
+#include <opwright/call/plan.hpp>
+#include <opwright/call/values.hpp>
 #include <opwright/hosts/onnxruntime/api.hpp>
 #include <opwright/hosts/onnxruntime/graph_sizes.hpp>
-#include <opwright/hosts/onnxruntime/layout.hpp>
-#include <opwright/registry/select.hpp>
-#include <opwright/registry/sizes.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::ort {
+OPWRIGHT_BEGIN_DETAIL
+namespace ort {
 
 class Inference {
  public:
-  OPWRIGHT_COLD Inference(const Api& api, const Op& op, const OrtShapeInferContext* node)
-      : api_(api),
-        op_(op),
-        node_(node),
-        layout_(op),
-        shapes_(op.arguments.size()),
-        dtypes_(op.arguments.size(), GivenDType::absent()),
-        extents_(op.arguments.size(), Extents::absent()) {}
+  Inference(const Api& api, const Op& op, const OrtShapeInferContext* node)
+      : api_(api), op_(op), node_(node), layout_(op), shapes_(op.arguments.size()) {}
 
   /// Throws if the shapes do not fit, or are not known well enough.
-  OPWRIGHT_COLD void operator()() {
-    for (size_t input = 0; input < layout_.inputs.size(); ++input) read_input(input);
+  void run() {
+    const Buffer<Operand> operands(op_.arguments.size(),
+                                   [&](size_t i) { return read(op_.arguments[i]); });
     // The runtime asks only an op's first kernel, whatever the node's types.
-    const Kernel& kernel = select_kernel(op_, {}, dtypes_.data());
-    const Sizes sizes(op_, extents_.data(), &graph_);
+    const Plan plan(op_, operands, kAnyDevice, &graph_);
     for (size_t output = 0; output < layout_.outputs.size(); ++output) {
       const Param& param = *layout_.outputs[output];
       // An optional output may be missing from the node, and the runtime does not say.
       if (param.type.is_optional()) continue;
-      std::vector<int64_t> shape(sizes.rank(param));
-      sizes.fill(param, shape.data());
-      if (param.cut_to != kNone) shape[0] = graph_.encode({});
-      set_output(output, kernel.dtype(param), shape);
+      auto sizes = plan.sizes_of(param);
+      if (param.cut_to != kNone) sizes[0] = graph_.encode({});
+      set_output(output, plan.dtype_of(param), sizes);
     }
   }
 
  private:
-  OPWRIGHT_COLD void read_input(size_t input) {
-    const size_t index = layout_.inputs[input];
-    const Param& param = op_.arguments[index];
+  Operand read(const Param& param) {
+    const std::vector<size_t>& inputs = layout_.inputs;
+    const auto input = static_cast<size_t>(std::ranges::find(inputs, param.index) - inputs.begin());
     size_t count = 0;
     OrtTensorTypeAndShapeInfo* info = nullptr;
     int element_type = kAnyType;
     api_.check(api_.ShapeInferContext_GetInputCount(node_, &count));
-    if (input < count) {
+    if (input < std::min(count, inputs.size())) {
       api_.check(api_.ShapeInferContext_GetInputTypeShape(node_, input, &info));
       api_.check(api_.GetTensorElementType(info, &element_type));
     }
     const bool given = element_type != kAnyType;
     if (param.type.is(OPWRIGHT_KIND_INTEGER)) {
-      shapes_[index] = {graph_.encode(given ? GraphSize() : read_integer(param))};
-    } else if (given && param.type.holds_tensors()) {
-      dtypes_[index] = GivenDType::of(dtype_of(element_type));
-      shapes_[index] = read_shape(info);
-      // The runtime reports an unknown rank as 0.
-      if (param.shape.batched && shapes_[index].empty()) fail({param.name, " may have any rank"});
-    } else {
-      if (param.type.is(OPWRIGHT_KIND_TENSOR)) fail({param.name, " is missing"});
-      return;
+      return {param, integer_value(graph_.encode(given ? GraphSize() : read_integer(param)))};
     }
-    extents_[index] = {shapes_[index].data(), shapes_[index].size()};
+    if (!given || !param.type.holds_tensors()) return {param, opwright_value{}};
+
+    const std::vector<int64_t>& sizes = shapes_[param.index] = read_shape(info);
+    // The runtime reports an unknown rank as 0.
+    if (param.shape.batched && sizes.empty()) fail({param.name, " may have any rank"});
+    return {param, TensorRef{.dtype = kElementTypes.from_host(element_type), .sizes = sizes}};
   }
 
-  OPWRIGHT_COLD std::vector<int64_t> read_shape(const OrtTensorTypeAndShapeInfo* info) {
+  std::vector<int64_t> read_shape(const OrtTensorTypeAndShapeInfo* info) {
     size_t rank = 0;
     api_.check(api_.GetDimensionsCount(info, &rank));
     std::vector<int64_t> values(rank);
@@ -85,13 +76,13 @@ class Inference {
     return values;
   }
 
-  OPWRIGHT_COLD const OrtOpAttr* find_attribute(const std::string& name) const {
+  const OrtOpAttr* find_attribute(const std::string& name) const {
     const OrtOpAttr* attribute = nullptr;
     api_.succeeds(api_.ShapeInferContext_GetAttribute(node_, name.c_str(), &attribute));
     return attribute;
   }
 
-  OPWRIGHT_COLD GraphSize read_integer(const Param& param) const {
+  GraphSize read_integer(const Param& param) const {
     if (const OrtOpAttr* attribute = find_attribute(param.name)) {
       int64_t value = 0;
       size_t size = 0;
@@ -104,13 +95,12 @@ class Inference {
   }
 
   /// The runtime takes sizes of one name to be equal, also in a model that it saved earlier.
-  OPWRIGHT_COLD static std::string unused_name() {
+  static std::string unused_name() {
     static std::atomic<int64_t> last = std::chrono::system_clock::now().time_since_epoch().count();
     return concat({"opwright_", ++last});
   }
 
-  OPWRIGHT_COLD void set_output(size_t output, opwright_dtype dtype,
-                                const std::vector<int64_t>& shape) const {
+  void set_output(size_t output, opwright_dtype dtype, Extents shape) const {
     std::vector<int64_t> values(shape.size());
     std::vector<std::string> names(shape.size());
     std::vector<const char*> name_pointers(shape.size());
@@ -124,7 +114,7 @@ class Inference {
     OrtTensorTypeAndShapeInfo* info = nullptr;
     api_.check(api_.CreateTensorTypeAndShapeInfo(&info));
     const Owned<OrtTensorTypeAndShapeInfo> owned(info, api_.ReleaseTensorTypeAndShapeInfo);
-    api_.check(api_.SetTensorElementType(info, kElementTypes[dtype]));
+    api_.check(api_.SetTensorElementType(info, kElementTypes.to_host(dtype)));
     api_.check(api_.SetDimensions(info, values.data(), values.size()));
     api_.check(api_.SetSymbolicDimensions(info, name_pointers.data(), name_pointers.size()));
     api_.check(api_.ShapeInferContext_SetOutputTypeShape(node_, output, info));
@@ -135,11 +125,8 @@ class Inference {
   const OrtShapeInferContext* node_;
   NodeLayout layout_;
   GraphSizes graph_;
-  // One of each per argument.
-  std::vector<std::vector<int64_t>> shapes_;  // In the codes of graph_.
-  std::vector<GivenDType> dtypes_;
-  std::vector<Extents> extents_;
+  std::vector<std::vector<int64_t>> shapes_;  // By argument, in the codes of graph_.
 };
 
-}  // namespace detail::ort
-OPWRIGHT_END_NAMESPACE
+}  // namespace ort
+OPWRIGHT_END_DETAIL

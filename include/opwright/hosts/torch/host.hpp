@@ -5,9 +5,9 @@
 #include <exception>
 #include <string>
 
-#include <opwright/hosts/torch/call.hpp>
-#include <opwright/hosts/torch/hub_ops.hpp>
-#include <opwright/hosts/torch/written_schema.hpp>
+#include <opwright/hosts/torch/api/caller.hpp>
+#include <opwright/hosts/torch/compat/version.hpp>
+#include <opwright/hosts/torch/hub/hub_ops.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -15,18 +15,18 @@ namespace detail {
 // Weak, not inline: files that only see its declaration call it too.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 __attribute__((weak)) void call_declared(const opwright_signature& signature, Stack& stack) {
-  const Operator& self = Installed::local().find(signature);
-  while (stack.size() < self.op.arguments.size()) push(stack, self.default_of(stack.size()));
+  const TorchOp& self = Installed::local().find(signature);
+  while (stack.size() < self.op.arguments.size()) stack.emplace_back(self.default_of(stack.size()));
   call_with_hidden(self, stack);
 }
 
-OPWRIGHT_COLD inline bool start_torch_host() noexcept {
+// Never inlined: of two releases in one binary, the linker keeps the host of one.
+OPWRIGHT_OUT_OF_LINE inline bool start_torch_host() noexcept {
   try {
     if (const std::string mismatch = version_mismatch(); !mismatch.empty()) fail({mismatch});
-    schema_reader = &read_written_schema;
     HubOps::start();
     running_hub().watch(&definition_errors);
-    LocalCatalog()->install_with(&install);
+    LocalCatalog()->install_with(kTorchInstaller);
     Registry::local().listen([] {
       const std::string errors = LocalCatalog()->update();
       running_hub().report(errors);

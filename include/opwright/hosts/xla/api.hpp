@@ -9,25 +9,36 @@ __extension__ extern "C++" {
 #include <xla/ffi/api/c_api.h>
 }
 
-#include <array>
 #include <cstddef>
 
-#include <opwright/kernel/dtype.hpp>
+#include <opwright/call/operand.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::xla {
+OPWRIGHT_BEGIN_DETAIL
+namespace xla {
 
-constexpr opwright_dtype dtype_of(XLA_FFI_DataType type) {
-  // Indexed by opwright_dtype.
-  constexpr std::array<XLA_FFI_DataType, kDTypes.size()> kTypes{
-      XLA_FFI_DataType_INVALID, XLA_FFI_DataType_PRED, XLA_FFI_DataType_S8,  XLA_FFI_DataType_S16,
-      XLA_FFI_DataType_S32,     XLA_FFI_DataType_S64,  XLA_FFI_DataType_U8,  XLA_FFI_DataType_U16,
-      XLA_FFI_DataType_U32,     XLA_FFI_DataType_U64,  XLA_FFI_DataType_F16, XLA_FFI_DataType_BF16,
-      XLA_FFI_DataType_F32,     XLA_FFI_DataType_F64};
-  for (size_t dtype = 0; dtype < kTypes.size(); ++dtype) {
-    if (kTypes[dtype] == type) return static_cast<opwright_dtype>(dtype);
-  }
-  return OPWRIGHT_NO_DTYPE;
+inline constexpr DTypeMap<XLA_FFI_DataType> kDataTypes(XLA_FFI_DataType_INVALID,
+                                                       {
+                                                           {"bool", XLA_FFI_DataType_PRED},
+                                                           {"int8", XLA_FFI_DataType_S8},
+                                                           {"int16", XLA_FFI_DataType_S16},
+                                                           {"int32", XLA_FFI_DataType_S32},
+                                                           {"int64", XLA_FFI_DataType_S64},
+                                                           {"uint8", XLA_FFI_DataType_U8},
+                                                           {"uint16", XLA_FFI_DataType_U16},
+                                                           {"uint32", XLA_FFI_DataType_U32},
+                                                           {"uint64", XLA_FFI_DataType_U64},
+                                                           {"float16", XLA_FFI_DataType_F16},
+                                                           {"bfloat16", XLA_FFI_DataType_BF16},
+                                                           {"float32", XLA_FFI_DataType_F32},
+                                                           {"float64", XLA_FFI_DataType_F64},
+                                                       });
+
+inline TensorRef describe(const void* operand_or_result) {
+  const auto& buffer = *static_cast<const XLA_FFI_Buffer*>(operand_or_result);
+  return {.dtype = kDataTypes.from_host(buffer.dtype),
+          .sizes = {buffer.dims, static_cast<size_t>(buffer.rank)},
+          .data = static_cast<std::byte*>(buffer.data),
+          .access = TensorRef::Access::immutable};
 }
 
 /// The arguments of an API function that acts on the current call.
@@ -48,7 +59,7 @@ inline bool succeeds(const XLA_FFI_CallFrame& call, XLA_FFI_Error* error) {
   return false;
 }
 
-OPWRIGHT_COLD inline XLA_FFI_Error* make_error(const XLA_FFI_CallFrame& call, const char* message) {
+inline XLA_FFI_Error* make_error(const XLA_FFI_CallFrame& call, const char* message) {
   auto args = args_for<XLA_FFI_Error_Create_Args>(call);
   args.message = message;
   args.errc = XLA_FFI_Error_Code_INVALID_ARGUMENT;
@@ -70,5 +81,5 @@ inline bool answer_query(const XLA_FFI_CallFrame& call) {
   return true;
 }
 
-}  // namespace detail::xla
-OPWRIGHT_END_NAMESPACE
+}  // namespace xla
+OPWRIGHT_END_DETAIL

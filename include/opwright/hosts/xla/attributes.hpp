@@ -6,11 +6,11 @@
 #include <optional>
 #include <string_view>
 
+#include <opwright/call/attribute.hpp>
 #include <opwright/hosts/xla/api.hpp>
-#include <opwright/registry/attribute.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::xla {
+OPWRIGHT_BEGIN_DETAIL
+namespace xla {
 
 // The attributes that are no arguments.
 inline constexpr std::string_view kOwnPrefix = "opwright_";
@@ -61,11 +61,12 @@ class Attributes {
       case XLA_FFI_AttrType_STRING: return string_argument(param, string_at(i));
       case XLA_FFI_AttrType_SCALAR: {
         const auto& scalar = *static_cast<const XLA_FFI_Scalar*>(all_.attrs[i]);
-        return numeric_argument(param, {dtype_of(scalar.dtype), scalar.value, 1, 0});
+        return numeric_argument(param, {kDataTypes.from_host(scalar.dtype), scalar.value, 1, 0});
       }
       case XLA_FFI_AttrType_ARRAY: {
         const auto& array = *static_cast<const XLA_FFI_Array*>(all_.attrs[i]);
-        return numeric_argument(param, {dtype_of(array.dtype), array.data, array.size, 1});
+        return numeric_argument(param,
+                                {kDataTypes.from_host(array.dtype), array.data, array.size, 1});
       }
       default: wrong_attribute(param, {"a dictionary"});
     }
@@ -74,5 +75,5 @@ class Attributes {
   const XLA_FFI_Attrs& all_;
 };
 
-}  // namespace detail::xla
-OPWRIGHT_END_NAMESPACE
+}  // namespace xla
+OPWRIGHT_END_DETAIL

@@ -8,11 +8,11 @@
 #include <string>
 #include <string_view>
 
+#include <opwright/catalog/served.hpp>
 #include <opwright/hosts/xla/call.hpp>
-#include <opwright/registry/served.hpp>
 
-OPWRIGHT_BEGIN_NAMESPACE
-namespace detail::xla {
+OPWRIGHT_BEGIN_DETAIL
+namespace xla {
 
 /// The libraries that this host serves. Programs refer to them by name and not by address, so that
 /// XLA's cache of compiled programs holds across processes. This binary has the empty name.
@@ -52,7 +52,7 @@ class Libraries {
   std::map<std::string, Served, std::less<>> libraries_;
 };
 
-inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, std::string_view device) {
+inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, const DeviceKind& device) {
   if (answer_query(call)) return nullptr;
   std::string_view name = "opwright";
   try {
@@ -61,26 +61,26 @@ inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, std::string_view dev
     if (!named) fail({"name the op in the attribute ", kOpAttribute, ", as in \"demo::add\""});
     name = *named;
     const std::string_view library = attributes.find_string(kLibraryAttribute).value_or("");
-    Call(Libraries::get().find(library, name), call, device)();
+    CustomCall(Libraries::get().find(library, name), call, device).run();
     return nullptr;
   } catch (const std::exception& error) {
     return make_error(call, concat({name, ": ", error.what()}).c_str());
   }
 }
 
-}  // namespace detail::xla
-OPWRIGHT_END_NAMESPACE
+}  // namespace xla
+OPWRIGHT_END_DETAIL
 
 /// The handler for XLA's platform "cpu".
 extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline XLA_FFI_Error* opwright_xla_cpu(
     XLA_FFI_CallFrame* call) {
-  return opwright::detail::xla::handle(*call, "CPU");
+  return opwright::detail::xla::handle(*call, opwright::detail::kCpu);
 }
 
 /// The handler for XLA's platform "CUDA".
 extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline XLA_FFI_Error* opwright_xla_cuda(
     XLA_FFI_CallFrame* call) {
-  return opwright::detail::xla::handle(*call, "CUDA");
+  return opwright::detail::xla::handle(*call, opwright::detail::kCuda);
 }
 
 /// Lets the handlers serve another library, to calls whose attribute opwright_library is `name`.

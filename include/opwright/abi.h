@@ -1,0 +1,240 @@
+/* The C interface between a compiled library and the hosts that run it.
+ *
+ * A library hands over its declarations as they were written. The host checks them, so a library
+ * holds next to no code but its kernels.
+ *
+ * Compatibility: a struct that starts with `size` may gain fields at its end, and an enum may gain
+ * values. Nothing is ever removed, moved or renumbered. A host reads every format up to its own
+ * and refuses a newer one. No exception crosses this interface, and all that a library hands over
+ * stays valid until the process ends. */
+#ifndef OPWRIGHT_ABI_H
+#define OPWRIGHT_ABI_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define OPWRIGHT_ENUM_BASE : uint32_t
+extern "C" {
+#else
+#define OPWRIGHT_ENUM_BASE
+#endif
+
+#define OPWRIGHT_FORMAT_VERSION 1
+
+/** The one exported symbol, of type `const opwright_registry* (void)`. */
+#define OPWRIGHT_REGISTRY_SYMBOL "opwright_registry_v1"
+
+/** Whether `*pointer`, a struct of `type` that starts with `size`, is recent enough for `field`. */
+#define OPWRIGHT_HAS_FIELD(pointer, type, field) ((pointer)->size > offsetof(type, field))
+
+/** UTF-8 text, not terminated. */
+typedef struct opwright_text {
+  const char* data;
+  size_t size;
+} opwright_text;
+
+/** The element type of a tensor, or the width of a number. */
+typedef enum opwright_dtype OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_NO_DTYPE = 0,
+  OPWRIGHT_BOOL = 1,
+  OPWRIGHT_INT8 = 2,
+  OPWRIGHT_INT16 = 3,
+  OPWRIGHT_INT32 = 4,
+  OPWRIGHT_INT64 = 5,
+  OPWRIGHT_UINT8 = 6,
+  OPWRIGHT_UINT16 = 7,
+  OPWRIGHT_UINT32 = 8,
+  OPWRIGHT_UINT64 = 9,
+  OPWRIGHT_FLOAT16 = 10,
+  OPWRIGHT_BFLOAT16 = 11,
+  OPWRIGHT_FLOAT32 = 12,
+  OPWRIGHT_FLOAT64 = 13
+} opwright_dtype;
+
+/** What a parameter holds. Portable kernels use the first five. */
+typedef enum opwright_kind OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_KIND_TENSOR = 0,
+  OPWRIGHT_KIND_INTEGER = 1,
+  OPWRIGHT_KIND_REAL = 2,
+  OPWRIGHT_KIND_BOOLEAN = 3,
+  OPWRIGHT_KIND_STRING = 4,
+  OPWRIGHT_KIND_SCALAR = 5,
+  OPWRIGHT_KIND_DTYPE = 6,
+  OPWRIGHT_KIND_DEVICE = 7,
+  OPWRIGHT_KIND_LAYOUT = 8,
+  OPWRIGHT_KIND_MEMORY_FORMAT = 9,
+  OPWRIGHT_KIND_GENERATOR = 10
+} opwright_kind;
+
+/** Layers around a kind: two bits each, the outermost in the lowest bits. */
+typedef enum opwright_wrapper OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_OPTIONAL = 1,
+  OPWRIGHT_LIST = 2
+} opwright_wrapper;
+
+/** The bits of `opwright_param::flags`. */
+typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_PARAM_RESULT = 1,         /**< Returned to the caller. */
+  OPWRIGHT_PARAM_MUTATED = 2,        /**< On a result: it is a mutated argument. */
+  OPWRIGHT_PARAM_STRIDED = 4,        /**< The kernel honours strides. */
+  OPWRIGHT_PARAM_ZEROED = 8,         /**< The host fills it with zeros first. */
+  OPWRIGHT_PARAM_SAVED_ONLY = 16,    /**< Seen by derivatives, not by callers. */
+  OPWRIGHT_PARAM_UNREAD_DEFAULT = 32 /**< Has a default that an ARG option must give. */
+} opwright_param_flag;
+
+/** One parameter or result. */
+typedef struct opwright_param {
+  size_t size;
+  opwright_text name;         /**< Empty if it has none. */
+  opwright_text default_text; /**< A C++ literal, or empty. */
+  opwright_text shape;        /**< The shape text of a view. */
+  uint32_t kind;              /**< An opwright_kind. */
+  uint32_t width;             /**< An opwright_dtype, for integers and reals. */
+  uint32_t wrappers;          /**< opwright_wrapper layers. */
+  uint32_t flags;             /**< opwright_param_flag bits. */
+} opwright_param;
+
+/** The signature of one C++ function. */
+typedef struct opwright_signature {
+  size_t size;
+  uint32_t portable; /**< 0 for a function on a framework's own tensors. */
+  uint32_t param_count;
+  const opwright_param* params; /**< `params->size` bytes apart. */
+  opwright_text name;           /**< The function's name, where a macro saw it. */
+  opwright_text text;           /**< Its parameter list, likewise. */
+} opwright_signature;
+
+/** One argument of a kernel call. This struct never grows. */
+typedef struct opwright_value {
+  int64_t present; /**< 0 for an optional that is left out. */
+  union {
+    int64_t integer; /**< Also a boolean. */
+    double real;
+    const char* characters;
+    const struct opwright_value* items;
+    void* data;
+  };
+  int64_t count;          /**< Characters of a string, items of a list or elements of a tensor. */
+  const int64_t* sizes;   /**< One per dimension of the shape text, with `...` folded. */
+  const int64_t* strides; /**< Likewise, in elements. */
+} opwright_value;
+
+/** A piece of a parallel loop. It never throws. */
+typedef void (*opwright_task)(void* data, int64_t begin, int64_t end);
+
+/** What a host lends to one kernel call. */
+typedef struct opwright_host {
+  size_t size;
+  void* self;
+  void* stream; /**< The current stream of a GPU. */
+  int64_t device_index;
+  int64_t (*thread_count)(void* self);
+  /** Covers [0, count) with pieces of about `grain` or more, waits, and returns 0 on success. */
+  int (*parallel_for)(void* self, int64_t count, int64_t grain, opwright_task task, void* data);
+  /** Device memory, aligned to 64 bytes, valid for this call; null on failure. Thread-safe. */
+  void* (*allocate)(void* self, size_t bytes);
+  /* Hosts before release 0.1.3 end here: see OPWRIGHT_HAS_FIELD. */
+  void* closure; /**< That of the kernel which is called. */
+  /** Per parameter: 0 for a result that nobody will read. It still has memory, which the kernel
+   * need not fill. */
+  const uint8_t* wanted;
+} opwright_host;
+
+/** Filled by a kernel that fails. */
+typedef struct opwright_error {
+  size_t size;
+  int64_t param; /**< The parameter at fault, or -1. */
+  char message[1024];
+} opwright_error;
+
+/** A portable kernel, compiled for one device and one element type. */
+typedef struct opwright_kernel {
+  size_t size;
+  uint32_t element_type; /**< The opwright_dtype of `T`, or none if the kernel has no `T`. */
+  const uint8_t* dtypes; /**< The opwright_dtype of each parameter that is a view. */
+  /** Takes one value per parameter and returns 0 on success. */
+  int (*run)(const opwright_value* values, const opwright_host* host, opwright_error* error);
+  /* Kernels before release 0.1.3 end here. */
+  void* closure; /**< The kernel's own data, which `run` finds in `host->closure`. */
+} opwright_kernel;
+
+/** One builder call. The comments say what the fields of `opwright_option` hold. */
+typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_OPTION_BODY = 0,                /**< key: device; signature; data: the kernel. */
+  OPWRIGHT_OPTION_KERNEL = 1,              /**< Likewise, and it replaces the body. */
+  OPWRIGHT_OPTION_ARG = 2,                 /**< key: name; value: default. */
+  OPWRIGHT_OPTION_KEYWORD_ONLY = 3,        /**< Stands between ARG options. */
+  OPWRIGHT_OPTION_NAME = 4,                /**< key */
+  OPWRIGHT_OPTION_OVERLOAD = 5,            /**< key */
+  OPWRIGHT_OPTION_DOC = 6,                 /**< key */
+  OPWRIGHT_OPTION_TAG = 7,                 /**< key: the name or number of a PyTorch tag. */
+  OPWRIGHT_OPTION_RETURNS = 8,             /**< key: the name of the next result. */
+  OPWRIGHT_OPTION_MUTATES = 9,             /**< key: argument. */
+  OPWRIGHT_OPTION_READS = 10,              /**< key: argument. */
+  OPWRIGHT_OPTION_STRIDED = 11,            /**< key: argument, or empty for all. */
+  OPWRIGHT_OPTION_SIDE_EFFECTS = 12,       /**< No fields. */
+  OPWRIGHT_OPTION_DIMENSION = 13,          /**< key: its name; value: a postfix formula. */
+  OPWRIGHT_OPTION_TRIM = 14,               /**< key: result; value: the result that counts. */
+  OPWRIGHT_OPTION_BACKWARD = 15,           /**< key: op; value: its "file:line", or empty. */
+  OPWRIGHT_OPTION_JVP = 16,                /**< Likewise. */
+  OPWRIGHT_OPTION_VMAP = 17,               /**< Likewise. */
+  OPWRIGHT_OPTION_NON_DIFFERENTIABLE = 18, /**< key: argument or result. */
+  OPWRIGHT_OPTION_SAVED_ONLY = 19,         /**< key: result. */
+  OPWRIGHT_OPTION_AUTOCAST = 20,           /**< key: policy. */
+  OPWRIGHT_OPTION_ANY_DEVICE = 21,         /**< No fields. */
+  OPWRIGHT_OPTION_COMPOSITE = 22,          /**< No fields. */
+  OPWRIGHT_OPTION_FAKE_LIKE = 23,          /**< key: argument; value: dtype, or empty. */
+  OPWRIGHT_OPTION_SCHEMA = 24,             /**< key: the schema. */
+  OPWRIGHT_OPTION_CPU_FALLBACK = 25,       /**< No fields. */
+  OPWRIGHT_OPTION_METAL = 26               /**< key: entry name; value: source. */
+} opwright_option_kind;
+
+/** See opwright_option_kind. */
+typedef struct opwright_option {
+  size_t size;
+  const struct opwright_option* next;
+  uint32_t kind;
+  opwright_text key;
+  opwright_text value;
+  const opwright_signature* signature;
+  const void* data;
+  void (*function)(void); /**< Meaningful only inside the library that declared it. */
+} opwright_option;
+
+/** How a declaration came about. */
+typedef enum opwright_declaration_kind OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_DEFINITION = 0, /**< `m.def`. */
+  OPWRIGHT_IMPLIED = 1,    /**< Named by `.backward` and the like; a definition takes its place. */
+  OPWRIGHT_EXTENSION = 2,  /**< `m.impl`. */
+  OPWRIGHT_FAILURE = 3     /**< A library block failed; `name` is the message. */
+} opwright_declaration_kind;
+
+/** One statement of a library block. */
+typedef struct opwright_declaration {
+  size_t size;
+  const struct opwright_declaration* next;
+  uint32_t kind; /**< An opwright_declaration_kind. */
+  uint32_t line;
+  opwright_text file;
+  opwright_text space; /**< The namespace. */
+  opwright_text name;
+  const opwright_signature* signature; /**< Null for an extension. */
+  const opwright_option* options;
+} opwright_declaration;
+
+/** All that a library declares. */
+typedef struct opwright_registry {
+  size_t size;
+  uint32_t format_version;
+  const opwright_declaration* declarations;
+} opwright_registry;
+
+#ifdef __cplusplus
+}
+#endif
+#undef OPWRIGHT_ENUM_BASE
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
+
+#endif

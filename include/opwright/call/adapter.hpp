@@ -1,0 +1,104 @@
+// What a host does for one call. It decides nothing: the engine tells it what to allocate and copy.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+
+#include <opwright/call/frame.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+class Adapter {
+ public:
+  /// Where a GPU queues the call's work.
+  struct Stream {
+    void* handle = nullptr;
+    int64_t device_index = 0;
+  };
+
+  explicit Adapter(const DeviceKind& device) : device_(device) {}
+  Adapter(const Adapter&) = delete;
+  Adapter& operator=(const Adapter&) = delete;
+
+  const DeviceKind& device() const { return device_; }
+
+  // Results.
+
+  /// Contiguous memory for a result of that dtype and those sizes, which the host then keeps.
+  virtual void* allocate(const Param& result, const TensorRef& type, bool zeroed) = 0;
+  /// Whether anything will read a result, once it is allocated.
+  virtual bool wants(const Param& result) const { return !result.hidden; }
+  /// The value of the result that counts rows. None if the graph around the call trims instead.
+  virtual std::optional<int64_t> read_count(const Param& /*count*/, const void* /*data*/) {
+    return std::nullopt;
+  }
+  virtual void trim(const Param& /*result*/, const void* /*data*/, int64_t /*rows*/) {}
+
+  // Copies.
+
+  /// A contiguous, aligned copy of an argument, which lasts for the call.
+  virtual void* copy_in(const Param& argument, const TensorRef& tensor) = 0;
+  /// Writes that copy back. It is not called for an immutable tensor.
+  virtual void copy_out(const Param& /*argument*/, const TensorRef& /*tensor*/, void* /*copy*/) {}
+
+  // What the kernel borrows, as `opwright_host` describes it. Each may throw.
+
+  virtual Stream stream() { return {}; }
+  virtual int64_t thread_count() = 0;
+  virtual void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) = 0;
+  virtual void* scratch(size_t bytes) = 0;
+
+  /// Runs the kernel. A host overrides this to release a lock meanwhile, or to run a shader.
+  virtual void launch(const Frame& frame) {
+    const Stream queue = device_.has_stream ? stream() : Stream();
+    try {
+      frame.run({sizeof(opwright_host), this, queue.handle, queue.device_index, &lend_thread_count,
+                 &lend_parallel_for, &lend_scratch, nullptr, nullptr});
+    } catch (const Error&) {
+      // The kernel only saw that something failed. The host's own exception says why.
+      if (failure_) std::rethrow_exception(failure_);
+      throw;
+    }
+  }
+
+ protected:
+  ~Adapter() = default;
+
+ private:
+  /// No exception may cross the C interface.
+  template <class Result, class Action>
+  static Result guarded(void* self, Result failed, const Action& action) noexcept {
+    auto& adapter = *static_cast<Adapter*>(self);
+    try {
+      return action(adapter);
+    } catch (...) {
+      if (!adapter.has_failed_.exchange(true)) adapter.failure_ = std::current_exception();
+      return failed;
+    }
+  }
+
+  static int64_t lend_thread_count(void* self) {
+    return guarded<int64_t>(self, 1, [](Adapter& adapter) { return adapter.thread_count(); });
+  }
+
+  static int lend_parallel_for(void* self, int64_t count, int64_t grain, opwright_task task,
+                               void* data) {
+    return guarded(self, 1, [&](Adapter& adapter) {
+      adapter.parallel_for(count, grain, task, data);
+      return 0;
+    });
+  }
+
+  static void* lend_scratch(void* self, size_t bytes) {
+    return guarded<void*>(self, nullptr, [&](Adapter& adapter) { return adapter.scratch(bytes); });
+  }
+
+  DeviceKind device_;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+};
+
+OPWRIGHT_END_DETAIL

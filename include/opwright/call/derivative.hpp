@@ -1,0 +1,98 @@
+// What a backward or a jvp is given in one call, and when it cannot give what is needed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include <opwright/base/buffer.hpp>
+#include <opwright/catalog/op.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// For a backward, whether each result has a gradient. For a jvp, whether each argument has a
+/// tangent.
+using Flowing = std::span<const bool>;
+
+/// Where each argument of a derivative comes from. A gradient or tangent that does not flow is left
+/// out if its parameter is optional. Otherwise the host passes zeros.
+inline Buffer<Source> plan_derivative(const Derivative& derivative, Flowing flowing) {
+  return {derivative.inputs.size(), [&](size_t i) {
+            const Source& source = derivative.inputs[i];
+            const bool is_seed =
+                source.kind == Source::Kind::gradient || source.kind == Source::Kind::tangent;
+            const bool is_left_out = is_seed && !flowing[source.index] &&
+                                     derivative.rule->arguments[i].type.is_optional();
+            return is_left_out ? Source{Source::Kind::none, kNone} : source;
+          }};
+}
+
+/// Whether a forward call must keep the value of this argument or result for the backward.
+inline bool is_saved(const Op& op, Source::Kind kind, size_t index) {
+  for (const Source& source : op.backward.inputs) {
+    if (kind == Source::Kind::result && source.cut_to == index) return true;
+  }
+  return op.backward.takes(kind, index);
+}
+
+/// A result with a gradient that the backward would not see, or null.
+inline const Param* dropped_gradient(const Op& op, Flowing flowing) {
+  for (const Param& result : op.results) {
+    if (result.index >= flowing.size() || !flowing[result.index]) continue;
+    if (!op.backward.takes(Source::Kind::gradient, result.index)) return &result;
+  }
+  return nullptr;
+}
+
+/// Why the gradient of an argument cannot be computed, or nothing if it can.
+inline std::string backward_obstacle(const Op& op, const Param& argument, Flowing flowing) {
+  const std::string needed = concat({"the gradient of ", argument.name, " is needed, but "});
+  const auto remedy = [](const Param& param) {
+    return concat({param.name, ". Add it, or say .non_differentiable(\"", param.name, "\")"});
+  };
+  if (!op.backward.exists()) {
+    return needed +
+           (op.mutates() ? "the op mutates, so it has no backward" : "the op has no .backward()");
+  }
+  if (!op.backward.gives(argument.index)) {
+    return concat({needed, op.backward.name, " gives no grad_", remedy(argument)});
+  }
+  const Param* dropped = dropped_gradient(op, flowing);
+  if (dropped == nullptr) return {};
+  return concat({"a gradient arrives for ", dropped->name, ", but ", op.backward.name,
+                 " takes no grad_", remedy(*dropped)});
+}
+
+[[noreturn]] inline void refuse_forward_mode() {
+  fail({"forward mode needs a derivative, but it has no .jvp()"});
+}
+
+/// Throws if the jvp would not see a tangent.
+inline void check_tangents(const Op& op, Flowing flowing) {
+  for (const Param& argument : op.arguments) {
+    if (!flowing[argument.index] || op.jvp.takes(Source::Kind::tangent, argument.index)) continue;
+    fail({op.jvp.name, " takes no tangent_", argument.name});
+  }
+}
+
+enum class Tangent : uint8_t {
+  computed,  // By the jvp.
+  none,      // Nothing can see it.
+  poisoned,  // NaN. Only another derivative can see it, and would take none for zero.
+};
+
+/// What a differentiable result gets in forward mode. Throws if no tangent would be right.
+inline Tangent plan_tangent(const Op& op, const Param& result) {
+  if (!op.jvp.exists()) refuse_forward_mode();
+  if (op.jvp.gives(result.index)) return Tangent::computed;
+  const bool backward_sees_it = op.backward.takes(Source::Kind::result, result.index);
+  // A backward without forward mode raises on any tangent, and one with it would use the NaN.
+  const bool would_be_used = backward_sees_it && (op.backward.rule->jvp.exists() ||
+                                                  op.backward.rule->mode == Op::Mode::composite);
+  if (!result.hidden || would_be_used) fail({op.jvp.name, " gives no tangent_", result.name});
+  const bool is_seen = backward_sees_it || op.jvp.takes(Source::Kind::result, result.index);
+  return is_seen ? Tangent::poisoned : Tangent::none;
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,111 @@
+// A call's arguments, as a host describes them to the engine.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <opwright/abi.h>
+#include <opwright/catalog/op.hpp>
+#include <opwright/types/dtype.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+using Extents = std::span<const int64_t>;
+
+/// The number of elements. Throws if it, or a stride of such a tensor, would overflow.
+inline int64_t element_count(Extents sizes) {
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t size : sizes) {
+    empty = empty || size == 0;
+    if (__builtin_mul_overflow(count, size == 0 ? 1 : size, &count)) {
+      fail({"the number of elements overflows"});
+    }
+  }
+  return empty ? 0 : count;
+}
+
+/// The size of a contiguous tensor. Throws if it overflows.
+inline size_t byte_count(Extents sizes, int64_t item_bytes) {
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(element_count(sizes), item_bytes, &bytes)) {
+    fail({"the number of bytes overflows"});
+  }
+  return static_cast<size_t>(bytes);
+}
+
+/// As in `[2, 3]`.
+inline std::string sizes_text(Extents sizes) {
+  std::string items;
+  for (const int64_t size : sizes) append_item(items, {size});
+  return concat({"[", items, "]"});
+}
+
+/// A tensor that a host lends for one call. To plan the call, its dtype and sizes are enough.
+struct TensorRef {
+  enum class Access : uint8_t {
+    writable,
+    read_only,
+    immutable,  // A value in a graph. A kernel mutates a copy, which the host returns.
+  };
+
+  opwright_dtype dtype = OPWRIGHT_NO_DTYPE;
+  std::string_view other_dtype = "another dtype";  // Its name, if no view can have it.
+  Extents sizes{};
+
+  std::byte* data = nullptr;
+  int64_t item_bytes = dtype_info(dtype).bytes;
+  const int64_t* strides = nullptr;  // Null means contiguous.
+  int64_t stride_unit = item_bytes;  // The bytes that a stride of 1 stands for.
+  Access access = Access::writable;
+  bool byte_swapped = false;
+  const void* buffer = nullptr;  // On a device with no addresses, what `data` is a place in.
+
+  size_t rank() const { return sizes.size(); }
+  size_t bytes() const { return byte_count(sizes, item_bytes); }
+
+  std::string_view dtype_name() const {
+    return dtype != OPWRIGHT_NO_DTYPE ? dtype_info(dtype).name : other_dtype;
+  }
+
+  int64_t byte_stride(size_t d) const {
+    if (strides != nullptr) return strides[d] * stride_unit;
+    return element_count(sizes.subspan(d + 1)) * item_bytes;
+  }
+
+  /// Whether a kernel can read each element where it is. `item_bytes` must be a power of two.
+  bool is_addressable() const {
+    auto low_bits = reinterpret_cast<uintptr_t>(data);
+    for (size_t d = 0; strides != nullptr && d < rank(); ++d) {
+      if (sizes[d] > 1) low_bits |= static_cast<uintptr_t>(byte_stride(d));
+    }
+    return !byte_swapped && (low_bits & static_cast<uintptr_t>(item_bytes - 1)) == 0;
+  }
+
+  bool is_contiguous() const {
+    int64_t expected = item_bytes;
+    for (size_t d = rank(); strides != nullptr && d-- > 0; expected *= sizes[d]) {
+      if (sizes[d] != 1 && byte_stride(d) != expected) return false;
+    }
+    return true;
+  }
+};
+
+/// One argument of a call: a tensor, or else a value, which is empty if the argument is left out.
+struct Operand {
+  Operand(const Param& argument, const TensorRef& given) : param(&argument), tensor(given) {}
+  Operand(const Param& argument, const opwright_value& given) : param(&argument), value(given) {}
+
+  const Param* param;
+  std::optional<TensorRef> tensor;
+  opwright_value value{};
+};
+
+/// For a portable op, one per argument.
+using Operands = std::span<const Operand>;
+
+OPWRIGHT_END_DETAIL

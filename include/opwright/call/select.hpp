@@ -1,0 +1,124 @@
+// Chooses the device and the kernel for a call, or says in one line what exists.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <opwright/call/operand.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// Stands for the device of a call that is only planned.
+inline constexpr std::string_view kAnyDevice{};
+
+/// Finds the one device of a call's tensors. `HostDevice` has `==` and `str()`.
+template <class HostDevice>
+class CommonDevice {
+ public:
+  void add(const Param& param, HostDevice device) {
+    if (first_ == nullptr) {
+      first_ = &param;
+      device_ = device;
+    } else if (device != *device_) {
+      refuse(param, device);
+    }
+  }
+
+  /// `otherwise` is for a call without tensors.
+  HostDevice value_or(HostDevice otherwise) const { return device_.value_or(otherwise); }
+
+ private:
+  [[noreturn]] OPWRIGHT_OUT_OF_LINE void refuse(const Param& param, HostDevice device) const {
+    fail({first_->name, " is on ", device_->str(), ", but ",
+          first_ == &param ? "a later item of " : "", param.name, " is on ", device.str()});
+  }
+
+  const Param* first_ = nullptr;
+  std::optional<HostDevice> device_;
+};
+
+/// For hosts other than PyTorch.
+inline void require_portable(const Op& op) {
+  if (!op.portable()) {
+    fail({"it is written on PyTorch's tensors; only portable kernels run here"});
+  }
+}
+
+inline bool serves(const Kernel& kernel, std::string_view device) {
+  return kernel.portable() != nullptr && (device == kAnyDevice || kernel.device == device);
+}
+
+inline bool accepts(const Kernel& kernel, Operands operands) {
+  for (const Operand& operand : operands) {
+    if (operand.tensor && operand.tensor->dtype != kernel.dtype(*operand.param)) return false;
+  }
+  return true;
+}
+
+/// The portable kernel for these dtypes, or null.
+inline const Kernel* find_kernel(const Op& op, Operands operands, std::string_view device) {
+  for (const Kernel& kernel : op.kernels) {
+    if (serves(kernel, device) && accepts(kernel, operands)) return &kernel;
+  }
+  return nullptr;
+}
+
+/// Whether any call can reach a portable kernel, or an earlier one replaces it.
+inline bool is_reachable(const Op& op, const Kernel& kernel) {
+  for (const Kernel* earlier = op.kernels.data(); earlier != &kernel; ++earlier) {
+    if (serves(*earlier, kernel.device) && op.take_same_inputs(*earlier, kernel)) return false;
+  }
+  return kernel.portable() != nullptr;
+}
+
+/// Adds an item to a list with commas, unless it is there.
+inline void append_once(std::string& list, std::string_view item) {
+  if (concat({", ", list, ","}).find(concat({", ", item, ","})) == std::string::npos) {
+    append_item(list, {item});
+  }
+}
+
+[[noreturn]] inline void no_kernel_for_device(const Op& op, std::string_view device) {
+  std::string devices;
+  for (const Kernel& kernel : op.kernels) {
+    if (kernel.device != kFakeDevice) append_once(devices, kernel.device);
+  }
+  if (op.metal != nullptr) append_once(devices, kMps.name);
+  fail({"no kernel for ", device, "; there are kernels for ", devices});
+}
+
+[[noreturn]] inline void no_kernel(const Op& op, Operands operands, std::string_view device) {
+  std::string choices;
+  for (const Kernel& kernel : op.kernels) {
+    if (!serves(kernel, device)) continue;
+    std::string taken;
+    for (const Operand& operand : operands) {
+      if (operand.tensor) append_item(taken, {dtype_info(kernel.dtype(*operand.param)).name});
+    }
+    append_once(choices, concat({"(", taken, ")"}));
+  }
+  if (choices.empty()) no_kernel_for_device(op, device);
+
+  std::string given;
+  for (const auto& [param, tensor, value] : operands) {
+    if (tensor) append_item(given, {param->name, ": ", tensor->dtype_name()});
+  }
+  fail({"no ", device, device == kAnyDevice ? "" : " ", "kernel for (", given,
+        "); there are kernels for ", choices});
+}
+
+/// Like `find_kernel`, but throws instead of returning null.
+inline const Kernel& select_kernel(const Op& op, Operands operands, std::string_view device) {
+  require_portable(op);
+  for (const auto& [param, tensor, value] : operands) {
+    if (!tensor && param->type.is(OPWRIGHT_KIND_TENSOR)) {
+      fail({param->name, " is None, but it is not optional"});
+    }
+  }
+  const Kernel* kernel = find_kernel(op, operands, device);
+  if (kernel == nullptr) no_kernel(op, operands, device);
+  return *kernel;
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,213 @@
+// The checked description of an op. Hosts read it, and it never changes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <opwright/abi.h>
+#include <opwright/catalog/value.hpp>
+#include <opwright/shape/symbols.hpp>
+#include <opwright/signature/erase.hpp>
+#include <opwright/types/device.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// An argument or a result.
+struct Param {
+  std::string name;
+  TypeCode type;
+  size_t index = 0;     // Among the arguments, or among the results.
+  size_t position = 0;  // In the C++ signature, which has both.
+  Shape shape;          // For a view of a portable op.
+  bool differentiable = true;
+
+  // Of an argument.
+  std::optional<Value> default_value;
+  bool keyword_only = false;
+  bool mutated = false;
+  bool strided = false;  // For ATen kernels. A portable one says so in its own signature.
+
+  // Of a result.
+  bool hidden = false;       // Saved-only, or the count of a trim.
+  size_t same_as = kNone;    // The mutated argument that it is.
+  size_t cut_to = kNone;     // The result that counts its valid rows.
+  size_t fake_like = kNone;  // The argument whose sizes it has.
+  std::string_view fake_dtype;
+};
+
+/// A function that runs an op on one device.
+struct Kernel {
+  std::string_view device;  // The name of a PyTorch dispatch key, such as "CPU".
+  const opwright_option* option;
+
+  bool is_body() const { return option->kind == OPWRIGHT_OPTION_BODY; }
+
+  /// Null for an ATen function.
+  const opwright_kernel* portable() const {
+    if (option->signature == nullptr || option->signature->portable == 0) return nullptr;
+    return static_cast<const opwright_kernel*>(option->data);
+  }
+
+  // These are for portable kernels.
+  opwright_dtype element_type() const {
+    return static_cast<opwright_dtype>(portable()->element_type);
+  }
+  opwright_dtype dtype(const Param& view) const {
+    return static_cast<opwright_dtype>(portable()->dtypes[view.position]);
+  }
+  void* closure() const {
+    return OPWRIGHT_HAS_FIELD(portable(), opwright_kernel, closure) ? portable()->closure : nullptr;
+  }
+  bool has(const Param& view, opwright_param_flag flag) const {
+    return (param_at(*option->signature, view.position).flags & flag) != 0;
+  }
+};
+
+/// Where a parameter of a derivative gets its value from.
+struct Source {
+  enum class Kind : uint8_t {
+    argument,
+    result,
+    gradient,
+    tangent,
+    argument_size,
+    result_size,
+    none,  // Only in the plan of a call: the parameter is left out.
+  };
+
+  Kind kind;
+  size_t index;           // Of a result if `is_of_result()`, else of an argument.
+  size_t from_end = 0;    // For a size: 1 is the last dimension.
+  size_t cut_to = kNone;  // The result that counts the rows which the derivative gets.
+
+  bool is_size() const { return kind == Kind::argument_size || kind == Kind::result_size; }
+  bool is_of_result() const {
+    return kind == Kind::result || kind == Kind::gradient || kind == Kind::result_size;
+  }
+};
+
+struct Op;
+
+/// Another op, bound to this one.
+struct Derivative {
+  std::string name;  // With its namespace. Empty if there is none.
+  const Op* rule = nullptr;
+  std::vector<Source> inputs;   // One per argument of that op.
+  std::vector<size_t> outputs;  // Per result of it: the argument (backward) or result (jvp).
+
+  bool exists() const { return !name.empty(); }
+
+  /// Whether a parameter is bound to this.
+  bool takes(Source::Kind kind, size_t index) const {
+    for (const Source& source : inputs) {
+      if (source.kind == kind && source.index == index) return true;
+    }
+    return false;
+  }
+
+  /// Whether it has a result for this argument (backward) or result (jvp).
+  bool gives(size_t index) const {
+    for (const size_t output : outputs) {
+      if (output == index) return true;
+    }
+    return false;
+  }
+};
+
+/// All that is known about one op. It belongs to no host.
+struct Op {
+  enum class Mode : uint8_t { kernels, any_device, composite };
+
+  std::string name;      // As in "demo::add".
+  std::string overload;  // Empty for the default one.
+  std::string place;     // "file:line"
+  std::string_view doc;
+  const opwright_signature* signature = nullptr;
+
+  std::vector<Param> arguments;
+  std::vector<Param> results;
+  Symbols symbols;
+
+  Mode mode = Mode::kernels;
+  std::vector<Kernel> kernels;  // Replacements come before bodies. A fake has kFakeDevice.
+  const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
+  bool side_effects = false;
+  bool cpu_fallback = false;
+  std::string_view autocast;  // An Autocast by name, or empty.
+  std::vector<std::string_view> tags;
+
+  std::string_view written_schema;  // If the definition gave one.
+  Derivative backward;
+  Derivative jvp;
+  std::string vmap;  // The op to call instead, or empty.
+  const Op* vmap_rule = nullptr;
+
+  bool portable() const { return signature->portable != 0; }
+
+  /// As in "demo::add.out".
+  std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }
+
+  bool mutates() const {
+    for (const Param& argument : arguments) {
+      if (argument.mutated) return true;
+    }
+    return false;
+  }
+
+  /// Whether its results can be known without running a kernel.
+  bool has_fake() const {
+    bool known = true;
+    for (const Param& result : results) {
+      // A compiler would take the fake's number for the real one.
+      if (!result.type.holds_tensors()) return false;
+      known = known && (result.same_as != kNone || result.fake_like != kNone);
+    }
+    known = known || function_for(kFakeDevice) != nullptr;
+    return !side_effects && (known || portable() || mode != Mode::kernels);
+  }
+
+  /// The ATen function that is set for a device, or null.
+  const Kernel* function_for(std::string_view device) const {
+    for (const Kernel& kernel : kernels) {
+      if (kernel.portable() == nullptr && kernel.device == device) return &kernel;
+    }
+    return nullptr;
+  }
+
+  /// Whether the dtypes of a call could not tell the two kernels apart.
+  bool take_same_inputs(const Kernel& a, const Kernel& b) const {
+    if (a.portable() == nullptr || b.portable() == nullptr) return true;
+    for (const Param& argument : arguments) {
+      if (!argument.type.is_optional() && a.dtype(argument) != b.dtype(argument)) return false;
+    }
+    return true;
+  }
+
+  /// The function that an ATen op was defined from.
+  const Kernel& body() const { return kernels.back(); }
+};
+
+/// The engine's errors do not name the op. A host adds that where the call leaves it.
+inline std::string named_error(const Op& op, std::string_view message) {
+  return concat({op.full_name(), ": ", message});
+}
+
+/// The index of the parameter called `name`, or kNone.
+inline size_t find_param(const std::vector<Param>& params, std::string_view name) {
+  for (size_t i = 0; i < params.size(); ++i) {
+    if (params[i].name == name) return i;
+  }
+  return kNone;
+}
+
+inline std::string names_of(const std::vector<Param>& params) {
+  std::string names;
+  for (const Param& param : params) append_item(names, {param.name});
+  return concat({"(", names, ")"});
+}
+
+OPWRIGHT_END_DETAIL

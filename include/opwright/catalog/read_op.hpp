@@ -1,0 +1,216 @@
+// Turns a declaration and its options into a checked Op, all but the links to other ops.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <opwright/catalog/check_op.hpp>
+#include <opwright/catalog/op.hpp>
+#include <opwright/catalog/read_kernels.hpp>
+#include <opwright/catalog/read_params.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// Applies a written schema to an op. Only the PyTorch host has one, since the parser is PyTorch's.
+using SchemaReader = void (*)(Op& op, std::string_view schema);
+
+/// The name that a declaration ends up with, as in "demo::add.out".
+inline std::string declared_name(const opwright_declaration& declaration) {
+  opwright_text name = declaration.name;
+  opwright_text overload{};
+  for (const auto* option = declaration.options; option != nullptr; option = option->next) {
+    if (option->kind == OPWRIGHT_OPTION_NAME) name = option->key;
+    if (option->kind == OPWRIGHT_OPTION_OVERLOAD) overload = option->key;
+  }
+  return concat({declaration.space, "::", name, overload.size != 0 ? "." : "", overload});
+}
+
+inline std::string place_of(const opwright_declaration& declaration) {
+  return concat({declaration.file, ":", declaration.line});
+}
+
+inline void read_name(Op& op, const opwright_declaration& declaration) {
+  const std::string full_name = declared_name(declaration);
+  const std::string_view local = std::string_view(full_name).substr(declaration.space.size + 2);
+  const size_t dot = local.find('.');
+  const std::string_view name = local.substr(0, dot);
+  if (dot != std::string_view::npos) op.overload = local.substr(dot + 1);
+  if (!is_identifier(view(declaration.space)) || !is_identifier(name) ||
+      (dot != std::string_view::npos && !is_identifier(op.overload))) {
+    fail({"a namespace, a name and an overload name are each letters, digits and underscores"});
+  }
+  op.name = concat({declaration.space, "::", name});
+}
+
+/// The tensor parameter that a builder call names.
+inline size_t find_tensor(const std::vector<Param>& params, opwright_text name, const char* call) {
+  const size_t index = find_param(params, view(name));
+  if (index == kNone) fail({call, "(\"", name, "\") names none of ", names_of(params)});
+  if (!params[index].type.holds_tensors()) fail({call, "(\"", name, "\") names no tensor"});
+  return index;
+}
+
+inline void apply_mutation(Op& op, const Options& options) {
+  for (const opwright_option* option : options) {
+    const bool mutates = option->kind == OPWRIGHT_OPTION_MUTATES;
+    if (!mutates && option->kind != OPWRIGHT_OPTION_READS) continue;
+    const char* call = mutates ? ".mutates" : ".reads";
+    require_aten(op, call, "use In or InOut");
+    for (const opwright_option* other : options) {
+      if (mutates && other->kind == OPWRIGHT_OPTION_READS &&
+          view(other->key) == view(option->key)) {
+        fail({"both .mutates and .reads name ", option->key});
+      }
+    }
+    op.arguments[find_tensor(op.arguments, option->key, call)].mutated = mutates;
+  }
+}
+
+inline void apply_written_schema(Op& op, const Options& options, SchemaReader read_schema) {
+  const opwright_option* written = nullptr;
+  bool other_sources = false;
+  for (const opwright_option* option : options) {
+    if (option->kind == OPWRIGHT_OPTION_SCHEMA) written = option;
+    other_sources = other_sources || option->kind == OPWRIGHT_OPTION_ARG ||
+                    option->kind == OPWRIGHT_OPTION_MUTATES ||
+                    option->kind == OPWRIGHT_OPTION_READS;
+  }
+  if (written == nullptr) return;
+  require_aten(op, ".schema", "the signature says it all");
+  if (other_sources) fail({".schema() replaces arg(), .mutates() and .reads(); give only one"});
+  if (read_schema == nullptr) fail({"only the PyTorch host can read .schema()"});
+  read_schema(op, view(written->key));
+}
+
+inline void apply_trim(Op& op, const opwright_option& option) {
+  Param& result = op.results[find_tensor(op.results, option.key, ".trim")];
+  result.cut_to = find_tensor(op.results, option.value, ".trim");
+  Param& count = op.results[result.cut_to];
+  count.hidden = true;
+  const bool shapes_fit = !result.shape.batched && !result.shape.dimensions.empty() &&
+                          !count.shape.batched && count.shape.dimensions.empty();
+  if (&result == &count || result.type.wrappers != 0 || count.type.wrappers != 0 ||
+      (op.portable() && !shapes_fit)) {
+    fail({".trim() cuts the first named dimension of ", result.name, " to ", count.name,
+          ", which must be another tensor, of rank 0"});
+  }
+}
+
+inline void apply_fake_like(Op& op, const opwright_option& option) {
+  require_aten(op, ".fake", "the shape text is the fake");
+  const size_t model = find_tensor(op.arguments, option.key, "like");
+  for (Param& result : op.results) {
+    if (result.fake_like != kNone || result.same_as != kNone) continue;
+    if (!result.type.is(OPWRIGHT_KIND_TENSOR) || op.arguments[model].type.wrappers != 0) {
+      fail({"like(\"", option.key, "\") needs a plain tensor as argument and as result"});
+    }
+    result.fake_like = model;
+    result.fake_dtype = view(option.value);
+    return;
+  }
+  fail({".fake() has more rules than the op has results"});
+}
+
+inline void mark_non_differentiable(Op& op, opwright_text name) {
+  const bool is_result = find_param(op.results, view(name)) != kNone;
+  std::vector<Param>& params = is_result ? op.results : op.arguments;
+  params[find_tensor(params, name, ".non_differentiable")].differentiable = false;
+}
+
+inline void set_mode(Op& op, Op::Mode mode, const char* call) {
+  require_aten(op, call, "the compiler decides the devices");
+  if (op.mode != Op::Mode::kernels && op.mode != mode) {
+    fail({"it cannot be both .any_device() and .composite()"});
+  }
+  op.mode = mode;
+}
+
+inline void link_op(std::string& link, opwright_text space, opwright_text name) {
+  const std::string full_name = concat({space, "::", name});
+  if (!link.empty() && link != full_name) fail({"it has two rules: ", link, " and ", full_name});
+  link = full_name;
+}
+
+/// Applies the options that need the final names and nothing else.
+inline void apply_option(Op& op, opwright_text space, const opwright_option& option) {
+  switch (option.kind) {
+    case OPWRIGHT_OPTION_DOC: op.doc = view(option.key); return;
+    case OPWRIGHT_OPTION_TAG: op.tags.push_back(view(option.key)); return;
+    case OPWRIGHT_OPTION_SIDE_EFFECTS: op.side_effects = true; return;
+    case OPWRIGHT_OPTION_CPU_FALLBACK: op.cpu_fallback = true; return;
+    case OPWRIGHT_OPTION_AUTOCAST: op.autocast = view(option.key); return;
+    case OPWRIGHT_OPTION_ANY_DEVICE: return set_mode(op, Op::Mode::any_device, ".any_device");
+    case OPWRIGHT_OPTION_COMPOSITE: return set_mode(op, Op::Mode::composite, ".composite");
+    case OPWRIGHT_OPTION_BACKWARD: return link_op(op.backward.name, space, option.key);
+    case OPWRIGHT_OPTION_JVP: return link_op(op.jvp.name, space, option.key);
+    case OPWRIGHT_OPTION_VMAP: return link_op(op.vmap, space, option.key);
+    case OPWRIGHT_OPTION_NON_DIFFERENTIABLE: return mark_non_differentiable(op, option.key);
+    case OPWRIGHT_OPTION_TRIM: return apply_trim(op, option);
+    case OPWRIGHT_OPTION_FAKE_LIKE: return apply_fake_like(op, option);
+    case OPWRIGHT_OPTION_METAL:
+      if (op.metal != nullptr) fail({"it has two kernels for MPS"});
+      op.metal = &option;
+      return;
+    case OPWRIGHT_OPTION_SAVED_ONLY:
+      op.results[find_tensor(op.results, option.key, ".saved_only")].hidden = true;
+      return;
+    case OPWRIGHT_OPTION_DIMENSION:
+      return op.symbols.read_formula(view(option.key), view(option.value));
+    case OPWRIGHT_OPTION_STRIDED:
+      require_aten(op, ".strided", "write In<T, \"m n\", opwright::strided>");
+      if (option.key.size != 0) {
+        op.arguments[find_tensor(op.arguments, option.key, ".strided")].strided = true;
+      } else {
+        for (Param& argument : op.arguments) argument.strided = true;
+      }
+      return;
+    default:
+      if (option.kind > OPWRIGHT_OPTION_METAL) fail({"it needs a newer release of opwright"});
+  }
+}
+
+/// Shape text may use an argument's C++ name, even if the definition renames it.
+inline size_t find_size_argument(const Op& op, std::string_view name) {
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    if (view(param_at(*op.signature, op.arguments[i].position).name) == name) return i;
+  }
+  return find_param(op.arguments, name);
+}
+
+inline void link_symbols(Op& op) {
+  for (size_t i = 0; i < op.symbols.size(); ++i) {
+    Symbol& symbol = op.symbols[i];
+    const size_t argument = find_size_argument(op, symbol.name);
+    if (argument == kNone || op.arguments[argument].type.holds_tensors()) continue;
+    if (!op.arguments[argument].type.is(OPWRIGHT_KIND_INTEGER)) {
+      fail({"the size ", symbol.name, " is named like an argument that is not a plain integer"});
+    }
+    symbol.argument = argument;
+  }
+}
+
+/// The op that `declaration` and `options` declare. Throws what is wrong with it.
+inline Op read_op(const opwright_declaration& declaration, const Options& options,
+                  SchemaReader read_schema = nullptr) {
+  Op op;
+  op.place = place_of(declaration);
+  op.signature = declaration.signature;
+  read_name(op, declaration);
+  read_signature(op);
+  apply_args(op, options);
+  apply_mutation(op, options);
+  apply_written_schema(op, options, read_schema);
+  name_results(op, options);
+  link_returned_arguments(op);
+  for (const opwright_option* option : options) apply_option(op, declaration.space, *option);
+  link_symbols(op);
+  read_kernels(op, options);
+  check_params(op);
+  check_shapes(op);
+  check_combinations(op);
+  return op;
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,168 @@
+// Builds an op's arguments and results from its signature and its `arg`s.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <opwright/catalog/op.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// The options of a definition, then those of its extensions.
+using Options = std::vector<const opwright_option*>;
+
+inline void set_default(Param& argument, std::string_view text) {
+  argument.default_value = read_default(text, argument.type);
+  if (argument.default_value) return;
+  fail({"the default of ", argument.name, " is ", text, ", which is not a value of its type (",
+        argument.type.kind == OPWRIGHT_KIND_INTEGER ? "an integer of that width, " : "",
+        type_text(argument.type), ")"});
+}
+
+inline void read_signature(Op& op) {
+  for (size_t position = 0; position < op.signature->param_count; ++position) {
+    const opwright_param& declared = param_at(*op.signature, position);
+    if (declared.kind > OPWRIGHT_KIND_GENERATOR) fail({"it needs a newer release of opwright"});
+    const bool is_result = (declared.flags & OPWRIGHT_PARAM_RESULT) != 0;
+    std::vector<Param>& list = is_result ? op.results : op.arguments;
+    Param& param = list.emplace_back();
+    param.index = list.size() - 1;
+    param.name = view(declared.name);
+    if (param.name.empty()) param.name = concat({is_result ? "out" : "_", param.index});
+    param.type = type_of(declared);
+    param.position = position;
+    param.mutated = (declared.flags & OPWRIGHT_PARAM_MUTATED) != 0;
+    param.hidden = (declared.flags & OPWRIGHT_PARAM_SAVED_ONLY) != 0;
+    if (op.portable()) param.shape = op.symbols.read_shape(view(declared.shape));
+    if (declared.default_text.size != 0) set_default(param, view(declared.default_text));
+  }
+  if (op.results.size() == 1 && param_at(*op.signature, op.results[0].position).name.size == 0) {
+    op.results[0].name = "out";
+  }
+}
+
+/// Refuses a name that the C++ function uses for another parameter: the two were likely swapped.
+inline void refuse_swap(const opwright_signature& signature, size_t position,
+                        std::string_view name) {
+  for (size_t other = 0; other < signature.param_count; ++other) {
+    if (other != position && !name.empty() && view(param_at(signature, other).name) == name) {
+      fail({name, " is given as parameter ", position, ", but it is parameter ", other, " of ",
+            signature.name, signature.text});
+    }
+  }
+}
+
+inline void apply_args(Op& op, const Options& options) {
+  size_t count = 0;
+  for (const opwright_option* option : options) {
+    count += option->kind == OPWRIGHT_OPTION_ARG ? 1 : 0;
+  }
+  const bool in_order = count == op.arguments.size();
+  if (count != 0 && !in_order && op.signature->text.size == 0) {
+    fail({"the function has ", op.arguments.size(), " arguments, but ", count, " are named"});
+  }
+
+  size_t position = 0;
+  bool keywords_start = false;
+  for (const opwright_option* option : options) {
+    keywords_start = keywords_start || option->kind == OPWRIGHT_OPTION_KEYWORD_ONLY;
+    if (option->kind != OPWRIGHT_OPTION_ARG) continue;
+    const size_t index = in_order ? position++ : find_param(op.arguments, view(option->key));
+    if (index == kNone) {
+      fail({"arg(\"", option->key, "\") is none of ", names_of(op.arguments),
+            ". To rename, give one arg per argument"});
+    }
+    Param& argument = op.arguments[index];
+    refuse_swap(*op.signature, argument.position, view(option->key));
+    argument.name = view(option->key);
+    if (option->value.size != 0) set_default(argument, view(option->value));
+    for (size_t i = index; keywords_start && i < op.arguments.size(); ++i) {
+      op.arguments[i].keyword_only = true;
+    }
+    keywords_start = false;
+  }
+  if (keywords_start) fail({"kw_only() must stand before an arg"});
+}
+
+inline void name_results(Op& op, const Options& options) {
+  size_t count = 0;
+  for (const opwright_option* option : options) {
+    if (option->kind != OPWRIGHT_OPTION_RETURNS) continue;
+    if (count < op.results.size()) {
+      Param& result = op.results[count];
+      result.name = view(option->key);
+      const size_t argument = find_param(op.arguments, result.name);
+      if (argument != kNone && op.arguments[argument].mutated) result.same_as = argument;
+    }
+    ++count;
+  }
+  if (count != 0 && count != op.results.size()) {
+    fail({"it has ", op.results.size(), " results, but .returns() names ", count});
+  }
+}
+
+/// Finds the argument behind each `Tensor&` result.
+inline void link_returned_arguments(Op& op) {
+  size_t mutated = 0;
+  size_t only = kNone;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    if (op.arguments[i].mutated && op.arguments[i].type.is(OPWRIGHT_KIND_TENSOR)) {
+      ++mutated;
+      only = i;
+    }
+  }
+  for (Param& result : op.results) {
+    if (result.mutated && result.same_as == kNone) {
+      if (mutated != 1) {
+        fail({"it returns a reference and mutates ", mutated,
+              " tensors. Name the argument that it returns with .returns(\"x\")"});
+      }
+      result.same_as = only;
+    }
+    if (result.same_as != kNone && op.portable()) {
+      fail({"its result ", result.name, " is an Out, so it cannot be named like an InOut"});
+    }
+    if (result.same_as != kNone && !(result.type.is(OPWRIGHT_KIND_TENSOR) &&
+                                     op.arguments[result.same_as].type.is(OPWRIGHT_KIND_TENSOR))) {
+      fail({"it returns its argument ", op.arguments[result.same_as].name,
+            ", so both must be plain tensors"});
+    }
+  }
+}
+
+inline void check_names(const std::vector<Param>& params) {
+  for (size_t i = 0; i < params.size(); ++i) {
+    const std::string& name = params[i].name;
+    if (!is_identifier(name)) fail({"\"", name, "\" is not a valid name for a parameter"});
+    if (find_param(params, name) != i) fail({"two parameters are called ", name});
+  }
+}
+
+inline void check_params(const Op& op) {
+  check_names(op.arguments);
+  check_names(op.results);
+  const Param* defaulted = nullptr;
+  for (const Param& argument : op.arguments) {
+    if (argument.default_value) {
+      defaulted = &argument;
+    } else if ((param_at(*op.signature, argument.position).flags & OPWRIGHT_PARAM_UNREAD_DEFAULT) !=
+               0) {
+      fail({"the default of ", argument.name, " is not a plain literal, so it cannot be read. ",
+            "Repeat it in the definition: m.def(op, ow::arg(\"", argument.name, "\") = ...)"});
+    } else if (defaulted != nullptr && !argument.keyword_only) {
+      fail({argument.name, " has no default, but follows ", defaulted->name,
+            ", which has one. Give it a default or make it keyword-only"});
+    }
+  }
+  bool returns = false;
+  for (const Param& result : op.results) returns = returns || !result.hidden;
+  if (!returns && !op.mutates() && !op.side_effects) {
+    fail(
+        {"it returns nothing and mutates nothing, so a compiler would drop the call. Declare what "
+         "it writes with .mutates(\"x\") or InOut, or say .side_effects()"});
+  }
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,50 @@
+// Writes an op's schema as `torch.library.infer_schema` does.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <opwright/catalog/op.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline std::string argument_type_text(const Op& op, size_t index) {
+  const Param& argument = op.arguments[index];
+  return type_text(argument.type, argument.mutated ? concat({"(a", index, "!)"}) : std::string());
+}
+
+/// What stands between the parentheses.
+inline std::string arguments_text(const Op& op, bool with_defaults) {
+  std::string text;
+  bool keyword_only = false;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const Param& argument = op.arguments[i];
+    if (argument.keyword_only && !keyword_only) append_item(text, {"*"});
+    keyword_only = argument.keyword_only;
+    append_item(text, {argument_type_text(op, i), " ", argument.name});
+    if (with_defaults && argument.default_value) {
+      append(text, {"=", value_text(*argument.default_value, argument.type)});
+    }
+  }
+  return text;
+}
+
+/// What stands behind the arrow: the results that callers see.
+inline std::string results_text(const Op& op) {
+  std::string text;
+  size_t count = 0;
+  for (const Param& result : op.results) {
+    if (result.hidden) continue;
+    ++count;
+    append_item(text, {result.same_as != kNone ? argument_type_text(op, result.same_as)
+                                               : type_text(result.type)});
+  }
+  return count == 1 ? text : concat({"(", text, ")"});
+}
+
+inline std::string schema_text(const Op& op) {
+  if (!op.written_schema.empty()) return concat({op.full_name(), op.written_schema});
+  return concat({op.full_name(), "(", arguments_text(op, true), ") -> ", results_text(op)});
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,202 @@
+// Erases a function on ATen types into a signature and a way to call it.
+#pragma once
+
+#include <ATen/core/enum_tag.h>
+
+#include <cstddef>
+#include <exception>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <opwright/define/variants.hpp>
+#include <opwright/hosts/torch/api/box.hpp>
+#include <opwright/signature/declared.hpp>
+#include <opwright/signature/erase.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// Describes the parameters and results of an ATen function to Signature.
+struct AtenStyle {
+  static constexpr bool kPortable = false;
+
+  template <class Param>
+  static constexpr ParamType of() {
+    using T = std::remove_cvref_t<Param>;
+    if constexpr (Supported<T>) {
+      const bool mutated = std::is_same_v<Param, T&> && Type<T>::code.holds_tensors();
+      return {true, Type<T>::code, mutated ? uint32_t{OPWRIGHT_PARAM_MUTATED} : 0};
+    } else {
+      return {};
+    }
+  }
+
+  template <class Result>
+  static constexpr ParamType of_result() {
+    ParamType type = of<Result>();
+    type.flags |= OPWRIGHT_PARAM_RESULT;
+    return type;
+  }
+};
+
+/// The results that a return type stands for.
+template <class R>
+struct ResultsOf : std::type_identity<TypeList<R>> {};
+template <>
+struct ResultsOf<void> : std::type_identity<TypeList<>> {};
+template <class... Rs>
+struct ResultsOf<std::tuple<Rs...>> : std::type_identity<TypeList<Rs...>> {};
+template <class A, class B>
+struct ResultsOf<std::pair<A, B>> : std::type_identity<TypeList<A, B>> {};
+
+/// Calls `function` with one IValue per argument, and sets one per result. Compiled libraries hand
+/// this to hosts of later releases, so it never changes.
+using Thunk = void (*)(const void* function, IValue* arguments, IValue* results);
+
+/// Holds an argument in the type of its parameter for the length of a call.
+template <class T>
+class Unboxed {
+ public:
+  Unboxed(IValue* arguments, size_t position, Arena& arena) try
+      : value_(unbox<T>(arguments[position], arena)) {
+  } catch (const std::exception& error) {
+    throw ArgumentError(position, error.what());
+  }
+  T& get() { return value_; }
+
+ private:
+  T value_;
+};
+
+template <>
+class Unboxed<at::Tensor> {
+ public:
+  Unboxed(IValue* arguments, size_t position, Arena& /*arena*/)
+      : tensor_(&arguments[position].toTensor()) {}
+  at::Tensor& get() { return *tensor_; }
+
+ private:
+  at::Tensor* tensor_;
+};
+
+/// For a list or optional of tensors that is mutated. It goes back onto the stack, where the host
+/// sees whether the function has assigned to it.
+template <class T>
+class Returned : public Unboxed<T> {
+ public:
+  Returned(IValue* arguments, size_t position, Arena& arena)
+      : Unboxed<T>(arguments, position, arena), place_(arguments + position) {}
+  Returned(const Returned&) = delete;
+  Returned& operator=(const Returned&) = delete;
+  ~Returned() { *place_ = box(this->get()); }  // NOLINT(bugprone-exception-escape)
+
+ private:
+  IValue* place_;
+};
+
+template <class Param, class T = std::remove_cvref_t<Param>>
+using Holder = std::conditional_t<AtenStyle::of<Param>().flags != 0 &&
+                                      Type<T>::code.wrappers != 0 && !Type<T>::code.converted,
+                                  Returned<T>, Unboxed<T>>;
+
+// A by-value parameter gets a copy: the host looks at the stack again after the call.
+template <class Param, class T>
+decltype(auto) pass_as(T& value) {
+  if constexpr (std::is_lvalue_reference_v<Param>) {
+    return (value);
+  } else {
+    return T(value);
+  }
+}
+
+template <class R>
+void box_results(R&& returned, IValue* results) {
+  if constexpr (std::is_same_v<R, at::Tensor>) {
+    *results = std::forward<R>(returned);
+  } else if constexpr (Supported<std::remove_cvref_t<R>>) {
+    *results = box(returned);
+  } else {
+    std::apply([&](const auto&... result) { ((*results++ = box(result)), ...); }, returned);
+  }
+}
+
+template <class R, class... Ps, size_t... I>
+void call_unboxed(R (*function)(Ps...), [[maybe_unused]] IValue* arguments,
+                  [[maybe_unused]] IValue* results, std::index_sequence<I...> /*positions*/) {
+  [[maybe_unused]] Arena arena;
+  if constexpr (std::is_void_v<R>) {
+    function(pass_as<Ps>(Holder<Ps>(arguments, I, arena).get())...);
+  } else {
+    box_results(function(pass_as<Ps>(Holder<Ps>(arguments, I, arena).get())...), results);
+  }
+}
+
+/// One instance serves all functions of a type.
+template <class R, class... Ps>
+void thunk(const void* function, IValue* arguments, IValue* results) {
+  call_unboxed(reinterpret_cast<R (*)(Ps...)>(const_cast<void*>(function)), arguments, results,
+               std::index_sequence_for<Ps...>());
+}
+
+template <class Source, class R, class... Ps>
+struct AtenFunction {
+  using Signature = detail::Signature<Source, AtenStyle, TypeList<Ps...>,
+                                      typename ResultsOf<std::remove_const_t<R>>::type>;
+
+  static Payload payload([[maybe_unused]] R (*function)(Ps...)) {
+    if constexpr (Signature::kValid) {
+      const Thunk call = &thunk<R, Ps...>;
+      return {&Signature::value, reinterpret_cast<const void*>(function),
+              reinterpret_cast<void (*)()>(call)};
+    } else {
+      return {};
+    }
+  }
+
+  static void add_fake(Declaration* to, R (*function)(Ps...)) {
+    add_option(to, OPWRIGHT_OPTION_KERNEL, kFakeDevice, {}, payload(function));
+  }
+};
+
+template <class R, class... Ps, bool NoExcept>
+struct HostPart<R (*)(Ps...) noexcept(NoExcept)> : AtenFunction<NoText, R, Ps...> {};
+
+/// A lambda without captures.
+template <class Lambda>
+  requires(std::is_class_v<Lambda> &&
+           std::is_function_v<std::remove_pointer_t<decltype(+Lambda())>>)
+struct HostPart<Lambda> : HostPart<decltype(+Lambda())> {};
+
+/// What OPWRIGHT_OP declares.
+template <class Op>
+concept AtenOp = Declared<Op> && !PortableKernel<Op>;
+
+template <class Op, class Pointer = decltype(&Op::template signature<void>)>
+struct DeclaredFunction;
+
+template <class Op, class R, class... Ps, bool NoExcept>
+struct DeclaredFunction<Op, R (*)(Ps...) noexcept(NoExcept)> : AtenFunction<Op, R, Ps...> {
+  using Base = AtenFunction<Op, R, Ps...>;
+
+  static R body(Ps... args) { return Op::run(static_cast<Ps&&>(args)...); }
+  static Payload payload(Op /*op*/) { return Base::payload(&body); }
+  static void add_fake(Declaration* to, Op /*op*/) { Base::add_fake(to, &body); }
+};
+
+template <AtenOp Op>
+struct HostPart<Op> : DeclaredFunction<Op> {};
+
+template <>
+struct HostPart<c10::DispatchKey> {
+  static std::string text(c10::DispatchKey key) { return c10::toString(key); }
+};
+
+template <>
+struct HostPart<at::Tag> {
+  static std::string text(at::Tag tag) { return concat({static_cast<int>(tag)}); }
+};
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE

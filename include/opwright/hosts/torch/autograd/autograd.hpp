@@ -1,0 +1,85 @@
+// The Autograd and ADInplaceOrView kernels of every op.
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+
+#include <cstddef>
+
+#include <opwright/hosts/torch/autograd/forward_mode.hpp>
+#include <opwright/hosts/torch/autograd/node.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline void run_below_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
+                               c10::DispatchKeySet keys, Stack& stack) {
+  const ExcludeKeys below(self.mutates ? c10::autograd_dispatch_keyset
+                                       : c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+  handle.redispatchBoxed(keys & c10::after_autograd_keyset, &stack);
+}
+
+/// Gives each mutated tensor a history that raises. A copy from itself moves no data, and has
+/// PyTorch apply its rules for leaves and views before the kernel writes anything.
+inline void record_mutation(const TorchOp& self, OpNode& node, const IValue* arguments) {
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!param.mutated) continue;
+    if (tensor.requires_grad() && !param.differentiable) {
+      self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
+    }
+    if (!carries_derivative(param, tensor)) continue;
+    if (tensor.requires_grad() && tensor.is_leaf()) {
+      self.fail({"it mutates ", param.name, ", a leaf that requires grad"});
+    }
+    const at::Tensor alias = tensor.detach();
+    node.add_result(param, alias);
+    tensor.copy_(alias);
+  }
+}
+
+inline void run_with_derivatives(const TorchOp& self, const c10::OperatorHandle& handle,
+                                 c10::DispatchKeySet keys, Stack& stack, bool backward,
+                                 bool forward) {
+  if (forward && self.mutates) self.naming_errors(refuse_forward_mode);
+  const IValue* given = self.arguments(stack);
+  const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
+  const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;
+  if (backward && self.mutates) record_mutation(self, *node, arguments.data());
+
+  run_below_autograd(self, handle, keys, stack);
+  const IValue* results = self.results(stack);
+  for (size_t i = 0; backward && i < self.fresh.size(); ++i) {
+    node->add_result(*self.fresh[i], results[i]);
+  }
+  // A saved result keeps the tangent that it has by then.
+  if (forward) set_tangents(self, arguments.data(), results);
+  if (!backward) return;
+  node->save(arguments.data(), results);
+  announce_node(NodePointer(node));
+}
+
+inline void run_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
+                         c10::DispatchKeySet keys, Stack& stack) {
+  bool backward = false;
+  bool forward = false;
+  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
+    // To overwrite a non-differentiable argument would still falsify its history.
+    if (!param.differentiable && !param.mutated) continue;
+    if (!is_known_to_autograd(tensor)) continue;
+    backward = backward || tensor.requires_grad();
+    forward = forward || has_tangent(tensor);
+  }
+  backward = backward && at::GradMode::is_enabled();
+  if (!backward && !forward) return run_below_autograd(self, handle, keys, stack);
+  run_with_derivatives(self, handle, keys, stack, backward, forward);
+}
+
+/// Bumps the versions first, since a kernel that throws may have written too.
+inline void run_mutation(const TorchOp& self, const c10::OperatorHandle& handle,
+                         c10::DispatchKeySet keys, Stack& stack) {
+  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
+    if (param.mutated) bump_version(tensor);
+  }
+  const at::AutoDispatchBelowADInplaceOrView below;
+  handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,90 @@
+// Nodes, edges, versions and tangents.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_make_dual.h>
+#include <torch/csrc/autograd/function.h>
+
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include <opwright/base/config.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+using torch::autograd::impl::bump_version;
+using torch::autograd::impl::gradient_edge;
+using torch::autograd::impl::set_gradient_edge;
+
+/// A shared_ptr in 2.10, and an intrusive_ptr from 2.13.
+using NodePointer = decltype(torch::autograd::Edge::function);
+
+template <class Node, class... Args>
+auto make_node(Args&&... args) {
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, Node>) {
+    return c10::make_intrusive<Node>(std::forward<Args>(args)...);
+  } else {
+    // This deleter frees a long chain of nodes without recursion.
+    return std::shared_ptr<Node>(new Node(std::forward<Args>(args)...),
+                                 [](Node* node) { deleteNode(node); });
+  }
+}
+
+/// Tells PyTorch's hooks, where it has them, that a node is complete.
+template <class Pointer>
+void announce_node([[maybe_unused]] const Pointer& node) {
+  if constexpr (requires { fire_node_creation_hooks(node); }) fire_node_creation_hooks(node);
+}
+
+/// The base of a node that frees what it has saved as soon as only weak references are left.
+template <class Base = torch::autograd::Node>
+struct ReleasingNode : Base {
+  using Base::Base;
+};
+
+template <class Base>
+  requires std::is_base_of_v<c10::intrusive_ptr_target, Base>
+struct ReleasingNode<Base> : Base {
+  using Base::Base;
+
+  void release_resources() override {
+    this->release_variables();
+    if constexpr (requires(Base& node) { node.release_resources(); }) Base::release_resources();
+  }
+};
+
+// PyTorch has one level of forward mode. Nested torch.func.jvp calls each wrap their tensors.
+inline constexpr uint64_t kForwardLevel = 0;
+
+/// Undefined if it has none.
+inline const at::Tensor& tangent_of(const at::Tensor& tensor) {
+  return tensor._fw_grad(kForwardLevel);
+}
+
+inline at::Tensor without_tangent(const at::Tensor& tensor) {
+  return tensor._fw_primal(kForwardLevel);
+}
+
+inline void set_tangent(const at::Tensor& tensor, const at::Tensor& tangent) {
+  tensor._set_fw_grad(tangent, kForwardLevel, /*is_inplace_op=*/false);
+}
+
+/// Forward mode is on while it lives.
+class ForwardLevel {
+ public:
+  ForwardLevel() = default;
+  ForwardLevel(const ForwardLevel&) = delete;
+  ForwardLevel& operator=(const ForwardLevel&) = delete;
+  ~ForwardLevel() { torch::autograd::ForwardADLevel::release_idx(index_); }
+
+  at::Tensor dual(const at::Tensor& primal, const at::Tensor& tangent) const {
+    return at::_make_dual(primal, tangent, static_cast<int64_t>(index_));
+  }
+
+ private:
+  uint64_t index_ = torch::autograd::ForwardADLevel::get_next_idx();
+};
+
+OPWRIGHT_END_DETAIL

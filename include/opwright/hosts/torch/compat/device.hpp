@@ -1,0 +1,51 @@
+// Asks the back end that is registered for a device. This needs no CUDA or Metal header.
+#pragma once
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <dlfcn.h>
+#include <torch/csrc/stable/c/shim.h>
+#ifdef __APPLE__
+#include <ATen/detail/MPSHooksInterface.h>
+#endif
+
+#include <cstdint>
+
+#include <opwright/base/error.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+using DeviceBackend = c10::impl::DeviceGuardImplInterface;
+
+inline bool has_backend(c10::DeviceType type) { return c10::impl::hasDeviceGuardImpl(type); }
+
+inline const DeviceBackend& backend_of(c10::DeviceType type) {
+  return *c10::impl::getDeviceGuardImpl(type);
+}
+
+inline bool mps_has_bfloat16() {
+#ifdef __APPLE__
+  if (at::detail::getMPSHooks().hasMPS()) return at::detail::getMPSHooks().isOnMacOSorNewer(14, 0);
+#endif
+  return true;
+}
+
+/// The current stream of a CUDA device, as a cudaStream_t.
+template <class Stream = c10::Stream>
+void* current_cuda_stream(c10::Device device) {
+  const Stream stream = backend_of(device.type()).getStream(device);
+  if constexpr (requires { stream.native_handle(); }) {
+    return stream.native_handle();
+  } else {
+    // Before native_handle existed, only libtorch_cuda could say, and a CPU build lacks that.
+    using Query = AOTITorchError (*)(int32_t, void**);
+    static const auto query = reinterpret_cast<Query>(dlsym(
+        dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD), "aoti_torch_get_current_cuda_stream"));
+    void* handle = nullptr;
+    if (query == nullptr || query(device.index(), &handle) != AOTI_TORCH_SUCCESS) {
+      fail({"PyTorch does not tell the current stream of ", device.str()});
+    }
+    return handle;
+  }
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,125 @@
+// Hands PyTorch's allocator, threads and stream to the engine.
+#pragma once
+
+#include <torch/csrc/stable/c/shim.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include <opwright/call/run.hpp>
+#include <opwright/hosts/torch/compat/device.hpp>
+#include <opwright/hosts/torch/run/factories.hpp>
+#include <opwright/hosts/torch/run/operands.hpp>
+#include <opwright/metal/shader.hpp>
+#ifdef __APPLE__
+#include <opwright/hosts/torch/compat/metal_launch.hpp>
+#endif
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// PyTorch's GPU allocators reuse memory in stream order, so copies and scratch memory can be freed
+/// while the kernel is still queued.
+class TorchAdapter : public Adapter {
+ public:
+  TorchAdapter(const TorchOp& self, const DeviceKind& kind, c10::Device device, Stack& stack)
+      : Adapter(kind), self_(self), device_(device), stack_(stack) {}
+
+  /// Replaces the arguments on the stack with the results.
+  void run() {
+    const TorchOperands operands(self_.op, self_.arguments(stack_));
+    Call(self_.op, operands.all(), *this).run();
+    self_.finish(stack_, results_.data(), results_.size());
+  }
+
+  void* allocate(const Param& result, const TensorRef& type, bool zeroed) final {
+    const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
+    const at::Tensor& tensor =
+        results_.emplace_back(new_result(result, sizes, kScalarTypes.to_host(type.dtype)))
+            .toTensor();
+    if (zeroed) tensor.zero_();
+    return tensor.mutable_data_ptr();
+  }
+
+  /// A backward may read a hidden result.
+  bool wants(const Param& /*result*/) const final { return true; }
+
+  void* copy_in(const Param& argument, const TensorRef& /*tensor*/) final {
+    copies_.resize(self_.op.arguments.size());
+    return (copies_[argument.index] = contiguous_copy(given(argument))).mutable_data_ptr();
+  }
+
+  void copy_out(const Param& argument, const TensorRef& /*tensor*/, void* /*copy*/) final {
+    given(argument).copy_(copies_[argument.index]);
+  }
+
+  Stream stream() final { return {current_cuda_stream(device_), device_.index()}; }
+
+  int64_t thread_count() final {
+    uint32_t count = 1;
+    torch_get_num_threads(&count);
+    return count;
+  }
+
+  // at::parallel_for would run on one thread unless every user compiled with -fopenmp.
+  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) final {
+    struct Work {
+      opwright_task task;
+      void* data;
+    } work{task, data};
+    const auto run = [](int64_t begin, int64_t end, void* shared) {
+      static_cast<Work*>(shared)->task(static_cast<Work*>(shared)->data, begin, end);
+    };
+    if (torch_parallel_for(0, count, grain, run, &work) != 0) fail({"PyTorch's threads failed"});
+  }
+
+  void* scratch(size_t bytes) final {
+    const at::Tensor block = new_tensor({static_cast<int64_t>(bytes)}, at::kByte, device_);
+    const std::lock_guard lock(mutex_);
+    return blocks_.emplace_back(block).mutable_data_ptr();
+  }
+
+  void launch(const Frame& frame) final {
+    device().runs_shaders ? launch_shader(frame) : Adapter::launch(frame);
+  }
+
+ protected:
+  /// The test harness puts guards around it.
+  virtual at::Tensor new_result(const Param& /*result*/, c10::IntArrayRef sizes,
+                                at::ScalarType dtype) {
+    return new_tensor(sizes, dtype, device_);
+  }
+
+ private:
+  const at::Tensor& given(const Param& argument) const {
+    return self_.arguments(stack_)[argument.index].toTensor();
+  }
+
+  void launch_shader(const Frame& frame) const {
+    MetalShader::check_dtypes(frame);
+    const Op& op = self_.op;
+    Tensors tensors(op.signature->param_count);
+    for (const auto& [param, tensor] : GivenTensors(self_, self_.arguments(stack_))) {
+      const bool is_copied = !copies_.empty() && copies_[param.index].defined();
+      tensors[param.position] = is_copied ? copies_[param.index] : tensor;
+    }
+    for (const Param& result : op.results) {
+      tensors[result.position] = results_[result.index].toTensor();
+    }
+#ifdef __APPLE__
+    metal_pipeline(op, frame.kernel().element_type()).launch(frame, tensors.data());
+#else
+    fail({"its MPS kernel is a Metal shader, and this PyTorch has no Metal"});
+#endif
+  }
+
+  const TorchOp& self_;
+  c10::Device device_;
+  Stack& stack_;
+  Results results_;
+  Tensors copies_;  // By argument, once there is one.
+  std::mutex mutex_;
+  Tensors blocks_;
+};
+
+OPWRIGHT_END_DETAIL

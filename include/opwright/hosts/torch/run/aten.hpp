@@ -1,0 +1,208 @@
+// Runs an ATen kernel or fake, and holds it to what the schema and the fake rule promise.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <opwright/hosts/torch/api/function.hpp>
+#include <opwright/hosts/torch/run/mutation_watch.hpp>
+#include <opwright/hosts/torch/run/operands.hpp>
+#include <opwright/hosts/torch/run/writes.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// Calls the function, and fills the empty `results` with one value for each result of the op.
+inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
+  results.resize(op.results.size());
+  reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results.data());
+}
+
+/// Ends a call. An inner op leaves out the results that are arguments.
+inline void replace_arguments(const TorchOp& self, Stack& stack, Results& results) {
+  size_t kept = self.wrapped ? 0 : results.size();
+  for (size_t i = kept; i < results.size(); ++i) {
+    if (self.op.results[i].same_as == kNone) results[kept++].swap(results[i]);
+  }
+  self.finish(stack, results.data(), kept);
+}
+
+/// Runs a function on the stack as it is, for a body that PyTorch sees through.
+inline void run_unguarded(const TorchOp& self, const Kernel& kernel, Stack& stack) {
+  Results results;
+  call_function(self.op, kernel, self.arguments(stack), results);
+  replace_arguments(self, stack, results);
+}
+
+inline at::ScalarType dtype_of_rule(const Param& result, const at::Tensor& model) {
+  if (!model.defined()) fail({"the result ", result.name, " is to be like a tensor that is None"});
+  if (result.fake_dtype.empty()) return model.scalar_type();
+  return static_cast<at::ScalarType>(size_literal(result.fake_dtype));
+}
+
+class AtenCall {
+ public:
+  AtenCall(const TorchOp& self, const Kernel& kernel, c10::Device device)
+      : self_(self), op_(self.op), kernel_(kernel), device_(device) {}
+
+  void run(Stack& stack) {
+    arguments_ = self_.arguments(stack);
+    // A function that stands in for a portable kernel gets only what that would.
+    if (op_.portable()) planned_ = std::make_unique<PlannedResults>(op_, arguments_);
+    if (self_.mutates && !device_.is_meta()) separate_writes(self_, arguments_);
+    // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
+    if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
+    if (self_.mutates && !device_.is_meta()) {
+      call_watching_mutated();
+    } else {
+      call_without_autocast();
+    }
+    if (!results_are_unshared()) check_aliasing();
+    if (!device_.is_meta()) check_promises();
+
+    write_backs_.commit();
+    replace_arguments(self_, stack, results_);
+  }
+
+ private:
+  /// A compiled graph runs without autocast, and must give the same dtypes.
+  void call_without_autocast() {
+    const c10::DispatchKeySet excluded = excluded_keys();
+    std::optional<ExcludeKeys> off;
+    if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
+      off.emplace(c10::autocast_dispatch_keyset);
+    }
+    call_function(op_, kernel_, arguments_, results_);
+  }
+
+  void make_contiguous() {
+    bool ready = !device_.is_meta();
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments_)) {
+      ready = ready && (param.strided || !is_plain(tensor) || tensor.is_contiguous());
+    }
+    if (!ready) copy_arguments();
+  }
+
+  void copy_arguments() {
+    self_.map_arguments(arguments_, [&](const Param& param, const at::Tensor& tensor) {
+      if (param.strided || !is_plain(tensor)) return tensor;
+      // To ask whether symbolic strides are contiguous would tie the graph to the answer.
+      if (device_.is_meta()) return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
+      if (tensor.is_contiguous()) return tensor;
+      return write_backs_.replace(param, tensor, contiguous_copy(tensor));
+    });
+  }
+
+  void call_watching_mutated() {
+    const MutationWatch watch(GivenTensors(self_, arguments_));
+    call_without_autocast();
+    watch.check(GivenTensors(self_, arguments_));
+  }
+
+  static bool share_storage(const at::Tensor& a, const at::Tensor& b) {
+    const c10::Storage& first = storage_of(a);
+    const c10::Storage& second = storage_of(b);
+    return a.is_same(b) || (first && second && first.is_alias_of(second));
+  }
+
+  /// Whether nothing else refers to a result or to its memory, as is usual.
+  static bool is_unshared(const IValue& result) {
+    if (!result.isTensor() || result.toTensor().use_count() != 1) return false;
+    return storage_of(result.toTensor()).unique();
+  }
+
+  bool results_are_unshared() const {
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (op_.results[i].same_as != kNone || !is_unshared(results_[i])) return false;
+    }
+    return true;
+  }
+
+  void check_aliasing() {
+    const GivenTensors given(self_, arguments_);
+    ParamTensors returned;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const Param& result = op_.results[i];
+      if (result.same_as != kNone) {
+        if (results_[i].toTensor().is_same(arguments_[result.same_as].toTensor())) continue;
+        fail({"the kernel must return its argument ", op_.arguments[result.same_as].name});
+      }
+      if (self_.mutates) detach_returned_argument(given, results_[i]);
+      for (const at::Tensor& tensor : TensorsIn(results_[i])) {
+        if (!tensor.defined()) continue;
+        for (const auto& [param, other] : given) {
+          if (share_storage(tensor, other)) aliased(result, "argument", param);
+        }
+        for (const auto& [param, other] : returned) {
+          if (share_storage(tensor, other)) aliased(result, "result", param);
+        }
+        returned.push_back({result, tensor});
+      }
+    }
+  }
+
+  /// The schema of a function that returns a mutated argument by value promises a new tensor.
+  static void detach_returned_argument(const GivenTensors& given, IValue& result) {
+    result = map_tensors(result, [&](const at::Tensor& tensor) {
+      for (const auto& [param, input] : given) {
+        if (param.mutated && input.is_same(tensor)) return tensor.clone();
+      }
+      return tensor;
+    });
+  }
+
+  [[noreturn]] static void aliased(const Param& result, const char* kind, const Param& other) {
+    fail({"the result ", result.name, " shares memory with the ", kind, " ", other.name,
+          ", so a compiled graph could overwrite one through the other. Return a clone()"});
+  }
+
+  void check_promises() {
+    if (op_.portable()) return check_shape_text();
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const Param& result = op_.results[i];
+      if (result.fake_like == kNone) continue;
+      const at::Tensor& model = arguments_[result.fake_like].toTensor();
+      conform(i, model.sizes(), dtype_of_rule(result, model));
+    }
+  }
+
+  void check_shape_text() {
+    for (const Param& result : op_.results) {
+      conform(result.index, C10_AS_INTARRAYREF_SLOW(planned_->sizes_of(result)),
+              planned_->dtype_of(result));
+    }
+  }
+
+  /// Gives a result the layout that the fake has, and throws if it differs in more than that.
+  void conform(size_t index, c10::IntArrayRef sizes, at::ScalarType dtype) {
+    at::Tensor& tensor = results_[index].toTensor();
+    if (!is_plain(tensor) || !tensor.sizes().equals(sizes) || tensor.scalar_type() != dtype ||
+        tensor.device() != device_) {
+      broken_promise(op_.results[index], tensor, sizes, dtype);
+    }
+    if (!tensor.is_contiguous() || tensor.storage_offset() != 0) tensor = contiguous_copy(tensor);
+  }
+
+  [[noreturn]] void broken_promise(const Param& result, const at::Tensor& tensor,
+                                   c10::IntArrayRef sizes, at::ScalarType dtype) const {
+    const std::string got =
+        !is_plain(tensor) ? "no dense tensor"
+                          : concat({dtype_name(tensor.scalar_type()), " ",
+                                    sizes_text(tensor.sizes()), " on ", tensor.device().str()});
+    fail({"the kernel's result ", result.name, " is not what the fake promises\n  expected  ",
+          dtype_name(dtype), " ", sizes_text(sizes), " on ", device_.str(), "\n  got       ", got});
+  }
+
+  const TorchOp& self_;
+  const Op& op_;
+  const Kernel& kernel_;
+  c10::Device device_;
+  IValue* arguments_ = nullptr;
+  std::unique_ptr<PlannedResults> planned_;
+  Results results_;
+  WriteBacks write_backs_;
+};
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,72 @@
+// The last step of dispatch: chooses the kernel for a device, or the fake.
+#pragma once
+
+#include <c10/core/DeviceGuard.h>
+
+#include <atomic>
+#include <string_view>
+
+#include <opwright/hosts/torch/run/adapter.hpp>
+#include <opwright/hosts/torch/run/aten.hpp>
+#include <opwright/hosts/torch/run/fake.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline void run_kernel(const TorchOp& self, const DeviceKind& kind, c10::Device device,
+                       Stack& stack) {
+  const Op& op = self.op;
+  const Kernel* function = kind.name == kCpu.name ? self.cpu_function : op.function_for(kind.name);
+  if (function == nullptr) {
+    if (op.portable()) return TorchAdapter(self, kind, device, stack).run();
+    if (op.mode != Op::Mode::any_device) no_kernel_for_device(op, kind.name);
+    function = &op.body();
+  }
+  AtenCall(self, *function, device).run(stack);
+}
+
+inline at::Tensor copy_to(const at::Tensor& tensor, c10::Device device) {
+  return new_tensor(tensor.sizes(), tensor.scalar_type(), device).copy_(tensor);
+}
+
+inline void run_on_cpu(const TorchOp& self, c10::Device device, Stack& stack) {
+  WriteBacks write_backs;
+  if (self.mutates) separate_writes(self, self.arguments(stack));
+  self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
+    return write_backs.replace(param, tensor, copy_to(tensor, at::kCPU));
+  });
+  run_kernel(self, kCpu, at::kCPU, stack);
+  write_backs.commit();
+  self.map_results(stack, [&](const at::Tensor& tensor) { return copy_to(tensor, device); });
+}
+
+/// For a back end that the op has a kernel for.
+inline void run_backend(const TorchOp& self, c10::DispatchKey key, Stack& stack) {
+  const c10::Device device = common_device(self, self.arguments(stack));
+  if (key == c10::DispatchKey::CPU) return run_kernel(self, kCpu, device, stack);
+  if (key == c10::DispatchKey::Meta) return run_fake(self, stack);
+  const c10::DeviceGuard guard(device);
+  run_kernel(self, device_called(c10::toString(key)), device, stack);
+}
+
+/// For all other back ends, and for a call without a tensor.
+inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys,
+                              std::atomic<bool>& warned, Stack& stack) {
+  using c10::DispatchKey;
+  const DispatchKey key =
+      (keys & c10::getRuntimeDispatchKeySet(DispatchKey::CompositeExplicitAutograd))
+          .highestPriorityTypeId();
+  if (key == DispatchKey::Undefined) return run_backend(self, DispatchKey::CPU, stack);
+  const bool dense = c10::toFunctionalityKey(key) == DispatchKey::Dense;
+  if (!self.op.cpu_fallback || !dense || key == DispatchKey::Meta || key == DispatchKey::CPU) {
+    return run_backend(self, key, stack);
+  }
+  const c10::Device device = common_device(self, self.arguments(stack));
+  if (!warned.exchange(true)) {
+    TORCH_WARN(concat({self.name, " has no kernel for ", c10::toString(key),
+                       ", so it copies its tensors to the CPU and back"}));
+  }
+  const c10::DeviceGuard guard(device);
+  run_on_cpu(self, device, stack);
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,70 @@
+// Gives an op's results on meta tensors, as tracing needs them.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <opwright/hosts/torch/run/aten.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline void run_portable_fake(const TorchOp& self, Stack& stack) {
+  const PlannedResults planned(self.op, self.arguments(stack));
+  Stack results;
+  for (const Param& result : self.op.results) {
+    results.emplace_back(meta_tensor(planned.sizes_of(result), planned.dtype_of(result)));
+  }
+  self.finish(stack, results.data(), results.size());
+}
+
+/// For an ATen op that has a rule for each result.
+inline void run_fake_rules(const TorchOp& self, Stack& stack) {
+  Stack results;
+  for (const Param* result : self.fresh) {
+    const at::Tensor& model = self.arguments(stack)[result->fake_like].toTensor();
+    results.emplace_back(meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
+  }
+  self.finish(stack, results.data(), results.size());
+}
+
+[[noreturn]] inline void refuse_to_trace(const TorchOp& self) {
+  const Op& op = self.op;
+  const char* reason = "it has no fake. Add .fake(...), .any_device() or .composite()";
+  for (const Param& result : op.results) {
+    if (!result.type.holds_tensors()) reason = "it returns a value that is no tensor";
+  }
+  if (op.side_effects) reason = "it has side effects, which a compiler could drop or reorder";
+  const std::string message = concat({"it cannot be traced or run on meta tensors: ", reason});
+  // On NotImplementedError, torch.compile runs the op outside the graph. But it makes up a fake for
+  // an op that mutates, and in some namespaces it runs the kernel on zeros to get one.
+  const std::string_view space = std::string_view(op.name).substr(0, op.name.find(':'));
+  if ((op.side_effects && self.mutates) || op.name == "fbgemm::gmm" ||
+      is_one_of(space, {"aten", "prims", "debugprims", "quantized", "torchaudio", "torchtext",
+                        "vision", "xla"})) {
+    fail({message});
+  }
+  C10_THROW_ERROR(NotImplementedError, concat({self.name, ": ", message}));
+}
+
+inline void run_fake(const TorchOp& self, Stack& stack) {
+  const Op& op = self.op;
+  if (!op.has_fake()) refuse_to_trace(self);
+  if (op.portable()) return run_portable_fake(self, stack);
+  const Kernel* function = op.function_for(kFakeDevice);
+  if (function == nullptr && (self.fresh.empty() || self.fresh[0]->fake_like != kNone)) {
+    return run_fake_rules(self, stack);
+  }
+  if (function != nullptr || !self.anchored) {
+    return AtenCall(self, function != nullptr ? *function : op.body(), at::kMeta).run(stack);
+  }
+  // The body takes no tensor, so it makes its results wherever it is told to, or on the CPU.
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const bool is_device = op.arguments[i].type.required().is(OPWRIGHT_KIND_DEVICE);
+    if (is_device) self.arguments(stack)[i] = at::Device(at::kMeta);
+  }
+  AtenCall(self, op.body(), at::kMeta).run(stack);
+  self.map_results(stack, [](const at::Tensor& tensor) { return tensor.to(at::kMeta); });
+}
+
+OPWRIGHT_END_DETAIL

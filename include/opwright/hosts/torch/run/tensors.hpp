@@ -1,0 +1,90 @@
+// Reaches the tensors inside optionals and lists.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <opwright/hosts/torch/api/box.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+using Tensors = std::vector<at::Tensor>;
+using TensorMapper = c10::function_ref<at::Tensor(const at::Tensor&)>;
+
+template <class Size>
+using SizeVector = c10::SmallVector<Size, 6>;
+
+/// The tensors of a value, to loop over. Undefined ones count, so that positions agree with
+/// `map_tensors`. It points into the value.
+class TensorsIn {
+ public:
+  using Item = std::reference_wrapper<const at::Tensor>;
+
+  explicit TensorsIn(const IValue& value) { add(value); }
+  explicit TensorsIn(IValue&& temporary) = delete;
+
+  const Item* begin() const { return items_.begin(); }
+  const Item* end() const { return items_.end(); }
+
+ private:
+  void add(const IValue& value) {
+    if (value.isTensor()) return items_.push_back(value.toTensor());
+    if (!value.isList()) return;
+    for (const IValue& item : value.toListRef()) add(item);
+  }
+
+  c10::SmallVector<Item, 4> items_;
+};
+
+/// A copy of `value` with each tensor replaced.
+inline IValue map_tensors(const IValue& value, TensorMapper map) {
+  if (value.isTensor()) return map(value.toTensor());
+  if (!value.isList()) return value;
+  Stack items;
+  for (const IValue& item : value.toListRef()) items.emplace_back(map_tensors(item, map));
+  return list_of(value.toList().elementType(), std::move(items));
+}
+
+/// The structure of a value, which keeps no tensor alive.
+inline IValue without_tensors(const IValue& value) {
+  return map_tensors(value, [](const at::Tensor&) { return at::Tensor(); });
+}
+
+/// For each tensor of `model`, appends the one at its place in `value`, or an undefined tensor.
+/// Returns false if their lists differ in length.
+inline bool append_counterparts(const IValue& model, const IValue& value, Tensors& found) {
+  if (model.isTensor()) {
+    const at::Tensor undefined;
+    found.push_back(value.isTensor() ? value.toTensor() : undefined);
+  }
+  if (!model.isList()) return true;
+  const c10::ArrayRef<IValue> items = model.toListRef();
+  if (value.isList() && value.toListRef().size() != items.size()) return false;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!append_counterparts(items[i], value.isList() ? value.toListRef()[i] : value, found)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline bool is_plain(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested();
+}
+
+/// As in "float32".
+inline const char* dtype_name(at::ScalarType dtype) {
+  for (const Constant& constant : kConstants) {
+    if (constant.kind == OPWRIGHT_KIND_DTYPE && constant.enumerator == c10::toString(dtype)) {
+      return constant.schema_name.data();
+    }
+  }
+  return c10::toString(dtype);
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,188 @@
+// An op as the PyTorch host holds it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <opwright/hosts/torch/hub/hub.hpp>
+#include <opwright/hosts/torch/hub/schema.hpp>
+#include <opwright/hosts/torch/run/tensors.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// The text that tells one inner op from another.
+inline std::string inner_schema_text(const Op& op) {
+  return needs_wrapper(op) ? concat({schema_text(op), inner_results_text(op)}) : schema_text(op);
+}
+
+/// An op that a TorchOp calls through the dispatcher, as long as it keeps the schema that it was
+/// linked with.
+class Callee {
+ public:
+  Callee() = default;
+
+  static Callee to_public(Hub& hub, const Op* op) {
+    return op != nullptr ? Callee(hub.reserve(op->full_name()), schema_text(*op)) : Callee();
+  }
+  static Callee to_inner(Hub& hub, const Op* op) {
+    return op != nullptr ? Callee(hub.reserve(inner_name(*op)), inner_schema_text(*op)) : Callee();
+  }
+
+  const c10::OperatorHandle& handle() const {
+    if (name_->fingerprint != fingerprint_) {
+      fail({name_->handle.operator_name().name, " is not registered with the schema it had here"});
+    }
+    return name_->handle;
+  }
+
+  void call(Stack& stack) const { handle().callBoxed(stack); }
+
+ private:
+  Callee(const DispatcherName& name, const std::string& schema)
+      : name_(&name), fingerprint_(fingerprint_of(schema)) {}
+
+  const DispatcherName* name_ = nullptr;
+  size_t fingerprint_ = 0;
+};
+
+/// One value per result of an op.
+using Results = c10::SmallVector<IValue, 4>;
+
+/// An Op in PyTorch: where its values lie on the stack, and the ops that it calls.
+struct TorchOp {
+  TorchOp(const Op& description, Hub& hub)
+      : op(description),
+        name(op.full_name()),
+        anchored(needs_anchor(op)),
+        wrapped(needs_wrapper(op)),
+        mutates(op.mutates()),
+        cpu_function(op.function_for(kCpu.name)),
+        inner(Callee::to_inner(hub, &op)),
+        backward(Callee::to_public(hub, op.backward.rule)),
+        jvp(Callee::to_public(hub, op.jvp.rule)),
+        vmap(Callee::to_inner(hub, op.vmap_rule)) {
+    for (size_t i = 0; i < op.arguments.size(); ++i) {
+      if (op.arguments[i].type.holds_tensors()) tensors.push_back(i);
+    }
+    for (const Param& result : op.results) {
+      if (result.same_as == kNone) fresh.push_back(&result);
+    }
+  }
+
+  /// The arguments of a call, which end the stack.
+  IValue* arguments(Stack& stack) const {
+    return stack.data() + stack.size() - op.arguments.size();
+  }
+
+  /// The results of a call to the inner op.
+  IValue* results(Stack& stack) const { return stack.data() + stack.size() - fresh.size(); }
+
+  /// Ends a call, by swapping `results` into the place of the arguments.
+  void finish(Stack& stack, IValue* results, size_t count) const {
+    const size_t first = stack.size() - op.arguments.size() - (anchored ? 1 : 0);
+    stack.resize(first + count);
+    for (size_t i = 0; i < count; ++i) stack[first + i].swap(results[i]);
+  }
+
+  const IValue& default_of(size_t index) const {
+    const c10::Argument& argument = inner.handle().schema().arguments()[index + (anchored ? 1 : 0)];
+    if (!argument.default_value()) fail({argument.name(), " is left out, but has no default"});
+    return *argument.default_value();
+  }
+
+  /// Replaces each defined tensor among the arguments with `map(param, tensor)`.
+  void map_arguments(IValue* values,
+                     c10::function_ref<at::Tensor(const Param&, const at::Tensor&)> map) const {
+    for (const size_t i : tensors) {
+      values[i] = map_tensors(values[i], [&](const at::Tensor& tensor) {
+        return tensor.defined() ? map(op.arguments[i], tensor) : tensor;
+      });
+    }
+  }
+
+  /// Replaces each defined tensor among the results of the inner op.
+  void map_results(Stack& stack, TensorMapper map) const {
+    for (size_t i = 0; i < fresh.size(); ++i) {
+      IValue& result = results(stack)[i];
+      result = map_tensors(result, [&](const at::Tensor& t) { return t.defined() ? map(t) : t; });
+    }
+  }
+
+  [[noreturn]] void fail(Pieces message) const { throw Error(named_error(op, concat(message))); }
+
+  /// Runs `action`, and puts the op's name into what that throws.
+  template <class Action>
+  decltype(auto) naming_errors(const Action& action) const {
+    try {
+      return action();
+    } catch (...) {
+      rethrow_named();
+    }
+  }
+
+  [[noreturn]] OPWRIGHT_OUT_OF_LINE void rethrow_named() const {
+    try {
+      throw;
+    } catch (const ArgumentError& error) {
+      fail({op.arguments[error.position()].name, ": ", error.what()});
+    } catch (const Error& error) {
+      fail({error.what()});
+    } catch (c10::Error& error) {
+      if (!error.msg().starts_with(name)) error.add_context(concat({"in ", name}));
+      throw;
+    }
+  }
+
+  const Op& op;
+  std::string name;
+  bool anchored;
+  bool wrapped;
+  bool mutates;
+  const Kernel* cpu_function;
+  Callee inner;
+  Callee backward;
+  Callee jvp;
+  Callee vmap;
+  std::vector<size_t> tensors;      // The arguments that hold tensors.
+  std::vector<const Param*> fresh;  // The results of the inner op.
+};
+
+/// A tensor of a call, and the argument or result that it belongs to.
+struct ParamTensor {
+  const Param& param;
+  const at::Tensor& tensor;
+};
+
+using ParamTensors = c10::SmallVector<ParamTensor, 8>;
+
+/// The defined tensors among a call's arguments, to loop over. It points into the arguments.
+class GivenTensors {
+ public:
+  GivenTensors(const TorchOp& self, const IValue* arguments) {
+    for (const size_t i : self.tensors) {
+      if (arguments[i].isTensor()) {
+        add(self.op.arguments[i], arguments[i].toTensor());
+      } else if (arguments[i].isList()) {
+        add_list(self.op.arguments[i], arguments[i]);
+      }
+    }
+  }
+
+  const ParamTensor* begin() const { return items_.begin(); }
+  const ParamTensor* end() const { return items_.end(); }
+
+ private:
+  void add(const Param& param, const at::Tensor& tensor) {
+    if (tensor.defined()) items_.push_back({param, tensor});
+  }
+
+  void add_list(const Param& param, const IValue& list) {
+    for (const at::Tensor& tensor : TensorsIn(list)) add(param, tensor);
+  }
+
+  ParamTensors items_;
+};
+
+OPWRIGHT_END_DETAIL

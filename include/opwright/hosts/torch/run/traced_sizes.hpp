@@ -1,0 +1,73 @@
+// Lets shape rules compute with the SymInts of a call that is being traced.
+#pragma once
+
+#include <c10/core/SymInt.h>
+#include <c10/core/SymIntArrayRef.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <opwright/shape/arithmetic.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+class TracedSizes final : public SymbolicSizes {
+ public:
+  int64_t encode(const c10::SymInt& size) {
+    return codes_.encode(size,
+                         is_number(size) ? std::optional(size.as_int_unchecked()) : std::nullopt);
+  }
+
+  /// The codes live as long as this object.
+  c10::IntArrayRef encode_all(c10::SymIntArrayRef sizes) {
+    std::vector<int64_t>& codes = shapes_.emplace_back();
+    for (const c10::SymInt& size : sizes) codes.push_back(encode(size));
+    return {codes.data(), codes.size()};
+  }
+
+  c10::SymInt decode(int64_t code) const { return codes_.decode(code); }
+
+  int64_t constant(int64_t number) override { return encode(number); }
+
+  int64_t calculate(char operation, int64_t a, int64_t b) override {
+    return encode(apply(operation, decode(a), decode(b)));
+  }
+
+  bool equal(int64_t a, int64_t b) const override {
+    return decode(a).sym_eq(decode(b)).expect_true(__FILE__, __LINE__);
+  }
+
+  bool non_negative(int64_t code) const override {
+    return decode(code).sym_ge(0).expect_true(__FILE__, __LINE__);
+  }
+
+  std::string text(int64_t code) const override {
+    const c10::SymInt size = decode(code);
+    return is_number(size) ? concat({size.as_int_unchecked()}) : size.toSymNode()->str();
+  }
+
+ private:
+  static bool is_number(const c10::SymInt& size) { return !size.is_heap_allocated(); }
+
+  static c10::SymInt apply(char operation, const c10::SymInt& a, const c10::SymInt& b) {
+    if (is_number(a) && is_number(b)) {
+      return detail::calculate(operation, a.as_int_unchecked(), b.as_int_unchecked());
+    }
+    switch (operation) {
+      case '<': return a.min(b);
+      case '>': return a.max(b);
+      case '+': return a + b;
+      case '-': return a - b;
+      case '*': return a * b;
+      case '/': return a / b;
+      default: return a % b;
+    }
+  }
+
+  SizeCodes<c10::SymInt> codes_;
+  std::vector<std::vector<int64_t>> shapes_;
+};
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,66 @@
+// The public op around an inner one. PyTorch traces through it.
+#pragma once
+
+#include <cstddef>
+
+#include <opwright/call/plan.hpp>
+#include <opwright/hosts/torch/run/factories.hpp>
+#include <opwright/hosts/torch/run/torch_op.hpp>
+#include <opwright/hosts/torch/run/traced_sizes.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// Puts an empty tensor before the arguments, on the first Device among them or on the CPU.
+inline void insert_anchor(const TorchOp& self, Stack& stack) {
+  const IValue* arguments = self.arguments(stack);
+  c10::Device device = at::kCPU;
+  for (size_t i = self.op.arguments.size(); i-- > 0;) {
+    if (arguments[i].isDevice()) device = arguments[i].toDevice();
+  }
+  stack.insert(stack.end() - std::ssize(self.op.arguments),
+               empty_tensor({c10::SymInt(0)}, c10::get_default_dtype_as_scalartype(), device));
+}
+
+/// The valid rows of `padded`, which is a result or its derivative. When this is traced, the count
+/// becomes a symbol that the compiler knows the bounds of.
+inline at::Tensor trimmed(const TorchOp& self, const Param& result, const at::Tensor& padded,
+                          const at::Tensor& count) {
+  TracedSizes traced;
+  const int64_t counted = traced.encode(count.item().toSymInt());
+  const int64_t rows = self.naming_errors([&] {
+    return kept_rows(self.op, result, counted, traced.encode(padded.sym_size(0)), &traced);
+  });
+  return padded.narrow_symint(0, 0, traced.decode(rows));
+}
+
+inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
+  const Op& op = self.op;
+  const IValue* arguments = self.arguments(stack);
+  Results results;
+  for (const Param& result : op.results) {
+    results.push_back(result.same_as != kNone ? arguments[result.same_as] : IValue());
+  }
+  if (self.anchored) insert_anchor(self, stack);
+  self.inner.call(stack);
+  for (size_t i = results.size(); i-- > 0;) {
+    if (op.results[i].same_as != kNone) continue;
+    results[i].swap(stack.back());
+    stack.pop_back();
+  }
+
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Param& result = op.results[i];
+    if (result.hidden && !keep_hidden) continue;
+    stack.emplace_back(result.cut_to == kNone ? results[i]
+                                              : trimmed(self, result, results[i].toTensor(),
+                                                        results[result.cut_to].toTensor()));
+  }
+}
+
+/// Calls the op through the dispatcher, and leaves all the results that its function has.
+inline void call_with_hidden(const TorchOp& self, Stack& stack) {
+  if (self.wrapped) return run_wrapper(self, stack, /*keep_hidden=*/true);
+  self.inner.call(stack);
+}
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,65 @@
+// Casts an op's floating-point inputs as its autocast policy says.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include <opwright/hosts/torch/compat/transforms.hpp>
+#include <opwright/hosts/torch/run/operands.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline constexpr std::array<std::pair<c10::DispatchKey, c10::DeviceType>, 5> kAutocastKeys{{
+    {c10::DispatchKey::AutocastCPU, at::kCPU},
+    {c10::DispatchKey::AutocastCUDA, at::kCUDA},
+    {c10::DispatchKey::AutocastMPS, at::kMPS},
+    {c10::DispatchKey::AutocastXPU, at::kXPU},
+    {c10::DispatchKey::AutocastPrivateUse1, at::kPrivateUse1},
+}};
+
+inline std::optional<c10::DeviceType> autocast_device(c10::DispatchKey key) {
+  for (const auto& [autocast_key, device] : kAutocastKeys) {
+    if (key == autocast_key) return device;
+  }
+  return std::nullopt;
+}
+
+/// As for built-in ops, float64 stays. A cast of a mutated argument would lose the write.
+inline bool is_castable(const Param& param, const at::Tensor& tensor) {
+  return !param.mutated && tensor.is_floating_point() && tensor.scalar_type() != at::kDouble;
+}
+
+inline at::ScalarType autocast_dtype(const TorchOp& self, c10::DeviceType device,
+                                     const IValue* arguments) {
+  if (self.op.autocast == "lower_precision") return get_autocast_dtype(device);
+  if (self.op.autocast == "float32") return at::kFloat;
+  std::optional<at::ScalarType> widest;
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!is_castable(param, tensor)) continue;
+    widest = c10::promoteTypes(widest.value_or(tensor.scalar_type()), tensor.scalar_type());
+  }
+  return widest.value_or(at::kFloat);
+}
+
+inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceType device,
+                         const c10::OperatorHandle& handle, Stack& stack) {
+  const ExcludeKeys once(key);
+  const at::ScalarType dtype = autocast_dtype(self, device, self.arguments(stack));
+  // A view with a fixed element type, or an accumulator's, keeps the type that its kernel takes.
+  const Kernel* variant = nullptr;
+  for (const Kernel& kernel : self.op.kernels) {
+    if (kernel.portable() != nullptr && kScalarTypes.to_host(kernel.element_type()) == dtype) {
+      variant = &kernel;
+    }
+  }
+  self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
+    const at::ScalarType wanted =
+        variant != nullptr ? kScalarTypes.to_host(variant->dtype(param)) : dtype;
+    if (!is_castable(param, tensor) || !c10::isFloatingType(wanted)) return tensor;
+    return cached_cast(wanted, tensor, device);
+  });
+  handle.callBoxed(stack);
+}
+
+OPWRIGHT_END_DETAIL

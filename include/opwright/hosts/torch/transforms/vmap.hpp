@@ -1,0 +1,136 @@
+// Runs an op under torch.vmap: by its rule, as one call, or as a loop.
+#pragma once
+
+#include <ATen/ops/stack.h>
+
+#include <cstddef>
+#include <vector>
+
+#include <opwright/call/batching.hpp>
+#include <opwright/hosts/torch/compat/transforms.hpp>
+#include <opwright/hosts/torch/run/factories.hpp>
+#include <opwright/hosts/torch/run/operands.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+class BatchedCall {
+ public:
+  BatchedCall(const TorchOp& self, const c10::OperatorHandle& handle, Stack& stack)
+      : self_(self), handle_(handle), stack_(stack) {}
+
+  void run() {
+    const ExcludeKeys unbatched(c10::DispatchKey::FuncTorchBatched);
+    if (!find_batch()) return handle_.callBoxed(stack_);
+    const Batching batching = plan();
+    if (batching != Batching::loop) {
+      add_batch_dimension(batching);
+      batching == Batching::rule ? self_.vmap.call(stack_) : handle_.callBoxed(stack_);
+    } else if (size_ == 0) {
+      run_empty();
+    } else {
+      run_loop();
+    }
+    self_.map_results(stack_, [&](const at::Tensor& result) { return wrap_batch(result, level_); });
+  }
+
+ private:
+  IValue* arguments() const { return self_.arguments(stack_); }
+
+  /// The wrapper that this vmap put around a tensor, or null.
+  const BatchWrapper* batched(const at::Tensor& tensor) const {
+    const BatchWrapper* wrapper = batch_wrapper_of(tensor);
+    return wrapper != nullptr && wrapper->level() == level_ ? wrapper : nullptr;
+  }
+
+  /// Returns false if only an outer vmap has batched the arguments.
+  bool find_batch() {
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
+      const BatchWrapper* wrapper = batch_wrapper_of(tensor);
+      if (wrapper == nullptr || wrapper->level() <= level_) continue;
+      level_ = wrapper->level();
+      size_ = wrapper->value().sym_sizes()[wrapper->bdim()];
+    }
+    return level_ == current_transform_level(level_);
+  }
+
+  Batching plan() const {
+    std::vector<BatchOperand> operands;
+    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
+      operands.push_back({&param, static_cast<size_t>(tensor.dim()), batched(tensor) != nullptr});
+    }
+    return self_.naming_errors([&] { return plan_batch(self_.op, operands); });
+  }
+
+  void add_batch_dimension(Batching batching) {
+    self_.map_arguments(arguments(), [&](const Param& param, const at::Tensor& tensor) {
+      if (const BatchWrapper* wrapper = batched(tensor)) {
+        return wrapper->value().movedim(wrapper->bdim(), 0);
+      }
+      if (!takes_batch(batching, param)) return tensor;
+      return tensor.expand_symint(with_batch(tensor.sym_sizes()));
+    });
+  }
+
+  SizeVector<c10::SymInt> with_batch(c10::SymIntArrayRef sizes) const {
+    SizeVector<c10::SymInt> all{size_};
+    all.append(sizes.begin(), sizes.end());
+    return all;
+  }
+
+  /// Returns the results of one slice.
+  Stack run_slice(int64_t index) const {
+    Stack call(arguments(), arguments() + self_.op.arguments.size());
+    self_.map_arguments(call.data(), [&](const Param&, const at::Tensor& tensor) {
+      const BatchWrapper* wrapper = batched(tensor);
+      return wrapper != nullptr ? wrapper->value().select(wrapper->bdim(), index) : tensor;
+    });
+    handle_.callBoxed(call);
+    return call;
+  }
+
+  void run_loop() {
+    const auto count = static_cast<size_t>(size_.guard_int(__FILE__, __LINE__));
+    Tensors all;  // Slice by slice.
+    size_t per_slice = 0;
+    Stack results;
+    for (size_t index = 0; index < count; ++index) {
+      run_slice(static_cast<int64_t>(index)).swap(results);
+      for (const IValue& result : results) {
+        for (const at::Tensor& tensor : TensorsIn(result)) {
+          if (tensor.defined()) all.push_back(tensor);
+        }
+      }
+      if (index == 0) per_slice = all.size();
+      if (all.size() == (index + 1) * per_slice) continue;
+      self_.fail({"under vmap every slice must give the same number of tensors"});
+    }
+    self_.finish(stack_, results.data(), results.size());
+    size_t position = 0;
+    self_.map_results(stack_, [&](const at::Tensor&) {
+      Tensors parts;
+      for (size_t at = position++; at < all.size(); at += per_slice) parts.push_back(all[at]);
+      return at::stack(parts);
+    });
+  }
+
+  /// With no slice to run, the fake gives the shapes.
+  void run_empty() {
+    c10::Device device = at::kCPU;
+    self_.map_arguments(arguments(), [&](const Param&, const at::Tensor& tensor) {
+      device = tensor.device();
+      return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
+    });
+    handle_.callBoxed(stack_);
+    self_.map_results(stack_, [&](const at::Tensor& fake) {
+      return empty_tensor(with_batch(fake.sym_sizes()), fake.scalar_type(), device);
+    });
+  }
+
+  const TorchOp& self_;
+  const c10::OperatorHandle& handle_;
+  Stack& stack_;
+  int64_t level_ = 0;
+  c10::SymInt size_;
+};
+
+OPWRIGHT_END_DETAIL

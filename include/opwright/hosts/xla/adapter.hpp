@@ -1,0 +1,117 @@
+// Hands XLA's buffers, threads, stream and memory to the engine.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <opwright/call/adapter.hpp>
+#include <opwright/call/device_memory.hpp>
+#include <opwright/call/loop.hpp>
+#include <opwright/call/scratch.hpp>
+#include <opwright/hosts/xla/api.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+namespace xla {
+
+/// The call has one result per `Out`, hidden ones too, and none is trimmed.
+class CallAdapter final : public Adapter {
+ public:
+  CallAdapter(const XLA_FFI_CallFrame& call, const DeviceKind& device)
+      : Adapter(device), call_(call) {}
+  ~CallAdapter() {
+    for (XLA_FFI_DeviceMemory_Free_Args& block : gpu_blocks_) {
+      succeeds(call_, call_.api->XLA_FFI_DeviceMemory_Free(&block));
+    }
+  }
+
+  DeviceMemory memory() { return {device(), device().has_stream ? stream().handle : nullptr}; }
+
+  /// XLA has allocated what the caller declared.
+  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
+    const TensorRef declared = describe(call_.rets.rets[result.index]);
+    if (declared.dtype != type.dtype || !std::ranges::equal(declared.sizes, type.sizes)) {
+      fail({"the call declares ", result.name, " as ", declared.dtype_name(),
+            sizes_text(declared.sizes), ", but it is ", type.dtype_name(), sizes_text(type.sizes)});
+    }
+    if (zeroed) memory().zero(declared.data, type.bytes());
+    return declared.data;
+  }
+
+  bool wants(const Param& /*result*/) const override { return true; }
+
+  void* copy_in(const Param& /*argument*/, const TensorRef& /*tensor*/) override {
+    fail({"it mutates an argument, and XLA's arrays never change"});
+  }
+
+  Stream stream() override {
+    auto stream = args_for<XLA_FFI_Stream_Get_Args>(call_);
+    auto device = args_for<XLA_FFI_DeviceOrdinal_Get_Args>(call_);
+    if (!succeeds(call_, call_.api->XLA_FFI_Stream_Get(&stream)) ||
+        !succeeds(call_, call_.api->XLA_FFI_DeviceOrdinal_Get(&device))) {
+      fail({"XLA has no GPU stream for this call"});
+    }
+    return {stream.stream, device.device_ordinal};
+  }
+
+  int64_t thread_count() override {
+    int64_t count = 1;
+    auto args = args_for<XLA_FFI_ThreadPool_NumThreads_Args>(call_);
+    args.num_threads = &count;
+    succeeds(call_, call_.api->XLA_FFI_ThreadPool_NumThreads(&args));
+    return std::max<int64_t>(count, 1);
+  }
+
+  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) override {
+    const int64_t threads = thread_count();
+    const LoopPieces pieces(count, grain, threads, task, data);
+    // XLA may start a helper late, even after the loop has ended.
+    const auto loop = std::make_shared<SharedLoop>(pieces);
+    for (int64_t helper = 1; helper < std::min(threads, pieces.size()); ++helper) schedule(loop);
+    loop->work();
+    loop->wait();
+  }
+
+  void* scratch(size_t bytes) override {
+    // XLA's allocator serves only GPUs.
+    if (!device().has_stream) return cpu_memory_.allocate(bytes);
+    const std::lock_guard lock(gpu_mutex_);
+    gpu_blocks_.reserve(gpu_blocks_.size() + 1);
+    auto args = args_for<XLA_FFI_DeviceMemory_Allocate_Args>(call_);
+    // It refuses any alignment above 16, so the block has room to be aligned here.
+    args.size = bytes + kAlignment;
+    args.alignment = 1;
+    if (!succeeds(call_, call_.api->XLA_FFI_DeviceMemory_Allocate(&args))) return nullptr;
+    auto& block = gpu_blocks_.emplace_back(args_for<XLA_FFI_DeviceMemory_Free_Args>(call_));
+    block.size = args.size;
+    block.data = args.data;
+    return std::align(kAlignment, bytes, args.data, args.size);
+  }
+
+ private:
+  /// If this fails, the other threads do the work.
+  void schedule(const std::shared_ptr<SharedLoop>& loop) const {
+    using Share = std::shared_ptr<SharedLoop>;
+    auto* share = new (std::nothrow) Share(loop);
+    if (share == nullptr) return;
+    auto args = args_for<XLA_FFI_ThreadPool_Schedule_Args>(call_);
+    args.data = share;
+    args.task = [](void* data) {
+      const std::unique_ptr<Share> owned(static_cast<Share*>(data));
+      (*owned)->work();
+    };
+    if (!succeeds(call_, call_.api->XLA_FFI_ThreadPool_Schedule(&args))) delete share;
+  }
+
+  const XLA_FFI_CallFrame& call_;
+  Scratch cpu_memory_;
+  std::mutex gpu_mutex_;
+  std::vector<XLA_FFI_DeviceMemory_Free_Args> gpu_blocks_;
+};
+
+}  // namespace xla
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,10 @@
+// All that a file of portable kernels needs: it writes them and defines their ops. A host checks
+// the definitions later, so this header compiles quickly. It needs C++20 and no framework.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <opwright/define/library.hpp>
+#include <opwright/kernel/atomic.hpp>
+#include <opwright/kernel/macros.hpp>
+#include <opwright/kernel/view.hpp>
+// IWYU pragma: end_exports

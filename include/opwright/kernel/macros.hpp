@@ -1,0 +1,96 @@
+// The macros that declare a portable kernel.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <opwright/kernel/context.hpp>
+#include <opwright/signature/declared.hpp>
+#include <opwright/signature/erase.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+/// The devices that a kernel's body can be compiled for.
+template <Device... Devices>
+struct CompiledFor {
+  static constexpr bool has(Device device) { return ((device == Devices) || ...); }
+};
+
+using CpuOnly = CompiledFor<Device::cpu>;
+using CudaOnly = CompiledFor<Device::cuda>;
+#ifdef __CUDACC__
+using EveryDevice = CompiledFor<Device::cpu, Device::cuda>;
+#else
+using EveryDevice = CpuOnly;
+#endif
+
+template <class T>
+concept PortableKernel = requires { typename T::Devices; };
+
+/// A plain function whose first parameter is a Context, in the form that the macros declare.
+template <auto Function, class Params = typename FunctionTraits<decltype(Function)>::Params>
+struct FunctionKernel {};
+
+template <auto Function, Device Where, class... Ps>
+struct FunctionKernel<Function, TypeList<Context<Where>, Ps...>> : NoText {
+  using Devices = CompiledFor<Where>;
+
+  template <class T>
+  static void signature(Ps...);
+
+  template <class T>
+  static void run(Context<Where> ctx, Ps... args) {
+    Function(ctx, static_cast<Ps&&>(args)...);
+  }
+};
+
+template <auto Function, Device Where, class... Ps>
+struct FunctionKernel<Function, TypeList<const Context<Where>&, Ps...>>
+    : FunctionKernel<Function, TypeList<Context<Where>, Ps...>> {};
+
+}  // namespace detail
+OPWRIGHT_END_NAMESPACE
+
+/// Declares the portable kernel `name`. Its body follows, and sees `T` and `ctx`. A C++ compiler
+/// builds it for the CPU, and nvcc for the CPU and CUDA.
+///
+///     OPWRIGHT_KERNEL(twice, (In<T, "..."> x, Out<T, "..."> out)) {
+///       ctx.parallel_for(x.numel(), [=] OPWRIGHT_HD(int64_t i) { out[i] = 2 * x[i]; });
+///     }
+#define OPWRIGHT_KERNEL(name, parameters) OPWRIGHT_DETAIL_KERNEL(EveryDevice, name, parameters)
+
+/// Like OPWRIGHT_KERNEL, for a body that only the CPU can run.
+#define OPWRIGHT_CPU_KERNEL(name, parameters) OPWRIGHT_DETAIL_KERNEL(CpuOnly, name, parameters)
+
+/// Like OPWRIGHT_KERNEL, for a body that launches CUDA kernels on `ctx.stream()`.
+#define OPWRIGHT_CUDA_KERNEL(name, parameters) OPWRIGHT_DETAIL_KERNEL(CudaOnly, name, parameters)
+
+#define OPWRIGHT_DETAIL_AFTER_COMMA(...) __VA_OPT__(, ) __VA_ARGS__
+
+// A function cannot be declared and then defined with the same defaults. So `signature` is never
+// defined and only gives the types, and `run` finds the body, which comes later, by its tag.
+// Internal linkage lets two files use one name.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define OPWRIGHT_DETAIL_KERNEL(devices, id, parameters)                         \
+  struct opwright_tag_##id {};                                                  \
+  OPWRIGHT_DETAIL_BEGIN_UNUSED                                                  \
+  namespace {                                                                   \
+  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {    \
+    OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                    \
+    using Devices = ::opwright::detail::devices;                                \
+    template <class T>                                                          \
+    [[maybe_unused]] static void signature parameters;                          \
+    template <class T, class Context, class... Args>                            \
+    static void run(Context ctx, Args&&... args) {                              \
+      opwright_body<T>(opwright_tag_##id{}, ctx, static_cast<Args&&>(args)...); \
+    }                                                                           \
+  };                                                                            \
+  }                                                                             \
+  OPWRIGHT_DETAIL_END_UNUSED                                                    \
+  [[maybe_unused]] static constexpr opwright_op_##id id{};                      \
+  template <class T, class OpwrightContext>                                     \
+  static void opwright_body(                                                    \
+      opwright_tag_##id,                                                        \
+      [[maybe_unused]] const OpwrightContext ctx OPWRIGHT_DETAIL_AFTER_COMMA parameters)
+// NOLINTEND(bugprone-macro-parentheses)

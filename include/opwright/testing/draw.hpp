@@ -1,0 +1,193 @@
+// Draws inputs for a portable op from its shape text.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <opwright/testing/subject.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+namespace harness {
+
+/// Uniform in [low, high). It uses no distribution of the standard library, so a seed gives the
+/// same values everywhere.
+inline at::Tensor uniform(std::mt19937_64& random, c10::IntArrayRef sizes, double low,
+                          double high) {
+  at::Tensor tensor = new_tensor(sizes, at::kDouble, at::kCPU);
+  std::generate_n(tensor.mutable_data_ptr<double>(), tensor.numel(), [&] {
+    return low + (high - low) * static_cast<double>(random() >> 11U) * 0x1p-53;
+  });
+  return tensor;
+}
+
+class Drawer {
+ public:
+  using Fixed = std::map<std::string, IValue>;
+
+  Drawer(const Subject& subject, const Fixed& fixed)
+      : subject_(subject), op_(subject.op), fixed_(fixed), random_(subject.seed) {}
+
+  /// Calls with odd sizes, with sizes of 1, with each size 0 in turn, and with large tensors.
+  std::vector<Stack> draw(const Kernel& kernel) {
+    std::vector<DrawnSizes> plans{odd({2, 3}), odd({}),
+                                  DrawnSizes{{1}, Values(op_.symbols.size(), 1)}};
+    plans.push_back(odd({0}));
+    for (size_t i = 0; i < op_.symbols.size(); ++i) {
+      plans.push_back(odd({2}));
+      plans.back().sizes[i] = 0;
+    }
+    plans.push_back(large());
+
+    std::vector<Stack> calls;
+    for (DrawnSizes& plan : plans) {
+      Stack arguments = draw(kernel, settled(plan), /*vary=*/calls.size() % 2 == 1);
+      if (fits_contract(arguments)) calls.push_back(std::move(arguments));
+    }
+    return calls;
+  }
+
+ private:
+  using Values = std::vector<int64_t>;
+
+  struct DrawnSizes {
+    Values batch;
+    Values sizes;  // One per symbol.
+  };
+
+  /// All sizes differ, so that a kernel cannot mix two up unnoticed. Those of tensors are larger
+  /// than those of integer arguments, such as a window.
+  DrawnSizes odd(Values batch) {
+    Values primes{5, 7, 11, 13};
+    std::rotate(primes.begin(), primes.begin() + static_cast<int>(random_() % 4), primes.end());
+    Values sizes(op_.symbols.size());
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const bool is_argument = op_.symbols[i].argument != kNone;
+      sizes[i] = is_argument ? 2 + static_cast<int64_t>(i % 2) : primes[i % primes.size()];
+    }
+    return {std::move(batch), sizes};
+  }
+
+  /// An odd size that is about a quarter larger.
+  static int64_t next_odd(int64_t size) { return size * 5 / 8 * 2 + 3; }
+
+  /// Large enough that `parallel_for` uses several threads.
+  DrawnSizes large() {
+    constexpr int64_t kElements = 100'000;
+    constexpr int kMostSteps = 64;
+    DrawnSizes plan = odd({3});
+    for (int step = 0; step < kMostSteps && all_elements(plan) < kElements; ++step) {
+      for (size_t i = 0; i < plan.sizes.size(); ++i) {
+        if (op_.symbols[i].argument == kNone) plan.sizes[i] = next_odd(plan.sizes[i]);
+      }
+      plan.batch[0] = next_odd(plan.batch[0]);
+    }
+    return plan;
+  }
+
+  int64_t all_elements(const DrawnSizes& plan) const {
+    int64_t count = 0;
+    for (const std::vector<Param>* params : {&op_.arguments, &op_.results}) {
+      for (const Param& param : *params) {
+        const Values sizes = sizes_of(param, plan);
+        if (param.type.holds_tensors()) count += element_count(sizes);
+      }
+    }
+    return count;
+  }
+
+  /// Puts in the sizes that the user has fixed or that a formula gives.
+  const DrawnSizes& settled(DrawnSizes& plan) const {
+    for (size_t i = 0; i < plan.sizes.size(); ++i) {
+      const auto given = fixed_.find(op_.symbols[i].name);
+      if (given != fixed_.end() && given->second.isInt()) plan.sizes[i] = given->second.toInt();
+    }
+    for (size_t i = 0; i < plan.sizes.size(); ++i) {
+      Values stack;
+      for (const Term& term : op_.symbols[i].formula) {
+        int64_t value = term.symbol != kNone ? plan.sizes[term.symbol] : term.literal;
+        if (term.operation != 0) {
+          // The contract refuses a division by zero, and the call is then left out.
+          const int64_t right = term.operation == '/' || term.operation == '%'
+                                    ? (stack.back() == 0 ? 1 : stack.back())
+                                    : stack.back();
+          value = calculate(term.operation, stack[stack.size() - 2], right);
+          stack.resize(stack.size() - 2);
+        }
+        stack.push_back(value);
+      }
+      if (!stack.empty()) plan.sizes[i] = std::max<int64_t>(stack[0], 0);
+    }
+    return plan;
+  }
+
+  static Values sizes_of(const Param& param, const DrawnSizes& plan) {
+    Values sizes = param.shape.batched ? plan.batch : Values();
+    for (const Term& term : param.shape.dimensions) {
+      sizes.push_back(term.symbol != kNone ? plan.sizes[term.symbol] : term.literal);
+    }
+    return sizes;
+  }
+
+  bool fits_contract(const Stack& arguments) const {
+    try {
+      const PlannedResults planned(op_, arguments.data());
+      for (const Param& result : op_.results) planned.sizes_of(result);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  /// With `vary`, flags are flipped and optional tensors left out.
+  Stack draw(const Kernel& kernel, const DrawnSizes& plan, bool vary) {
+    Stack arguments;
+    for (const Param& param : op_.arguments) {
+      const auto given = fixed_.find(param.name);
+      if (given != fixed_.end() && !(param.type.holds_tensors() && given->second.isInt())) {
+        arguments.push_back(given->second);
+      } else if (!param.type.holds_tensors()) {
+        arguments.push_back(scalar(arguments.size(), plan, vary));
+      } else if (vary && param.type.is_optional()) {
+        arguments.emplace_back();
+      } else {
+        arguments.emplace_back(tensor(kernel.dtype(param), sizes_of(param, plan), plan));
+      }
+    }
+    return subject_.converted(arguments, kernel);
+  }
+
+  at::Tensor tensor(opwright_dtype dtype, const Values& sizes, const DrawnSizes& plan) {
+    if (is_floating(dtype)) return uniform(random_, sizes, -1, 1);
+    // Wide integers may be indices, so they stay below every size.
+    int64_t end = plan.sizes.empty() ? 100 : std::max<int64_t>(std::ranges::min(plan.sizes), 1);
+    if (dtype_info(dtype).bytes == 1) end = dtype == OPWRIGHT_BOOL ? 2 : largest(dtype) + 1;
+    return uniform(random_, sizes, 0, static_cast<double>(end)).floor();
+  }
+
+  IValue scalar(size_t index, const DrawnSizes& plan, bool vary) const {
+    const Param& param = op_.arguments[index];
+    const size_t symbol = op_.symbols.find(param.name);
+    if (symbol != kNone) return plan.sizes[symbol];
+    if (param.type.is(OPWRIGHT_KIND_BOOLEAN)) return vary;
+    if (param.default_value) return subject_.self.default_of(index);
+    if (param.type.is_optional()) return {};
+    if (param.type.is(OPWRIGHT_KIND_INTEGER)) return 2;
+    if (param.type.is(OPWRIGHT_KIND_REAL)) return 0.75;
+    subject_.self.fail({"no value can be drawn for ", param.name, ". Give it with .with(\"",
+                        param.name, "\", ...)"});
+  }
+
+  const Subject& subject_;
+  const Op& op_;
+  const Fixed& fixed_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace harness
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,67 @@
+// Checks the fake against the kernel.
+#pragma once
+
+#include <ATen/ops/empty_strided.h>
+
+#include <cstddef>
+#include <string>
+
+#include <opwright/testing/memory_checks.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+namespace harness {
+
+/// The dtype, the sizes, and the strides that matter.
+inline std::string metadata_text(const at::Tensor& tensor) {
+  std::string strides;
+  for (int64_t d = 0; d < tensor.dim(); ++d) {
+    append_item(strides,
+                {tensor.size(d) > 1 && tensor.numel() > 0 ? Piece(tensor.stride(d)) : "*"});
+  }
+  return concat({dtype_name(tensor.scalar_type()), " ", sizes_text(tensor.sizes()),
+                 " with strides [", strides, "]"});
+}
+
+/// The results of the inner op, before any is trimmed.
+inline Outcome inner_results(const Subject& subject, Stack stack, c10::Device device) {
+  const TorchOp& self = subject.self;
+  if (self.anchored) stack.insert(stack.begin(), new_tensor({0}, at::kFloat, device));
+  self.inner.call(stack);
+  Outcome outcome;
+  for (size_t i = 0; i < self.fresh.size(); ++i) {
+    add_outputs(outcome, *self.fresh[i], self.fresh[i]->name, stack[i]);
+  }
+  return outcome;
+}
+
+inline void compare_with_fake(const Subject& subject, const Stack& arguments,
+                              const std::string& situation) {
+  const Stack meta = subject.mapped(arguments, [](const Param&, const at::Tensor& tensor) {
+    return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options().device(at::kMeta));
+  });
+  const Outcome fake = inner_results(subject, meta, at::kMeta);
+  const Outcome real = inner_results(subject, arguments, at::kCPU);
+  if (fake.size() != real.size()) {
+    throw Fault{concat({"the fake gives ", fake.size(), " tensors, and the kernel ", real.size()})};
+  }
+  for (size_t i = 0; i < real.size(); ++i) {
+    const std::string promised = metadata_text(fake[i].tensor);
+    const std::string given = metadata_text(real[i].tensor);
+    if (promised == given) continue;
+    throw Fault{concat({situation, "the fake's ", real[i].name, " is ", promised,
+                        ", but the kernel's is ", given})};
+  }
+}
+
+inline void check_fake(const Subject& subject, const Stack& given) {
+  if (subject.op.mode == Op::Mode::composite) return;
+  if (!subject.op.has_fake()) throw Skip{"the op has no fake"};
+  compare_with_fake(subject, subject.copied(given), "");
+  if (subject.op.portable()) return;  // Its results are always contiguous.
+  for_each_layout(subject, given, [&](const Stack& arguments, const Param& param, auto layout) {
+    compare_with_fake(subject, arguments, concat({"with ", param.name, " ", layout, ", "}));
+  });
+}
+
+}  // namespace harness
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,254 @@
+// Runs every check on every call, and collects what they find.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <opwright/catalog/query.hpp>
+#include <opwright/testing/draw.hpp>
+#include <opwright/testing/fake_check.hpp>
+#include <opwright/testing/gradient_check.hpp>
+#include <opwright/testing/memory_checks.hpp>
+#include <opwright/testing/value_checks.hpp>
+
+OPWRIGHT_BEGIN_NAMESPACE
+namespace testing {
+
+/// The first fault that one check has found.
+struct Failure {
+  std::string check;    ///< Such as "layout".
+  std::string message;  ///< With the argument, the first wrong element, the inputs and the seed.
+};
+
+/// What checking an op has found.
+struct Report {
+  std::vector<Failure> failures;     ///< Empty if the op passed.
+  std::vector<std::string> skipped;  ///< What could not be checked, and why.
+};
+
+}  // namespace testing
+
+namespace detail::inline OPWRIGHT_DETAIL_RELEASE::harness {
+
+inline constexpr std::array<std::string_view, 11> kChecks{
+    "bounds", "unwritten", "schema", "fake",    "layout", "gradient",
+    "dtype",  "reference", "device", "threads", "slices"};
+
+struct Settings {
+  std::string name;
+  std::vector<Stack> samples{};
+  Drawer::Fixed fixed{};
+  std::vector<at::ScalarType> dtypes{};
+  std::vector<std::string> skipped{};
+  std::optional<Payload> reference{};
+  std::optional<Tolerance> tolerance{};
+  uint64_t seed = 0;
+};
+
+inline const TorchOp& find_torch_op(const std::string& name) {
+  const Router* router = running_hub().reserve(name).router;
+  if (router == nullptr) fail({name, " is not an op that opwright has registered"});
+  const TorchOp* self = router->internals(kRelease);
+  if (self == nullptr) fail({name, " was built with another release of opwright than this test"});
+  return *self;
+}
+
+class Runner {
+ public:
+  explicit Runner(const Settings& settings) : Runner(settings, find_torch_op(settings.name)) {}
+
+  testing::Report run() {
+    const at::NoGradGuard no_gradients;
+    if (settings_.reference) require_same_types(subject_, *settings_.reference);
+    const std::vector<Stack> all = calls();
+    // A kernel that writes out of bounds must not get at unguarded memory.
+    std::vector<const Stack*> accepted;
+    for (const Stack& arguments : all) {
+      if (accepts(arguments)) accepted.push_back(&arguments);
+    }
+    if (accepted.empty() && report_.failures.empty()) {
+      subject_.self.fail({"there is no input to check it with. Give one with .sample(...)"});
+    }
+    if (!report_.failures.empty()) return report_;
+    for (const Stack* arguments : accepted) check_all(*arguments);
+    return report_;
+  }
+
+ private:
+  Runner(const Settings& settings, const TorchOp& self)
+      : settings_(settings), subject_{self, self.op, settings.seed, settings.tolerance} {}
+
+  /// One kernel for each set of dtypes that the CPU takes.
+  std::vector<const Kernel*> variants() const {
+    std::vector<const Kernel*> variants;
+    for (const Kernel& kernel : subject_.op.kernels) {
+      if (kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
+      const auto same = [&](const Kernel* k) { return k->element_type() == kernel.element_type(); };
+      const bool wanted =
+          settings_.dtypes.empty() ||
+          std::ranges::count(settings_.dtypes, kScalarTypes.to_host(kernel.element_type())) > 0;
+      if (wanted && std::ranges::none_of(variants, same)) variants.push_back(&kernel);
+    }
+    return variants;
+  }
+
+  std::vector<Stack> calls() const {
+    const Op& op = subject_.op;
+    for (const auto& [name, value] : settings_.fixed) {
+      if (find_param(op.arguments, name) != kNone || op.symbols.find(name) != kNone) continue;
+      subject_.self.fail({".with(\"", name, "\") names no argument and no dimension"});
+    }
+    std::vector<Stack> calls;
+    if (settings_.samples.empty()) {
+      Drawer drawer(subject_, settings_.fixed);
+      for (const Kernel* kernel : variants()) {
+        for (Stack& arguments : drawer.draw(*kernel)) calls.push_back(std::move(arguments));
+      }
+    }
+    for (const Stack& given : settings_.samples) {
+      const Stack sample = completed(given);
+      calls.push_back(sample);
+      if (const Kernel* own = subject_.kernel_for(sample, kAnyDevice)) {
+        for (const Kernel* kernel : variants()) {
+          if (kernel->element_type() == own->element_type()) continue;
+          if (is_floating(kernel->element_type()) != is_floating(own->element_type())) continue;
+          calls.push_back(subject_.converted(sample, *kernel));
+        }
+      } else {
+        for (const auto dtype : settings_.dtypes)
+          calls.push_back(subject_.converted(sample, dtype));
+      }
+    }
+    return calls;
+  }
+
+  /// A sample with the defaults, checked against the schema.
+  Stack completed(Stack sample) const {
+    const TorchOp& self = subject_.self;
+    const std::vector<Param>& params = self.op.arguments;
+    if (sample.size() > params.size()) {
+      self.fail({"a sample has ", sample.size(), " arguments, but the op has ", params.size()});
+    }
+    while (sample.size() < params.size()) {
+      const auto fixed = settings_.fixed.find(params[sample.size()].name);
+      sample.push_back(fixed != settings_.fixed.end() ? fixed->second
+                                                      : self.default_of(sample.size()));
+    }
+    for (size_t i = 0; i < params.size(); ++i) {
+      const TypeCode type = params[i].type;
+      if (type.required().is(OPWRIGHT_KIND_REAL) && sample[i].isInt()) {
+        sample[i] = static_cast<double>(sample[i].toInt());
+      }
+      if (sample[i].type()->isSubtypeOf(*item_type(type))) continue;
+      self.fail({"a sample has ", sample[i].type()->str(), " for ", params[i].name, ", which is ",
+                 type_text(type)});
+    }
+    return subject_.moved_to(sample, at::kCPU);
+  }
+
+  /// The least and the greatest number of elements.
+  std::pair<int64_t, int64_t> tensor_sizes(const Stack& arguments) const {
+    std::pair<int64_t, int64_t> range{1, 0};
+    for (const auto& [param, tensor] : GivenTensors(subject_.self, arguments.data())) {
+      range = {std::min(range.first, tensor.numel()), std::max(range.second, tensor.numel())};
+    }
+    return range;
+  }
+
+  bool has_portable_cpu_kernel() const {
+    return subject_.op.portable() && subject_.op.function_for(kCpu.name) == nullptr;
+  }
+
+  /// Makes the first call. An op may refuse a drawn size of zero, as a maximum would.
+  bool accepts(const Stack& arguments) {
+    const bool guarded = has_portable_cpu_kernel();
+    return attempt(guarded ? "bounds" : "schema", arguments, [&] {
+      try {
+        guarded ? check_bounds(subject_, arguments) : check_schema(subject_, arguments);
+      } catch (const Error& error) {
+        if (!settings_.samples.empty() || !has_zero_size(arguments)) throw;
+        throw Skip{concat({"the op refuses a size of 0: ", error.what()})};
+      }
+    });
+  }
+
+  bool has_zero_size(const Stack& arguments) const {
+    return tensor_sizes(arguments).first == 0 ||
+           std::ranges::any_of(arguments,
+                               [](const IValue& v) { return v.isInt() && v.toInt() == 0; });
+  }
+
+  void check_all(const Stack& arguments) {
+    const auto run = [&](std::string_view name, void (*check)(const Subject&, const Stack&)) {
+      return attempt(name, arguments, [&] { check(subject_, arguments); });
+    };
+    // With unwritten memory in its results, the op would fail other checks by chance.
+    if (has_portable_cpu_kernel() && !run("unwritten", check_unwritten)) return;
+    if (has_portable_cpu_kernel()) run("schema", check_schema);
+    // These call the op many times, and a large drawn call shows them nothing new.
+    constexpr int64_t kSmall = 8192;
+    if (!settings_.samples.empty() || tensor_sizes(arguments).second <= kSmall) {
+      run("fake", check_fake);
+      run("layout", check_layout);
+      run("gradient", check_gradient);
+    }
+    run("dtype", check_dtype);
+    run("threads", check_threads);
+    if (subject_.op.portable()) run("slices", check_slices);
+    compare_with_reference(arguments, at::kCPU);
+    for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
+      attempt("device", arguments, [&] {
+        const c10::Device device = usable_device(subject_, arguments, type);
+        compare_with_reference(arguments, device);
+        check_device(subject_, arguments, device);
+      });
+    }
+  }
+
+  void compare_with_reference(const Stack& arguments, c10::Device device) {
+    if (!settings_.reference) return;
+    attempt("reference", arguments,
+            [&] { check_reference(subject_, *settings_.reference, arguments, device); });
+  }
+
+  /// Runs a check unless it has failed before. Returns whether nothing speaks against the call.
+  bool attempt(std::string_view check, const Stack& arguments, c10::function_ref<void()> body) {
+    const auto has_failed = [&](const testing::Failure& failure) { return failure.check == check; };
+    if (std::ranges::any_of(report_.failures, has_failed)) return false;
+    if (std::ranges::count(settings_.skipped, check) > 0) {
+      add_once(report_.skipped, concat({check, ": turned off"}));
+      return true;
+    }
+    std::string message;
+    try {
+      body();
+      return true;
+    } catch (const Skip& skip) {
+      add_once(report_.skipped, concat({check, ": ", skip.what()}));
+      return false;
+    } catch (const Fault& fault) {
+      message = fault.what();
+    } catch (const c10::Error& error) {
+      message = concat({"the call throws: ", error.what_without_backtrace()});
+    } catch (const std::exception& error) {
+      message = concat({"the call throws: ", error.what()});
+    }
+    report_.failures.push_back(
+        {std::string(check),
+         concat({subject_.self.name, " fails the ", check, " check: ", message, "\n  inputs  ",
+                 subject_.text(arguments), "\n  seed    ", std::to_string(settings_.seed)})});
+    return false;
+  }
+
+  const Settings& settings_;
+  Subject subject_;
+  testing::Report report_;
+};
+
+}  // namespace detail::inline OPWRIGHT_DETAIL_RELEASE::harness
+OPWRIGHT_END_NAMESPACE

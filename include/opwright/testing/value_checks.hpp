@@ -1,0 +1,132 @@
+// Checks that a call gives the same values however it is run.
+#pragma once
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <opwright/catalog/read_kernels.hpp>
+#include <opwright/hosts/torch/api/device_info.hpp>
+#include <opwright/testing/subject.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+namespace harness {
+
+inline void check_dtype(const Subject& subject, const Stack& arguments) {
+  subject.expect_equal(subject.run(arguments), subject.run(subject.widened(arguments)),
+                       {"against the same values in the widest dtype"});
+}
+
+/// The reference has the op's arguments, and returns its visible results.
+inline void check_reference(const Subject& subject, const Payload& reference, const Stack& given,
+                            c10::Device device) {
+  const Op& op = subject.op;
+  Stack arguments = subject.copied(subject.converted(given, at::kDouble));
+  Stack results(op.results.size());
+  subject.reseed(arguments);
+  reinterpret_cast<Thunk>(reference.function)(reference.data, arguments.data(), results.data());
+  Outcome expected;
+  const IValue* next = results.data();
+  for (const Param& result : op.results) {
+    if (!result.hidden) add_outputs(expected, result, result.name, *next++);
+  }
+  subject.add_mutated(expected, arguments);
+
+  Outcome got = subject.call(subject.moved_to(given, device));
+  std::erase_if(got, [](const Output& output) { return output.param->hidden; });
+  subject.expect_equal(got, expected, {"on ", device.str(), " against the reference"});
+}
+
+inline void require_same_types(const Subject& subject, const Payload& reference) {
+  std::string arguments;
+  std::string results;
+  for (const Param& param : subject.op.arguments) append_item(arguments, {type_text(param.type)});
+  for (const Param& param : subject.op.results) {
+    if (!param.hidden) append_item(results, {type_text(param.type)});
+  }
+  const std::string expected = concat({"(", arguments, ") -> (", results, ")"});
+  const std::string found = types_text(*reference.signature, /*with_views=*/false);
+  if (found == expected) return;
+  subject.self.fail(
+      {"the reference has another signature\n  expected  ", expected, "\n  got       ", found});
+}
+
+/// Throws Skip unless the op can run these arguments on such a device here.
+inline c10::Device usable_device(const Subject& subject, const Stack& arguments,
+                                 c10::DeviceType type) {
+  const Op& op = subject.op;
+  const std::string backend = c10::toString(c10::computeDispatchKey({}, {}, c10::Device(type)));
+  const DeviceInfo info(type);
+  if (!info.available()) throw Skip{concat({"no ", backend, " device is available"})};
+  for (const auto& [param, tensor] : GivenTensors(subject.self, arguments.data())) {
+    if (info.supports(tensor.scalar_type())) continue;
+    throw Skip{concat({backend, " has no ", dtype_name(tensor.scalar_type())})};
+  }
+  const bool any_dtype = op.mode != Op::Mode::kernels || op.cpu_fallback ||
+                         op.function_for(backend) != nullptr ||
+                         (type == at::kMPS && op.metal != nullptr);
+  if (!any_dtype && subject.kernel_for(arguments, backend) == nullptr) {
+    throw Skip{concat({"the op has no ", backend, " kernel for some or all dtypes"})};
+  }
+  return {type, static_cast<c10::DeviceIndex>(info.current())};
+}
+
+inline void check_device(const Subject& subject, const Stack& arguments, c10::Device device) {
+  subject.expect_equal(subject.call(subject.moved_to(arguments, device)), subject.run(arguments),
+                       {"on ", device.str(), " against the CPU"});
+}
+
+class ThreadCount {
+ public:
+  explicit ThreadCount(int count) { at::set_num_threads(count); }
+  ThreadCount(const ThreadCount&) = delete;
+  ThreadCount& operator=(const ThreadCount&) = delete;
+  ~ThreadCount() { at::set_num_threads(before_); }
+
+ private:
+  int before_ = at::get_num_threads();
+};
+
+inline void check_threads(const Subject& subject, const Stack& arguments) {
+  const auto run_on = [&](int threads) {
+    const ThreadCount count(threads);
+    return subject.run(arguments);
+  };
+  const Outcome expected = run_on(1);
+  for (const int threads : {2, 3}) {
+    subject.expect_equal(run_on(threads), expected, {"on ", threads, " threads against one"});
+  }
+}
+
+/// A tensor with its `...` as one dimension.
+inline at::Tensor folded(const Param& param, const at::Tensor& tensor) {
+  const auto named = static_cast<int64_t>(param.shape.dimensions.size());
+  return tensor.dim() == named ? tensor.unsqueeze(0) : tensor.flatten(0, tensor.dim() - named - 1);
+}
+
+inline void check_slices(const Subject& subject, const Stack& arguments) {
+  const auto unbatched = [](const Output& output) { return !output.param->shape.batched; };
+  Outcome whole = subject.run(arguments);
+  std::erase_if(whole, unbatched);
+  if (whole.empty()) return;
+  const int64_t count = folded(*whole[0].param, whole[0].tensor).size(0);
+  if (count < 2) return;
+  for (const int64_t index : {int64_t{0}, count / 2, count - 1}) {
+    const auto slice = [&](const Param& param, const at::Tensor& tensor) {
+      return param.shape.batched ? folded(param, tensor).select(0, index) : tensor;
+    };
+    Outcome alone = subject.run(subject.mapped(arguments, slice));
+    std::erase_if(alone, unbatched);
+    Outcome expected = whole;
+    for (Output& output : expected) output.tensor = slice(*output.param, output.tensor);
+    subject.expect_equal(alone, expected,
+                         {"for slice ", index, " of \"...\" alone against the whole"});
+  }
+}
+
+}  // namespace harness
+OPWRIGHT_END_DETAIL

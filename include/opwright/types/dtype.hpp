@@ -1,0 +1,151 @@
+// The one table of element types. Each host maps from it by name.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+#include <type_traits>
+
+#include <opwright/abi.h>
+#include <opwright/base/error.hpp>
+#include <opwright/types/half.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+struct DType {
+  enum class Kind : uint8_t { none, boolean, signed_integer, unsigned_integer, floating };
+
+  opwright_dtype code;
+  std::string_view name;
+  int64_t bytes;
+  Kind kind;
+};
+
+inline constexpr auto kDTypes = std::to_array<DType>({
+    {OPWRIGHT_BOOL, "bool", 1, DType::Kind::boolean},
+    {OPWRIGHT_INT8, "int8", 1, DType::Kind::signed_integer},
+    {OPWRIGHT_INT16, "int16", 2, DType::Kind::signed_integer},
+    {OPWRIGHT_INT32, "int32", 4, DType::Kind::signed_integer},
+    {OPWRIGHT_INT64, "int64", 8, DType::Kind::signed_integer},
+    {OPWRIGHT_UINT8, "uint8", 1, DType::Kind::unsigned_integer},
+    {OPWRIGHT_UINT16, "uint16", 2, DType::Kind::unsigned_integer},
+    {OPWRIGHT_UINT32, "uint32", 4, DType::Kind::unsigned_integer},
+    {OPWRIGHT_UINT64, "uint64", 8, DType::Kind::unsigned_integer},
+    {OPWRIGHT_FLOAT16, "float16", 2, DType::Kind::floating},
+    {OPWRIGHT_BFLOAT16, "bfloat16", 2, DType::Kind::floating},
+    {OPWRIGHT_FLOAT32, "float32", 4, DType::Kind::floating},
+    {OPWRIGHT_FLOAT64, "float64", 8, DType::Kind::floating},
+});
+
+inline constexpr DType kNoDType{OPWRIGHT_NO_DTYPE, "none", 0, DType::Kind::none};
+
+/// The rows by their codes, which have no gaps.
+inline constexpr auto kDTypesByCode = [] {
+  std::array<DType, kDTypes.size() + 1> rows{kNoDType};
+  for (const DType& row : kDTypes) rows[row.code] = row;
+  return rows;
+}();
+
+/// kNoDType for a code that this release does not know.
+constexpr const DType& dtype_info(uint32_t code) {
+  return code < kDTypesByCode.size() ? kDTypesByCode[code] : kNoDType;
+}
+
+/// OPWRIGHT_NO_DTYPE if no view can have it.
+constexpr opwright_dtype dtype_called(std::string_view name) {
+  for (const DType& row : kDTypes) {
+    if (row.name == name) return row.code;
+  }
+  return OPWRIGHT_NO_DTYPE;
+}
+
+constexpr bool is_floating(opwright_dtype dtype) {
+  return dtype_info(dtype).kind == DType::Kind::floating;
+}
+
+/// The largest value of an integer type that a schema's 64 bits can carry.
+constexpr int64_t largest(opwright_dtype dtype) {
+  const DType& row = dtype_info(dtype);
+  const bool has_sign = row.kind == DType::Kind::signed_integer || row.bytes == sizeof(int64_t);
+  return static_cast<int64_t>((uint64_t{1} << (8 * row.bytes - (has_sign ? 1 : 0))) - 1);
+}
+
+constexpr int64_t smallest(opwright_dtype dtype) {
+  return dtype_info(dtype).kind == DType::Kind::signed_integer ? -largest(dtype) - 1 : 0;
+}
+
+/// A host's own codes for the dtypes that it has.
+template <class Code>
+class DTypeMap {
+ public:
+  struct Line {
+    std::string_view name;
+    Code code;
+  };
+
+  /// `none` stands for a dtype that has no line.
+  consteval DTypeMap(Code none, std::initializer_list<Line> lines) {
+    codes_.fill(none);
+    for (const auto& [name, code] : lines) {
+      if (dtype_called(name) == OPWRIGHT_NO_DTYPE) throw Error("no dtype has this name");
+      codes_[dtype_called(name)] = code;
+    }
+  }
+
+  constexpr Code to_host(opwright_dtype dtype) const { return codes_[dtype]; }
+
+  /// OPWRIGHT_NO_DTYPE if no view can have it.
+  constexpr opwright_dtype from_host(Code code) const {
+    for (size_t dtype = 0; dtype < codes_.size(); ++dtype) {
+      if (codes_[dtype] == code) return static_cast<opwright_dtype>(dtype);
+    }
+    return OPWRIGHT_NO_DTYPE;
+  }
+
+ private:
+  std::array<Code, kDTypesByCode.size()> codes_{};
+};
+
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= sizeof(int64_t);
+
+consteval opwright_dtype integer_dtype(bool has_sign, int64_t bytes) {
+  const auto kind = has_sign ? DType::Kind::signed_integer : DType::Kind::unsigned_integer;
+  for (const DType& row : kDTypes) {
+    if (row.kind == kind && row.bytes == bytes) return row.code;
+  }
+  return OPWRIGHT_NO_DTYPE;
+}
+
+/// The dtype of a C++ type, or OPWRIGHT_NO_DTYPE.
+template <class T>
+inline constexpr opwright_dtype kDType = OPWRIGHT_NO_DTYPE;
+template <Integer T>
+inline constexpr opwright_dtype kDType<T> = integer_dtype(std::is_signed_v<T>, sizeof(T));
+template <>
+inline constexpr opwright_dtype kDType<bool> = OPWRIGHT_BOOL;
+template <>
+inline constexpr opwright_dtype kDType<float16> = OPWRIGHT_FLOAT16;
+template <>
+inline constexpr opwright_dtype kDType<bfloat16> = OPWRIGHT_BFLOAT16;
+template <>
+inline constexpr opwright_dtype kDType<float> = OPWRIGHT_FLOAT32;
+template <>
+inline constexpr opwright_dtype kDType<double> = OPWRIGHT_FLOAT64;
+
+template <class T>
+inline constexpr bool kIsHalf = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+
+OPWRIGHT_END_DETAIL
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+/// The type to sum values of `T` in: float for the 16-bit floats, int64_t for integers, else `T`.
+template <class T>
+using acc_t = std::conditional_t<detail::kIsHalf<T>, float,
+                                 std::conditional_t<std::is_integral_v<T>, int64_t, T>>;
+
+OPWRIGHT_END_NAMESPACE

@@ -1,0 +1,91 @@
+// What hosts that are written in Python ask the engine. _native.pyi describes each answer.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include <opwright/call/attribute.hpp>
+#include <opwright/call/batching.hpp>
+#include <opwright/call/derivative.hpp>
+#include <opwright/call/plan.hpp>
+
+#include "describe.hpp"
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline nb::tuple ask_results(const Op& op, const nb::tuple& values) {
+  OperandReader reader(op);
+  const auto operands = reader.read(Objects(op, values), [&](const Param&, nb::handle pair) {
+    const std::string_view name = text_of(pair[1]);
+    return TensorRef{
+        .dtype = dtype_called(name), .other_dtype = name, .sizes = reader.keep_integers(pair[0])};
+  });
+  const Plan plan(op, operands, kAnyDevice);
+  return tuple_of(op.results, [&](const Param& result) {
+    return nb::make_tuple(to_tuple(plan.sizes_of(result)), dtype_info(plan.dtype_of(result)).name);
+  });
+}
+
+inline nb::tuple ask_batch(const Op& op, const nb::list& given) {
+  static constexpr std::array kNames{"rule", "one_call", "loop"};
+  std::vector<BatchOperand> operands;
+  for (const nb::handle item : given) {
+    operands.push_back({&op.arguments.at(nb::cast<size_t>(item[0])), nb::cast<size_t>(item[1]),
+                        nb::cast<bool>(item[2])});
+  }
+  const Batching batching = plan_batch(op, operands);
+  const auto takes = [&](const BatchOperand& each) { return takes_batch(batching, *each.param); };
+  return nb::make_tuple(kNames[static_cast<size_t>(batching)], tuple_of(operands, takes));
+}
+
+/// Whether each of `params` is among those that `indices` names.
+inline Buffer<bool> flags_of(const std::vector<Param>& params, const nb::set& indices) {
+  return {params.size(), [&](size_t i) { return indices.contains(i); }};
+}
+
+inline nb::tuple describe_sources(const Buffer<Source>& sources) {
+  static constexpr std::array kKinds{"argument",      "result",      "gradient", "tangent",
+                                     "argument_size", "result_size", "none"};
+  return tuple_of(sources, [](const Source& source) {
+    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.from_end,
+                          source.cut_to != kNone);
+  });
+}
+
+inline nb::tuple ask_backward(const Op& op, const nb::set& flowing, const nb::set& wanted) {
+  const Buffer<bool> flags = flags_of(op.results, flowing);
+  for (const Param& argument : op.arguments) {
+    if (!wanted.contains(argument.index)) continue;
+    const std::string obstacle = backward_obstacle(op, argument, flags);
+    if (!obstacle.empty()) fail({obstacle});
+  }
+  return describe_sources(plan_derivative(op.backward, flags));
+}
+
+inline nb::tuple ask_jvp(const Op& op, const nb::set& flowing) {
+  if (!op.jvp.exists()) refuse_forward_mode();
+  const Buffer<bool> flags = flags_of(op.arguments, flowing);
+  check_tangents(op, flags);
+  return describe_sources(plan_derivative(op.jvp, flags));
+}
+
+inline const char* ask_tangent(const Op& op, size_t result) {
+  static constexpr std::array kNames{"computed", "none", "poisoned"};
+  return kNames[static_cast<size_t>(plan_tangent(op, op.results.at(result)))];
+}
+
+inline nb::object ask_attribute(const Op& op, size_t argument, nb::handle object) {
+  const Param& param = op.arguments.at(argument);
+  OperandReader reader(op);
+  const auto found =
+      attribute_for(param, owned(reader.convert(param, param.type, object), param.type));
+  return found ? nb::object(nb::make_tuple(found->name, to_python(found->value))) : nb::none();
+}
+
+OPWRIGHT_END_DETAIL

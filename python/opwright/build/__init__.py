@@ -1,0 +1,1 @@
+"""Internal: compiles sources, and keeps the results."""

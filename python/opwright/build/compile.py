@@ -1,0 +1,132 @@
+"""Compiles sources and hosts into shared libraries."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from .._paths import include_dir
+from . import cache, toolchain
+from .sources import check_encoding, include_torch
+from .toolchain import Compiler
+
+# Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
+_FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
+_LINK_FLAGS = ("-shared", "-pthread", "-Wl,-z,defs") if sys.platform == "linux" else ("-shared",)
+# Without the last two, a call of std::max or of a host function would leave a GPU kernel empty.
+_NVCC_FLAGS = (
+    "--extended-lambda",
+    "--expt-relaxed-constexpr",
+    "-Werror=cross-execution-space-call",
+)
+_ARCHITECTURE_FLAGS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
+
+
+def library(
+    name: str,
+    sources: Sequence[Path],
+    *,
+    flags: Sequence[str],
+    link_flags: Sequence[str],
+    cuda: bool | None,
+    cuda_flags: Sequence[str],
+) -> Path:
+    """Builds a user's sources, with the PyTorch host if they need it."""
+    cxx = toolchain.cxx()
+    jobs: list[Callable[[], Path]] = []
+    key: list[str] = []
+    if include_torch(sources, flags) and toolchain.has_torch():
+        torch = toolchain.torch()
+        flags, link_flags = [*flags, *torch.flags], [*link_flags, *torch.link_flags]
+        key.append(torch.identity)
+        jobs.append(_torch_host_object)
+
+    linker = cxx
+    for source in sources:
+        check_encoding(source)
+        compiler, own_flags = cxx, [*flags, "-x", "c++"]
+        if source.suffix.lower() == ".cu" and (toolchain.can_run_cuda() if cuda is None else cuda):
+            compiler = linker = toolchain.nvcc()
+            own_flags = [*flags, *_NVCC_FLAGS, *cuda_flags, "-x", "cu"]
+            if not any(flag.startswith(_ARCHITECTURE_FLAGS) for flag in own_flags):
+                own_flags.append("-arch=native")
+        jobs.append(partial(_object, compiler, source, own_flags, key, str(source)))
+
+    # Options such as -fopenmp and -fsanitize need their run-time libraries.
+    code_flags = [flag for flag in flags if flag.startswith("-f")]
+    return _link(linker, name, _run_all(jobs), [*code_flags, *link_flags])
+
+
+def host_object(name: str, code: str, flags: Sequence[str] = (), what: str = "") -> Path:
+    """Compiles the C++ text `code`."""
+    source = cache.store(f"{name}.cpp", code.encode())
+    return _object(toolchain.cxx(), source, ["-O2", *flags], [], what or name)
+
+
+def host_library(
+    name: str, code: str, flags: Sequence[str] = (), link_flags: Sequence[str] = (), what: str = ""
+) -> Path:
+    """Compiles the C++ text `code` into a shared library."""
+    return _link(toolchain.cxx(), name, [host_object(name, code, flags, what)], link_flags)
+
+
+def torch_host_library() -> Path:
+    """The PyTorch host with no ops of its own, to serve libraries that link no framework."""
+    link_flags = toolchain.torch().link_flags
+    return _link(toolchain.cxx(), "opwright_torch", [_torch_host_object()], link_flags)
+
+
+def _torch_host_object() -> Path:
+    torch = toolchain.torch()
+    source = cache.store("torch_host.cpp", b"#include <opwright/hosts/torch/host.hpp>\n")
+    what = "the PyTorch host, once for this version of PyTorch"
+    flags = ["-O2", "-DAT_PER_OPERATOR_HEADERS", *torch.flags]
+    return _object(toolchain.cxx(), source, flags, [torch.identity], what)
+
+
+def _object(
+    compiler: Compiler, source: Path, flags: Sequence[str], key: Sequence[str], what: str
+) -> Path:
+    hardware = toolchain.hardware() if any(flag.endswith("native") for flag in flags) else []
+    return cache.build(
+        f"{source.stem}.o",
+        [*compiler.command, *_FLAGS, f"-I{include_dir()}", *flags, "-c", str(source)],
+        # With the source's text in the key, undoing an edit finds the earlier build.
+        key=[*compiler.identity, *hardware, *key, cache.digest(source.read_bytes())],
+        inputs=[source],
+        lists_headers=True,
+        message=f"compiling {what}",
+    )
+
+
+def _link(linker: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]) -> Path:
+    return cache.build(
+        f"lib{name}.so",
+        [*linker.command, *_LINK_FLAGS, *map(str, objects), *flags],
+        key=linker.identity,
+        inputs=_linked_files(flags),
+        lists_headers=False,
+        message="",
+    )
+
+
+def _linked_files(flags: Sequence[str]) -> list[Path]:
+    """The files that `flags` name, and the archives that their -L and -l lead to."""
+    folders = [flag[2:] for flag in flags if flag.startswith("-L")]
+    archives = [f"lib{flag[2:]}.a" for flag in flags if flag.startswith("-l")]
+    paths = [*flags, *(os.path.join(folder, name) for folder in folders for name in archives)]
+    return [Path(path) for path in paths if os.path.isfile(path)]
+
+
+def _run_all(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
+    if len(jobs) == 1:
+        return [jobs[0]()]
+    from concurrent.futures import ThreadPoolExecutor  # It is slow to import.
+
+    # A compiler that reads PyTorch's headers takes a gigabyte or more.
+    pool = ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or min(os.cpu_count() or 1, 8)))
+    try:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
+    finally:
+        pool.shutdown(cancel_futures=True)

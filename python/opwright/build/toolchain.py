@@ -1,0 +1,118 @@
+"""Finds the compilers, and what it takes to build against PyTorch."""
+
+import functools
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from .cache import CompileError
+
+_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT")
+_NVCC_OPTIONS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    identity: tuple[str, ...]  # All that decides its output, besides arguments and files.
+
+
+class Torch(NamedTuple):
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    identity: str
+
+
+def _cxx_command() -> list[str]:
+    if given := shlex.split(os.environ.get("CXX", "")):
+        return given
+    return [next((name for name in ("c++", "g++", "clang++") if shutil.which(name)), "c++")]
+
+
+def has_cxx() -> bool:
+    return shutil.which(_cxx_command()[0]) is not None
+
+
+def cxx() -> Compiler:
+    name, *arguments = _cxx_command()
+    path = shutil.which(name)
+    if path is None:
+        raise CompileError(f"the C++ compiler {name} was not found. Install one, or set CXX")
+    return _compiler((path, *arguments), _SEARCH_PATHS)
+
+
+def _nvcc_path() -> str | None:
+    if given := os.environ.get("CUDACXX"):
+        return shutil.which(given)
+    home = os.environ.get("CUDA_HOME")
+    folders = [f"{home}/bin"] if home else [*os.get_exec_path(), "/usr/local/cuda/bin"]
+    return shutil.which("nvcc", path=os.pathsep.join(folders))
+
+
+def can_run_cuda() -> bool:
+    has_driver = any(os.path.exists(device) for device in ("/dev/nvidiactl", "/dev/dxg"))
+    return has_driver and _nvcc_path() is not None
+
+
+def nvcc() -> Compiler:
+    path = _nvcc_path()
+    if path is None:
+        raise CompileError("nvcc was not found. Put it on the PATH, or set CUDA_HOME")
+    host = cxx()
+    own = _compiler((path,), _NVCC_OPTIONS)
+    # A launcher such as ccache comes before the compiler, and options come after it.
+    programs = [word for word in host.command if not word.startswith("-")]
+    command = (path, "-ccbin", programs[-1], "-forward-unknown-to-host-compiler")
+    return Compiler(command, own.identity + host.identity)
+
+
+def _compiler(command: tuple[str, ...], variables: tuple[str, ...]) -> Compiler:
+    status = os.stat(command[0])
+    file = f"{os.path.realpath(command[0])} {status.st_size} {status.st_mtime_ns}"
+    settings = (os.environ.get(name, "") for name in variables)
+    return Compiler(command, (file, _version(command, file), *settings))
+
+
+@functools.cache
+def _version(command: tuple[str, ...], _file: str) -> str:
+    """Tells compilers apart that hide behind one wrapper."""
+    return subprocess.run([*command, "--version"], capture_output=True).stdout.decode("latin-1")
+
+
+def hardware() -> list[str]:
+    """What `native` means here. Machines that differ may share a home folder, and so a cache."""
+    files = [Path("/proc/cpuinfo"), *sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))]
+    lines = {line for file in files if file.exists() for line in file.read_text().splitlines()}
+    return sorted(line for line in lines if line.startswith(("flags", "Features", "Model")))
+
+
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
+def torch() -> Torch:
+    """Does not import PyTorch."""
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise CompileError("these ops need PyTorch, which is not installed")
+    package = Path(spec.origin).parent
+    # A wheel has the C++ parts in the package, and conda in the environment.
+    for root in (package, Path(sys.prefix), *package.parents):
+        if (root / "include/ATen/core/Tensor.h").exists() and any(root.glob("lib/libc10.*")):
+            break
+    else:
+        raise CompileError(f"the PyTorch in {package} comes without its C++ headers")
+    folders = (root / "include", root / "include/torch/csrc/api/include")
+    # Naming the compiler's own folder would break the order that its C++ library relies on.
+    includes = (f"-isystem{folder}" for folder in folders if folder != Path("/usr/include"))
+    names = ("torch_cpu", "c10", "torch_cuda", "c10_cuda")
+    libraries = (f"-l{name}" for name in names if any(root.glob(f"lib/lib{name}.*")))
+    return Torch(
+        flags=(*includes, "-DOPWRIGHT_SEPARATE_TORCH_HOST"),
+        link_flags=(f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", *libraries),
+        identity=(package / "version.py").read_text(),
+    )

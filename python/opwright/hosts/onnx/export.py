@@ -1,0 +1,125 @@
+"""Translates PyTorch's calls of opwright ops to ONNX nodes, as hosts/onnxruntime reads them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import torch
+from onnxscript.values import Op as OnnxOp
+from onnxscript.values import Opset
+
+from ..._description import Node, Op, Param
+from ..._library import Library
+from ..torch import libraries as torch_libraries
+from . import tracing
+
+Translation = Callable[..., Any]
+
+_Schema = onnx.defs.OpSchema
+_NUMBER_TYPES = {"integer": "int64", "real": "double", "boolean": "bool"}
+_TENSOR_TYPES = [f"tensor({name.lower()})" for name in ir.DataType.__members__][1:17]
+
+
+def translations(library: Library, domain: str | None) -> Iterator[tuple[Any, Translation]]:
+    """Each op of the library in `torch.ops`, with the function that exports it."""
+    torch_libraries.attach(library._source)
+    for name in library:
+        target = torch_libraries.overload_called(name)
+        op = library._binary.ops.get(name)
+        tracing.latest[name] = op
+        if op is not None and op.side_effects:
+            tracing.explain_side_effects(target)
+        elif op is None or not op.portable:
+            if not _is_traced_through(target) or (op and any(r.hidden for r in op.results)):
+                reason = "it is an ATen op. Make it a portable kernel, or .composite()"
+                yield target, _refusal(name, reason)
+        else:
+            translation = _translation(op, domain)
+            yield target, translation
+            if any(param.mutated for param in op.arguments):
+                yield tracing.functional_twin(op, target), translation
+
+
+def _is_traced_through(target: Any) -> bool:
+    key = torch.DispatchKey.CompositeImplicitAutograd
+    return bool(target.has_kernel_for_dispatch_key(key))
+
+
+def _refusal(name: str, reason: str) -> Translation:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise tracing.not_exportable(name, reason)
+
+    return refuse
+
+
+def _translation(op: Op, domain: str | None) -> Translation:
+    opset = Opset(domain or op.node.domain, op.node.opset_version)
+
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        inputs: dict[str, Any] = {}
+        attributes: dict[str, ir.Attr] = {}
+        for param, value in zip(op.arguments, op.bind(args, kwargs), strict=True):
+            if param.kind == "tensor" or _is_computed(value):
+                if param not in op.node.inputs:
+                    reason = f"{param.name} is {param.type}, so it must be constant"
+                    raise tracing.not_exportable(op.full_name, reason)
+                inputs[param.name] = value
+            elif found := op.native.attribute(param.index, value):
+                attributes[found[0]] = _attribute(param, *found)
+        schema = _schema(op.node, opset, attributes)
+        return OnnxOp(opset, op.node.op_type, schema)(
+            *(inputs.get(param.name) for param in op.node.inputs), **attributes
+        )
+
+    return translate
+
+
+def _is_computed(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_computed, value))
+    return isinstance(value, ir.Value)
+
+
+def _attribute(param: Param, name: str, value: Any) -> ir.Attr:
+    if isinstance(value, str):
+        return ir.AttrString(name, value)
+    many = isinstance(value, tuple)
+    if param.kind != "real":
+        return (
+            ir.AttrInt64s(name, list(map(int, value))) if many else ir.AttrInt64(name, int(value))
+        )
+    exact = np.array(value, np.float64)
+    with np.errstate(over="ignore"):
+        fits_float32 = np.array_equal(exact.astype(np.float32), exact)
+    if not fits_float32:
+        return ir.AttrTensor(name, ir.tensor(exact))
+    return ir.AttrFloat32s(name, value) if many else ir.AttrFloat32(name, value)
+
+
+def _schema(node: Node, opset: Opset, attributes: dict[str, ir.Attr]) -> onnx.defs.OpSchema:
+    """Describes one node to the exporter. It is not registered, and not stored in the model."""
+
+    def formal(role: str, param: Param) -> onnx.defs.OpSchema.FormalParameter:
+        option = _Schema.FormalParameterOption.Optional
+        return _Schema.FormalParameter(
+            f"{role} {param.name}", f"T_{param.name}", param_option=option
+        )
+
+    def types(param: Param) -> list[str]:
+        return _TENSOR_TYPES if param.kind == "tensor" else [f"tensor({_NUMBER_TYPES[param.kind]})"]
+
+    params = {param.name: param for param in (*node.inputs, *node.outputs)}.values()
+    return _Schema(
+        node.op_type,
+        opset.domain,
+        opset.version,
+        inputs=[formal("input", param) for param in node.inputs],
+        outputs=[formal("output", param) for param in node.outputs],
+        type_constraints=[(f"T_{param.name}", types(param), "") for param in params],
+        attributes=[
+            _Schema.Attribute(name, getattr(_Schema.AttrType, attribute.type.name), required=True)
+            for name, attribute in attributes.items()
+        ],
+    )

@@ -1,0 +1,1 @@
+"""PyTorch. Only `dtensor` imports it before it is needed."""
