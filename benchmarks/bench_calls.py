@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import opwright
 import torch
 from measure import Row, built_library, interleaved
 
@@ -20,8 +21,8 @@ in_python.register_autograd(lambda ctx, grad: (grad * ctx.alpha, None), setup_co
 
 
 def rows() -> Iterator[Row]:
-    for target in ("bench_torch_ops", "bench_torch_by_hand"):
-        torch.ops.load_library(str(built_library(target)))  # type: ignore[no-untyped-call]
+    lib = opwright.load(built_library("bench_torch_ops"))
+    torch.ops.load_library(str(built_library("bench_torch_by_hand")))  # type: ignore[no-untyped-call]
     ops = {
         "portable": torch.ops.bench.portable.default,
         "ATen": torch.ops.bench.aten.default,
@@ -39,6 +40,16 @@ def rows() -> Iterator[Row]:
     forward = times(lambda op: lambda: op(leaf, 2.0), "CPU only")
     both = times(lambda op: lambda: op(leaf, 2.0).backward(x), "CPU only", "custom_op")
 
+    packet = torch.ops.by_hand.scale_cpu_only
+    loaded = interleaved(
+        {"lib.op": lambda: lib.portable(x, 2.0), "torch.ops": lambda: packet(x, 2.0)},
+        rounds=301,
+        calls=300,
+    )
+
+    yield Row(
+        "PyTorch call, `lib.op(...)`", loaded["lib.op"], "`TORCH_LIBRARY`", loaded["torch.ops"]
+    )
     for style in ("portable", "ATen"):
         work = f"PyTorch call, {style} op"
         yield Row(work, plain[style], "`TORCH_LIBRARY`", plain["CPU only"], 1.05)

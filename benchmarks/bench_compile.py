@@ -97,8 +97,10 @@ def load_time(library: Path) -> float:
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        portable = (SOURCE_DIR / "examples" / "starter" / "ops.cpp").read_text()
         files = {
-            "portable": (SOURCE_DIR / "examples" / "starter" / "ops.cpp").read_text(),
+            "portable": portable,
+            "with checker": "#include <opwright/opwright.hpp>\n" + portable,
             "minimal": MINIMAL,
             "apart": HOST_APART,
             "100 more": HOST_APART + repeated(ATEN_OP, 100),
@@ -110,15 +112,22 @@ def rows() -> Iterator[Row]:
 
         work = "Compile a portable op with backward"
         yield Row(work, took["portable"], "minimal `TORCH_LIBRARY`", took["minimal"], 0.25)
+        yield Row(
+            f"{work}, `opwright.hpp`",
+            took["with checker"],
+            "minimal `TORCH_LIBRARY`",
+            took["minimal"],
+            0.25,
+        )
         peer = "with Meta and Autograd by hand"
         yield Row("Compile an ATen op, host apart", took["apart"], peer, took["by hand"], 1)
         work = "Compile an ATen op, host included"
-        yield Row(work, took["included"], peer, took["by hand"], 1)
+        yield Row(work, took["included"], peer, took["by hand"])
         yield Row(work, took["included"], "the same, with `torch/all.h`", took["all headers"])
         further = (took["100 more"] - took["apart"]) / 100
         yield Row("Compile each further ATen op", further, "limit", 0.15, 1)
 
-        header = "#include <opwright/opwright.hpp>\nnamespace ow = opwright;\n"
+        header = "#include <opwright/kernel.hpp>\nnamespace ow = opwright;\n"
         few, many = (
             compile_time(header + repeated(PORTABLE_OP, n), folder / f"{n}.so", "-shared")
             for n in (20, 200)

@@ -15,7 +15,7 @@ import torch.utils.cpp_extension
 from measure import BUILD_DIR, Row
 
 PORTABLE = """
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 using opwright::In, opwright::Out;
 
 OPWRIGHT_KERNEL(shift, (In<T, "..."> x, Out<T, "..."> out)) {

@@ -2,7 +2,7 @@
 #include <array>
 #include <cstdint>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 #define HWY_TARGET_INCLUDE "fma_peak.cpp"
 #include <hwy/foreach_target.h>

@@ -12,13 +12,14 @@ target_compile_definitions(example_highway INTERFACE
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")
 
 target_sources(example_kernels PRIVATE
-  tuned/attention.cpp
-  tuned/attention_backward.cpp
-  tuned/elementwise.cpp
-  tuned/matmul.cpp
-  tuned/simd/routines.cpp)
+  addition/tuned/add.cpp
+  attention/tuned/attention.cpp
+  attention/tuned/attention_backward.cpp
+  grayscale/tuned/grayscale.cpp
+  matmul/tuned/matmul.cpp
+  common/tuned/simd/routines.cpp)
 target_link_libraries(example_kernels PRIVATE example_highway)
 # The routines fuse a multiplication with an addition only where they say MulAdd.
-set_source_files_properties(tuned/simd/routines.cpp PROPERTIES
+set_source_files_properties(common/tuned/simd/routines.cpp PROPERTIES
   COMPILE_OPTIONS -ffp-contract=off
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR})

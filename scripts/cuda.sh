@@ -8,11 +8,11 @@ export OPWRIGHT_BUILD_DIR=$PWD/build/cuda
 # A register spill fails the build. ptxas prints each kernel's registers as it goes.
 export CUDAFLAGS="-Xptxas=--verbose,--warn-on-spills,--warning-as-error"
 cmake --preset dev -B "$OPWRIGHT_BUILD_DIR" -DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_FLAGS="$CUDAFLAGS" \
-  -DCMAKE_CUDA_ARCHITECTURES="80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/cuda/checks.cmake" \
+  -DCMAKE_CUDA_ARCHITECTURES="80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/devices/cuda/checks.cmake" \
   -DOPWRIGHT_TESTS=OFF -DOPWRIGHT_BENCHMARKS=OFF -DOPWRIGHT_PYTHON=OFF
 cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks simulated_devices |
   tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep --line-buffered -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }
 oldest=$dev_dir/cmake-3.25.0
 [[ -d $oldest ]] ||
   python -m pip install --quiet --root-user-action ignore --target "$oldest" cmake==3.25.0
-OPWRIGHT_OLDEST_CMAKE=$oldest/cmake/data/bin/cmake python -m pytest tests/cuda "$@"
+OPWRIGHT_OLDEST_CMAKE=$oldest/cmake/data/bin/cmake python -m pytest tests/devices/cuda "$@"

@@ -26,7 +26,7 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -DPython_EXECUTABLE="$python" -DOPWRIGHT_TORCH_ROOT="$root" -DOPWRIGHT_PYTHON=OFF \
     -DOPWRIGHT_BENCHMARKS=OFF
   cmake --build "$folder" --target examples_torch tests/hosts/torch/all tests/harness/all \
-    tests/devices/all -- -k 0
+    tests/devices/simulated/all -- -k 0
   ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
   # These load the very library and package that the default PyTorch is tested with.
   "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py \

@@ -32,7 +32,12 @@ function(add_pytest name)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow SKIP_RETURN_CODE 5)
 endfunction()
 
-foreach(folder compile_errors core devices emulator examples fuzz harness hosts/dlpack hosts/kernels
-               hosts/onnxruntime hosts/torch hosts/xla install manual python releases tuned whisper)
+foreach(folder core core/compile_errors core/fuzz
+               devices/emulator devices/simulated
+               examples/programs examples/tuned examples/whisper
+               harness
+               hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/xla hosts/all
+               python
+               shipping/install shipping/manual shipping/releases)
   add_subdirectory(${folder})
 endforeach()

@@ -3,9 +3,30 @@
 #include <limits>
 #include <type_traits>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out, opwright::acc_t, opwright::bfloat16, opwright::float16;
+
+OPWRIGHT_KERNEL(add, (In<T, "..."> x, In<T, "..."> y, Out<T, "..."> out)) {
+  ctx.parallel_for(out.numel(), [=] OPWRIGHT_HD(int64_t i) { out[i] = x[i] + y[i]; });
+}
+
+OPWRIGHT_KERNEL(add_backward, (In<T, "..."> grad_out, Out<T, "..."> grad_x, Out<T, "..."> grad_y)) {
+  ctx.parallel_for(grad_out.numel(), [=] OPWRIGHT_HD(int64_t i) {
+    grad_x[i] = grad_out[i];
+    grad_y[i] = grad_out[i];
+  });
+}
+
+OPWRIGHT_LIBRARY(examples, m) {
+  m.def(add)
+      .dtypes<float, double, float16, bfloat16, int32_t, int64_t>()
+      .backward(add_backward)
+      .autocast(opwright::Autocast::promote)
+      .doc("Adds two tensors of one shape.");
+}
+
+// A second op, which takes a number and checks it.
 
 namespace {
 
@@ -21,17 +42,6 @@ bool fits(double value) {
 
 }  // namespace
 
-OPWRIGHT_KERNEL(add, (In<T, "..."> x, In<T, "..."> y, Out<T, "..."> out)) {
-  ctx.parallel_for(out.numel(), [=] OPWRIGHT_HD(int64_t i) { out[i] = x[i] + y[i]; });
-}
-
-OPWRIGHT_KERNEL(add_backward, (In<T, "..."> grad_out, Out<T, "..."> grad_x, Out<T, "..."> grad_y)) {
-  ctx.parallel_for(grad_out.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    grad_x[i] = grad_out[i];
-    grad_y[i] = grad_out[i];
-  });
-}
-
 OPWRIGHT_KERNEL(add_constant, (In<T, "..."> x, Out<T, "..."> out, double value = 10)) {
   ctx.check(fits<T>(value), "an integer tensor needs a whole value in the range of its dtype");
   const auto constant = static_cast<acc_t<T>>(value);
@@ -43,11 +53,6 @@ OPWRIGHT_KERNEL(add_constant_backward, (In<T, "..."> grad_out, Out<T, "..."> gra
 }
 
 OPWRIGHT_LIBRARY(examples, m) {
-  m.def(add)
-      .dtypes<float, double, float16, bfloat16, int32_t, int64_t>()
-      .backward(add_backward)
-      .autocast(opwright::Autocast::promote)
-      .doc("Adds two tensors of one shape.");
   m.def(add_constant)
       .dtypes<float, double, float16, bfloat16, int32_t, int64_t>()
       .backward(add_constant_backward)

@@ -6,7 +6,7 @@
 #include <limits>
 #include <optional>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out, opwright::acc_t, opwright::bfloat16, opwright::float16;
 

@@ -1,7 +1,7 @@
 // RGB to grayscale. Build it with -ffp-contract=off (nvcc: --fmad=false): each step is rounded.
 #include <cstdint>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out;
 

@@ -1,4 +1,7 @@
 // Converts a binary PPM picture to a PGM one, in a plain libtorch program.
+//
+// It holds only the plain kernel in grayscale.cu, which is written to be read. main.py runs the one
+// in tuned/, which is many times faster.
 #include <cstdint>
 #include <exception>
 #include <filesystem>
@@ -60,7 +63,7 @@ int main(int argc, char** argv) try {
   }
   const at::Tensor gray = grayscale(image);
   write_pgm(argv[2], gray);
-  std::cout << "grayscale: wrote " << argv[2] << "\n";
+  std::cout << "grayscale, plain kernel: wrote " << argv[2] << "\n";
   return gray.equal(grayscale_aten(image)) ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

@@ -1,4 +1,7 @@
 // Calls both matrix products from a plain libtorch program.
+//
+// It holds only the plain kernel in matmul.cpp, which is written to be read. main.py runs the one
+// in tuned/, which is many times faster.
 #include <ATen/ops/randn.h>
 
 #include <iostream>
@@ -14,6 +17,7 @@ int main() {  // NOLINT(bugprone-exception-escape)
   const at::Tensor a = at::randn({128, 256});
   const at::Tensor b = at::randn({512, 256}).t();
   const auto error = (matmul(a, b) - matmul_aten(a, b)).abs().max().item<float>();
-  std::cout << "matmul: [128, 256] x [256, 512] differs from PyTorch's by " << error << "\n";
+  std::cout << "matmul, plain kernel: [128, 256] x [256, 512] differs from PyTorch's by " << error
+            << "\n";
   return error < 1e-3F ? 0 : 1;
 }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out, opwright::acc_t, opwright::bfloat16, opwright::float16;
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <numeric>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out;
 

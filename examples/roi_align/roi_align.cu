@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out, opwright::View, opwright::acc_t;
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 using opwright::In, opwright::Out;
 

@@ -36,6 +36,7 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   }
   const bool is_argument =
       param.index < op.arguments.size() && &op.arguments[param.index] == &param;
+  const auto kind = is_argument ? Source::Kind::argument : Source::Kind::result;
   bool sets_size = false;
   for (size_t i = 0; is_argument && i < op.symbols.size(); ++i) {
     sets_size = sets_size || op.symbols[i].argument == param.index;
@@ -46,14 +47,13 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   fields["kind"] = kKinds[std::min<size_t>(param.type.kind, kKinds.size() - 1)];
   fields["wrappers"] = nb::tuple(wrappers);
   fields["type"] = type_text(param.type);
-  fields["batched"] = param.shape.batched;
+  fields["batched"] = param.shape.has_ellipsis;
   fields["dimensions"] = tuple_of(param.shape.dimensions, [&](const Term& term) {
     return term.symbol != kNone ? nb::cast(op.symbols[term.symbol].name) : nb::cast(term.literal);
   });
   fields["sets_size"] = sets_size;
   fields["numeric"] = is_numeric(param.type);
-  fields["saved"] =
-      is_saved(op, is_argument ? Source::Kind::argument : Source::Kind::result, param.index);
+  fields["saved"] = op.backward.reads(kind, param.index) || op.jvp.reads(kind, param.index);
   fields["has_default"] = param.default_value.has_value();
   fields["default"] = to_python(param.default_value.value_or(Value{}));
   fields["keyword_only"] = param.keyword_only;
@@ -89,6 +89,7 @@ inline nb::dict describe_op(const Op& op) {
   fields["portable"] = op.portable();
   fields["side_effects"] = op.side_effects;
   fields["slices_are_independent"] = slices_are_independent(op);
+  fields["backward_runs_on_shards"] = backward_runs_on_shards(op);
   fields["arguments"] = tuple_of(op.arguments, params);
   fields["results"] = tuple_of(op.results, params);
   fields["backward"] = describe_derivative(op.backward);

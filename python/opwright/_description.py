@@ -25,7 +25,7 @@ class Param:
     keyword_only: bool
     mutated: bool
     differentiable: bool
-    saved: bool  # The backward needs its value.
+    saved: bool  # A derivative needs its value.
     hidden: bool  # Saved-only, or the count of a trim.
     cut_to: int | None  # The result that counts its valid rows.
 
@@ -63,6 +63,7 @@ class Op:
     portable: bool
     side_effects: bool
     slices_are_independent: bool  # Shards along `...` can run alone.
+    backward_runs_on_shards: bool  # Gradients without `...` are then sums over the shards.
     arguments: tuple[Param, ...]
     results: tuple[Param, ...]  # Hidden ones too.
     backward: Derivative | None

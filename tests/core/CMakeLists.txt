@@ -18,7 +18,7 @@ add_sanitizer(sanitize_threads thread)
 
 find_package(Threads REQUIRED)
 add_gtest(core
-  SOURCES signature_test.cpp shape_test.cpp kernel_test.cpp manual_test.cpp
+  SOURCES engine_test.cpp signature_test.cpp shape_test.cpp kernel_test.cpp manual_test.cpp
           registry_test.cpp registry_errors_test.cpp registry_rules_test.cpp
   LIBRARIES sanitize_memory Threads::Threads)
 # One compilation shares the instrumented templates. The second file is for libraries that span two.

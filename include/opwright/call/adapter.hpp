@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <string_view>
 
 #include <opwright/call/frame.hpp>
+#include <opwright/kernel/context.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -44,7 +46,8 @@ class Adapter {
   /// Writes that copy back. It is not called for an immutable tensor.
   virtual void copy_out(const Param& /*argument*/, const TensorRef& /*tensor*/, void* /*copy*/) {}
 
-  // What the kernel borrows, as `opwright_host` describes it. Each may throw.
+  // What the kernel borrows, as `opwright_host` describes it, where `scratch` is called
+  // `allocate`. Each may throw.
 
   virtual Stream stream() { return {}; }
   virtual int64_t thread_count() = 0;
@@ -57,9 +60,10 @@ class Adapter {
     try {
       frame.run({sizeof(opwright_host), this, queue.handle, queue.device_index, &lend_thread_count,
                  &lend_parallel_for, &lend_scratch, nullptr, nullptr});
-    } catch (const Error&) {
-      // The kernel only saw that something failed. The host's own exception says why.
-      if (failure_) std::rethrow_exception(failure_);
+    } catch (const Error& error) {
+      // The kernel only saw that it got no memory. The host's own exception says why.
+      const bool lacks_memory = std::string_view(error.what()).starts_with(kNoScratchMemory);
+      if (lacks_memory && failure_) std::rethrow_exception(failure_);
       throw;
     }
   }

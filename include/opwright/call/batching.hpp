@@ -13,18 +13,36 @@ OPWRIGHT_BEGIN_DETAIL
 /// can join `...` and run as one call, and a shard can run alone.
 inline bool slices_are_independent(const Op& op) {
   for (const Param& result : op.results) {
-    if (!result.shape.batched) return false;
+    if (!result.shape.has_ellipsis) return false;
   }
   for (const Param& argument : op.arguments) {
-    if (argument.mutated && !argument.shape.batched) return false;
+    if (argument.mutated && !argument.shape.has_ellipsis) return false;
   }
   return op.portable() && !op.side_effects;
+}
+
+/// Whether shards along `...` can run the backward alone too. Each then gives a term of the sum
+/// that a gradient without `...` is.
+inline bool backward_runs_on_shards(const Op& op) {
+  const Op* rule = op.backward.rule;
+  if (rule == nullptr || !rule->portable() || !slices_are_independent(op)) return false;
+  for (const Param& param : rule->arguments) {
+    const Source& source = op.backward.inputs[param.index];
+    const Param& bound = (source.is_of_result() ? op.results : op.arguments)[source.index];
+    if (!source.is_size() && param.shape.has_ellipsis != bound.shape.has_ellipsis) return false;
+  }
+  if (op.backward.outputs.size() != rule->results.size()) return false;
+  for (const Param& result : rule->results) {
+    const Param& argument = op.arguments[op.backward.outputs[result.index]];
+    if (result.shape.has_ellipsis != argument.shape.has_ellipsis) return false;
+  }
+  return !rule->side_effects;
 }
 
 /// How many dimensions `...` stands for, in a tensor of that rank.
 inline size_t leading_rank(const Param& param, size_t rank) {
   const size_t named = param.shape.dimensions.size();
-  return param.shape.batched && rank > named ? rank - named : 0;
+  return param.shape.has_ellipsis && rank > named ? rank - named : 0;
 }
 
 /// A tensor, or a traced number, of a call under vmap.
@@ -48,10 +66,10 @@ inline Batching plan_batch(const Op& op, std::span<const BatchOperand> operands)
     if (param->mutated && !batched) {
       fail({"under vmap the mutated argument ", param->name, " must be batched too"});
     }
-    fits_rule = fits_rule && (!batched || param->type.holds_tensors());
-    // The batch must not pass for a named dimension that the tensor lacks.
+    // The batch must not pass for a named dimension that the tensor lacks. A loop refuses that.
     const bool has_full_rank = rank >= param->shape.dimensions.size();
-    fits_one_call = fits_one_call && (param->shape.batched ? has_full_rank : !batched);
+    fits_rule = fits_rule && has_full_rank && (!batched || param->type.holds_tensors());
+    fits_one_call = fits_one_call && (param->shape.has_ellipsis ? has_full_rank : !batched);
   }
   for (const Param& result : op.results) {
     if (!result.type.holds_tensors()) fail({"vmap cannot batch ", result.name});
@@ -62,7 +80,7 @@ inline Batching plan_batch(const Op& op, std::span<const BatchOperand> operands)
 /// Whether an operand gets the batch as its first dimension, by expansion if it has none.
 inline bool takes_batch(Batching batching, const Param& param) {
   if (batching == Batching::rule) return param.type.holds_tensors();
-  return batching == Batching::one_call && param.shape.batched;
+  return batching == Batching::one_call && param.shape.has_ellipsis;
 }
 
 OPWRIGHT_END_DETAIL

@@ -28,14 +28,6 @@ inline Buffer<Source> plan_derivative(const Derivative& derivative, Flowing flow
           }};
 }
 
-/// Whether a forward call must keep the value of this argument or result for the backward.
-inline bool is_saved(const Op& op, Source::Kind kind, size_t index) {
-  for (const Source& source : op.backward.inputs) {
-    if (kind == Source::Kind::result && source.cut_to == index) return true;
-  }
-  return op.backward.takes(kind, index);
-}
-
 /// A result with a gradient that the backward would not see, or null.
 inline const Param* dropped_gradient(const Op& op, Flowing flowing) {
   for (const Param& result : op.results) {

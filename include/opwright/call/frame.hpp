@@ -32,7 +32,7 @@ class Frame {
     auto& [view_sizes, view_strides] = views_[param.position];
     const size_t leading = sizes.size() - param.shape.dimensions.size();
     size_t rank = 0;
-    if (param.shape.batched) view_sizes[rank++] = element_count(sizes.first(leading));
+    if (param.shape.has_ellipsis) view_sizes[rank++] = element_count(sizes.first(leading));
     for (const int64_t size : sizes.subspan(leading)) view_sizes[rank++] = size;
 
     opwright_value& value = values_[param.position];
@@ -48,7 +48,7 @@ class Frame {
     set_contiguous(param, tensor.data, tensor.sizes);
     const size_t leading = tensor.rank() - param.shape.dimensions.size();
     int64_t* stride = views_[param.position].strides.data();
-    if (param.shape.batched && !fold(tensor, leading, *stride++)) return false;
+    if (param.shape.has_ellipsis && !fold(tensor, leading, *stride++)) return false;
     for (size_t d = leading; d < tensor.rank(); ++d) *stride++ = stride_of(tensor, d);
     return true;
   }

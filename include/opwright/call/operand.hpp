@@ -79,6 +79,7 @@ struct TensorRef {
 
   /// Whether a kernel can read each element where it is. `item_bytes` must be a power of two.
   bool is_addressable() const {
+    if (element_count(sizes) == 0) return true;
     auto low_bits = reinterpret_cast<uintptr_t>(data);
     for (size_t d = 0; strides != nullptr && d < rank(); ++d) {
       if (sizes[d] > 1) low_bits |= static_cast<uintptr_t>(byte_stride(d));
@@ -87,8 +88,9 @@ struct TensorRef {
   }
 
   bool is_contiguous() const {
+    if (strides == nullptr || element_count(sizes) == 0) return true;
     int64_t expected = item_bytes;
-    for (size_t d = rank(); strides != nullptr && d-- > 0; expected *= sizes[d]) {
+    for (size_t d = rank(); d-- > 0; expected *= sizes[d]) {
       if (sizes[d] != 1 && byte_stride(d) != expected) return false;
     }
     return true;

@@ -98,7 +98,7 @@ inline bool share_memory(const TensorRef& a, const TensorRef& b) {
 
 /// Whether two of its elements share memory, as after expand or unfold.
 inline bool overlaps_itself(const TensorRef& tensor) {
-  if (tensor.is_contiguous() || element_count(tensor.sizes) == 0) return false;
+  if (tensor.is_contiguous()) return false;
   // `d` is the first dimension in which the indices of the two differ.
   for (size_t d = 0; d < tensor.rank(); ++d) {
     if (tensor.sizes[d] == 1) continue;

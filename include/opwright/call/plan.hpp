@@ -13,7 +13,8 @@ OPWRIGHT_BEGIN_DETAIL
 class Plan {
  public:
   /// Throws if the dtypes or the sizes do not fit. It borrows `operands`. With `symbolic`, all
-  /// sizes that go in and come out are its codes.
+  /// sizes that go in and come out are its codes, as
+  /// shape/arithmetic.hpp describes them.
   Plan(const Op& op, Operands operands, std::string_view device, SymbolicSizes* symbolic = nullptr)
       : kernel_(select_kernel(op, operands, device)), sizes_(op, operands, symbolic) {}
 

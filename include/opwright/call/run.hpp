@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include <opwright/call/adapter.hpp>
 #include <opwright/call/plan.hpp>
@@ -13,13 +14,12 @@ OPWRIGHT_BEGIN_DETAIL
 
 class Call {
  public:
-  /// Throws if the arguments do not fit. A shader serves the dtypes of any of the op's kernels.
-  Call(const Op& op, Operands operands, Adapter& host)
+  /// Throws if the arguments do not fit.
+  Call(const Op& op, Operands operands, Adapter& adapter)
       : op_(op),
         operands_(operands),
-        host_(host),
-        plan_(op, operands,
-              host.device().runs_shaders && op.metal != nullptr ? kAnyDevice : host.device().name),
+        adapter_(adapter),
+        plan_(op, operands, device_of_kernels(op, adapter.device())),
         frame_(op, plan_.kernel()),
         copies_(operands.size()) {}
 
@@ -30,7 +30,7 @@ class Call {
     for (const Operand& operand : operands_) pass_argument(operand);
     note_wanted_results();
 
-    host_.launch(frame_);
+    adapter_.launch(frame_);
 
     for (const Operand& operand : operands_) write_back(operand);
     for (const Param& result : op_.results) {
@@ -39,37 +39,42 @@ class Call {
   }
 
  private:
+  /// A Metal shader has no dtypes of its own. It serves those of the op's kernels on any device.
+  static std::string_view device_of_kernels(const Op& op, const DeviceKind& device) {
+    return device.runs_shaders && op.metal != nullptr ? kAnyDevice : device.name;
+  }
+
   void pass_result(const Param& result) {
     const auto sizes = plan_.sizes_of(result);
     const TensorRef type{.dtype = plan_.dtype_of(result), .sizes = sizes};
     type.bytes();  // No host is asked for a size that overflows.
     const bool zeroed = plan_.kernel().has(result, OPWRIGHT_PARAM_ZEROED);
-    frame_.set_contiguous(result, host_.allocate(result, type, zeroed), sizes);
+    frame_.set_contiguous(result, adapter_.allocate(result, type, zeroed), sizes);
   }
 
   void pass_argument(const Operand& operand) {
     const auto& [param, tensor, value] = operand;
     if (!tensor) return frame_.set(*param, value);
-    if (pass_in_place(operand)) return;
-    copies_[param->index] = host_.copy_in(*param, *tensor);
+    if (pass_without_copy(operand)) return;
+    copies_[param->index] = adapter_.copy_in(*param, *tensor);
     frame_.set_contiguous(*param, *copies_[param->index], tensor->sizes);
   }
 
   /// Returns false if the kernel needs a copy.
-  bool pass_in_place(const Operand& operand) {
+  bool pass_without_copy(const Operand& operand) {
     const Param& param = *operand.param;
     const TensorRef& tensor = *operand.tensor;
     if (param.mutated ? !is_written(operand) : is_overwritten(operand, operands_)) return false;
     if (!tensor.is_addressable()) return false;
-    if (tensor.is_contiguous() || element_count(tensor.sizes) == 0) {
+    if (tensor.is_contiguous()) {
       frame_.set_contiguous(param, tensor.data, tensor.sizes);
       return true;
     }
-    return !host_.device().runs_shaders && frame_.set_strided(param, tensor);
+    return !adapter_.device().runs_shaders && frame_.set_strided(param, tensor);
   }
 
   void note_wanted_results() {
-    for (const Param& result : op_.results) frame_.set_wanted(result, host_.wants(result));
+    for (const Param& result : op_.results) frame_.set_wanted(result, adapter_.wants(result));
     for (const Param& result : op_.results) {
       if (result.cut_to != kNone) frame_.set_wanted(op_.results[result.cut_to], true);
     }
@@ -77,20 +82,20 @@ class Call {
 
   void write_back(const Operand& operand) {
     const std::optional<void*> copy = copies_[operand.param->index];
-    if (copy && is_written(operand)) host_.copy_out(*operand.param, *operand.tensor, *copy);
+    if (copy && is_written(operand)) adapter_.copy_out(*operand.param, *operand.tensor, *copy);
   }
 
   void trim(const Param& result) {
     const Param& counter = op_.results[result.cut_to];
-    if (const auto count = host_.read_count(counter, frame_.value(counter).data)) {
+    if (const auto count = adapter_.read_count(counter, frame_.value(counter).data)) {
       const opwright_value& whole = frame_.value(result);
-      host_.trim(result, whole.data, kept_rows(op_, result, *count, whole.sizes[0]));
+      adapter_.trim(result, whole.data, kept_rows(op_, result, *count, whole.sizes[0]));
     }
   }
 
   const Op& op_;
   Operands operands_;
-  Adapter& host_;
+  Adapter& adapter_;
   Plan plan_;
   Frame frame_;
   Buffer<std::optional<void*>> copies_;  // By argument.

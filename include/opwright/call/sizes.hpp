@@ -30,7 +30,7 @@ class Sizes {
 
   /// The sizes of a result, or of a mutated argument.
   Buffer<int64_t, 8> of(const Param& result) const {
-    const size_t leading = result.shape.batched ? batch_.size() : 0;
+    const size_t leading = result.shape.has_ellipsis ? batch_.size() : 0;
     return {leading + result.shape.dimensions.size(), [&](size_t d) {
               return d < leading ? batch_[d]
                                  : size_of(result, result.shape.dimensions[d - leading]);
@@ -82,8 +82,8 @@ class Sizes {
     const Extents sizes = sizes_of(argument);
     const size_t rank = sizes.size();
     const size_t named = shape.dimensions.size();
-    if (shape.batched ? rank < named : rank != named) wrong_rank(argument);
-    if (shape.batched) bind_batch(argument, sizes.first(rank - named));
+    if (shape.has_ellipsis ? rank < named : rank != named) wrong_rank(argument);
+    if (shape.has_ellipsis) bind_batch(argument, sizes.first(rank - named));
     for (size_t d = rank - named; d < rank; ++d) {
       const Term& term = shape.dimensions[d - (rank - named)];
       if (term.symbol != kNone && known_[term.symbol].origin == kNone) {
@@ -134,7 +134,7 @@ class Sizes {
   [[noreturn]] void wrong_rank(size_t argument) const {
     const Param& param = op_.arguments[argument];
     mismatch({param.name, " has rank ", sizes_of(argument).size(), ", but needs rank ",
-              param.shape.dimensions.size(), param.shape.batched ? " or more" : ""});
+              param.shape.dimensions.size(), param.shape.has_ellipsis ? " or more" : ""});
   }
 
   [[noreturn]] void wrong_batch(size_t argument, Extents batch) const {

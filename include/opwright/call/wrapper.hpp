@@ -28,11 +28,11 @@ inline bool needs_anchor(const Op& op) {
 /// Whether the kernels belong to an inner op, with a schema that compilers can handle, and the
 /// public op is a wrapper that they trace through.
 inline bool needs_wrapper(const Op& op) {
-  bool reshapes = false;
+  bool changes_results = false;
   for (const Param& result : op.results) {
-    reshapes = reshapes || result.hidden || result.same_as != kNone;
+    changes_results = changes_results || result.hidden || result.same_as != kNone;
   }
-  return needs_anchor(op) || (reshapes && op.mode != Op::Mode::composite);
+  return needs_anchor(op) || (changes_results && op.mode != Op::Mode::composite);
 }
 
 /// The name that the inner op of "demo::add" has, if there is one: "demo::_add".

@@ -126,7 +126,7 @@ class DerivativeBinder {
   /// rule has no shape text, and shows it by taking the count.
   bool needs_all_rows(const Derivative& derivative, const Param& param, size_t count) const {
     if (!rule_.portable()) return derivative.takes(Source::Kind::result, count);
-    if (param.shape.batched) return true;
+    if (param.shape.has_ellipsis) return true;
     if (param.shape.dimensions.empty()) return false;  // Each call will refuse its rank.
     const size_t rows = param.shape.dimensions[0].symbol;
     if (rows == kNone || rule_.symbols[rows].argument != kNone) return true;

@@ -34,10 +34,11 @@ inline void check_shapes(const Op& op) {
   }
   bool batch_is_given = false;
   for (const Param& argument : op.arguments) {
-    batch_is_given = batch_is_given || (argument.shape.batched && !argument.type.is_optional());
+    batch_is_given =
+        batch_is_given || (argument.shape.has_ellipsis && !argument.type.is_optional());
   }
   for (const Param& result : op.results) {
-    if (result.shape.batched && !batch_is_given) {
+    if (result.shape.has_ellipsis && !batch_is_given) {
       fail({result.name, " has \"...\", but no required input has"});
     }
     for (const Term& term : result.shape.dimensions) {

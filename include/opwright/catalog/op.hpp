@@ -109,6 +109,14 @@ struct Derivative {
     return false;
   }
 
+  /// Whether a call of it needs this value, as a parameter or to trim one.
+  bool reads(Source::Kind kind, size_t index) const {
+    for (const Source& source : inputs) {
+      if (kind == Source::Kind::result && source.cut_to == index) return true;
+    }
+    return takes(kind, index);
+  }
+
   /// Whether it has a result for this argument (backward) or result (jvp).
   bool gives(size_t index) const {
     for (const size_t output : outputs) {

@@ -89,8 +89,8 @@ inline void apply_trim(Op& op, const opwright_option& option) {
   result.cut_to = find_tensor(op.results, option.value, ".trim");
   Param& count = op.results[result.cut_to];
   count.hidden = true;
-  const bool shapes_fit = !result.shape.batched && !result.shape.dimensions.empty() &&
-                          !count.shape.batched && count.shape.dimensions.empty();
+  const bool shapes_fit = !result.shape.has_ellipsis && !result.shape.dimensions.empty() &&
+                          !count.shape.has_ellipsis && count.shape.dimensions.empty();
   if (&result == &count || result.type.wrappers != 0 || count.type.wrappers != 0 ||
       (op.portable() && !shapes_fit)) {
     fail({".trim() cuts the first named dimension of ", result.name, " to ", count.name,

@@ -73,7 +73,7 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
   template <class T>
   static void add_one(Declaration* to) {
     (add_option(to, Kind, kName<Devices>, {},
-                {&Signature::value, &Entry<Kernel, T, Devices>::value}),
+                {&Signature::value, &EntryPoint<Kernel, T, Devices>::value}),
      ...);
   }
 

@@ -15,6 +15,11 @@
 struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this.
 
 OPWRIGHT_BEGIN_NAMESPACE
+namespace detail {
+
+inline constexpr const char* kNoScratchMemory = "no scratch memory for ";
+
+}  // namespace detail
 
 /// Threads, stream and scratch memory, borrowed from the host for one call. It is cheap to copy.
 /// Only `check` can be used in device code.
@@ -59,7 +64,7 @@ class OPWRIGHT_VISIBLE Context {
     const bool possible = count > 0 && count <= PTRDIFF_MAX / static_cast<int64_t>(sizeof(T));
     void* memory =
         possible ? host_->allocate(host_->self, static_cast<size_t>(count) * sizeof(T)) : nullptr;
-    if (memory == nullptr) detail::fail({"no scratch memory for ", count, " elements"});
+    if (memory == nullptr) detail::fail({detail::kNoScratchMemory, count, " elements"});
     return static_cast<T*>(memory);
   }
 

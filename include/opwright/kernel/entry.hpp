@@ -149,10 +149,10 @@ inline constexpr bool kFitsSignature =
 
 /// `Kernel` compiled for one element type and one device.
 template <class Kernel, class T, Device Where, class Params = KernelParams<Kernel, T>>
-struct Entry;
+struct EntryPoint;
 
 template <class Kernel, class T, Device Where, class... Ps>
-struct Entry<Kernel, T, Where, TypeList<Ps...>> {
+struct EntryPoint<Kernel, T, Where, TypeList<Ps...>> {
   static_assert(kFitsSignature<Kernel, T>,
                 "opwright: an op has one schema, so only the types of views can depend on T. Take "
                 "a double or int64_t, and convert it in the body");

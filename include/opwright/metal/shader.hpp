@@ -164,7 +164,7 @@ class MetalShader {
   }
 
   static void note_sizes(const Shape& shape, const int64_t* sizes, std::vector<int64_t>& fields) {
-    if (shape.batched) fields[0] = *sizes++;
+    if (shape.has_ellipsis) fields[0] = *sizes++;
     for (size_t d = 0; d < shape.dimensions.size(); ++d) {
       if (shape.dimensions[d].symbol != kNone) fields[1 + shape.dimensions[d].symbol] = sizes[d];
     }

@@ -25,7 +25,7 @@ struct Term {
 
 /// The shape of one tensor.
 struct Shape {
-  bool batched = false;  // It starts with `...`.
+  bool has_ellipsis = false;  // It starts with `...`.
   std::vector<Term> dimensions;
 };
 
@@ -63,7 +63,7 @@ class Symbols {
   Shape read_shape(std::string_view text) {
     const ParsedShape parsed = parse_shape(text);
     if (parsed.fault != ShapeFault::none) fail({"\"", text, "\" is not valid shape text"});
-    Shape shape{parsed.batched, {}};
+    Shape shape{parsed.has_ellipsis, {}};
     for (size_t i = 0; i < parsed.count; ++i) shape.dimensions.push_back(operand(parsed.words[i]));
     return shape;
   }
@@ -86,7 +86,7 @@ class Symbols {
 
   /// As in `[..., m, 3]`.
   std::string text(const Shape& shape) const {
-    std::string items = shape.batched ? "..." : "";
+    std::string items = shape.has_ellipsis ? "..." : "";
     for (const Term& term : shape.dimensions) {
       append_item(items, {term.symbol != kNone ? Piece(symbols_[term.symbol].name) : term.literal});
     }

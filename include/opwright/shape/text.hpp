@@ -18,12 +18,12 @@ enum class ShapeFault : uint8_t { none, bad_word, late_ellipsis, too_many_dimens
 
 struct ParsedShape {
   ShapeFault fault = ShapeFault::none;
-  bool batched = false;  // It starts with `...`.
-  size_t count = 0;      // The words behind that.
+  bool has_ellipsis = false;  // It starts with `...`.
+  size_t count = 0;           // The words behind that.
   std::array<std::string_view, kMaxViewRank> words{};
 
   /// The rank of a view, where `...` is one dimension.
-  constexpr size_t rank() const { return count + (batched ? 1 : 0); }
+  constexpr size_t rank() const { return count + (has_ellipsis ? 1 : 0); }
 };
 
 /// The value of a decimal literal without leading zeros, or -1.
@@ -52,7 +52,7 @@ constexpr ParsedShape parse_shape(std::string_view text) {
   for (auto word = take_word(text); !word.empty(); word = take_word(text)) {
     if (word == "...") {
       if (shape.rank() > 0) return {.fault = ShapeFault::late_ellipsis};
-      shape.batched = true;
+      shape.has_ellipsis = true;
     } else if (!is_identifier(word) && size_literal(word) < 0) {
       return {.fault = ShapeFault::bad_word};
     } else if (shape.rank() == kMaxViewRank) {

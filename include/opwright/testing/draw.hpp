@@ -127,7 +127,7 @@ class Drawer {
   }
 
   static Values sizes_of(const Param& param, const DrawnSizes& plan) {
-    Values sizes = param.shape.batched ? plan.batch : Values();
+    Values sizes = param.shape.has_ellipsis ? plan.batch : Values();
     for (const Term& term : param.shape.dimensions) {
       sizes.push_back(term.symbol != kNone ? plan.sizes[term.symbol] : term.literal);
     }

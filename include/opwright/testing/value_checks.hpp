@@ -109,7 +109,7 @@ inline at::Tensor folded(const Param& param, const at::Tensor& tensor) {
 }
 
 inline void check_slices(const Subject& subject, const Stack& arguments) {
-  const auto unbatched = [](const Output& output) { return !output.param->shape.batched; };
+  const auto unbatched = [](const Output& output) { return !output.param->shape.has_ellipsis; };
   Outcome whole = subject.run(arguments);
   std::erase_if(whole, unbatched);
   if (whole.empty()) return;
@@ -117,7 +117,7 @@ inline void check_slices(const Subject& subject, const Stack& arguments) {
   if (count < 2) return;
   for (const int64_t index : {int64_t{0}, count / 2, count - 1}) {
     const auto slice = [&](const Param& param, const at::Tensor& tensor) {
-      return param.shape.batched ? folded(param, tensor).select(0, index) : tensor;
+      return param.shape.has_ellipsis ? folded(param, tensor).select(0, index) : tensor;
     };
     Outcome alone = subject.run(subject.mapped(arguments, slice));
     std::erase_if(alone, unbatched);

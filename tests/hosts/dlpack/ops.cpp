@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 namespace ow = opwright;
 using ow::In, ow::InOut, ow::Out;

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 
 #include "simulated_driver.hpp"
 

@@ -133,9 +133,34 @@ def test_loops_run_on_the_pool_and_survive_an_error(probe):
         (lambda p: p.echo(NOTHING, 2**70), "probe::echo: count: .* does not fit"),
         (lambda p: jax.jit(p.windows)(X, 2), "probe::windows: size sets a size, so it cannot be"),
         (lambda p: jax.jit(p.echo)(NOTHING, 1.5), "probe::echo: count: expected SymInt, got float"),
-        (lambda p: p.accumulate(X[0], X[1]), "probe::accumulate: it mutates total"),
     ],
 )
 def test_a_bad_call_names_the_op_and_the_argument(probe, call, message):
     with pytest.raises(Exception, match=message):
         jax.block_until_ready(call(probe))
+
+
+def test_an_inout_gives_its_new_value(probe):
+    total, x = jnp.ones(2), jnp.array([1.0, 2.0])
+    for accumulate in (probe.accumulate, jax.jit(probe.accumulate)):
+        assert [each.tolist() for each in accumulate(total, x)] == [[1, 1], [2, 3]]
+        assert accumulate(x, x)[1].tolist() == [2, 4]
+        assert (total.tolist(), x.tolist()) == ([1, 1], [1, 2])
+    new, omitted = probe.increment(x)
+    assert (new.tolist(), omitted) == ([2, 3], None)
+    assert jax.vmap(probe.accumulate, (None, 0))(total, jnp.eye(2))[1].tolist() == [[2, 1], [1, 2]]
+    with pytest.raises(NotImplementedError, match="probe::accumulate: .* the op mutates"):
+        jax.grad(lambda x: probe.accumulate(total, x)[1].sum())(x)
+
+
+def test_a_donated_inout_is_updated_where_it_is(probe):
+    x = jnp.zeros(1000)
+    address = x.unsafe_buffer_pointer()
+    new, _ = jax.jit(probe.increment, donate_argnums=0)(x)
+    assert (new.unsafe_buffer_pointer(), new.sum()) == (address, 1000)
+
+
+def test_a_check_runs_even_if_the_result_is_empty(probe):
+    for histogram in (probe.histogram, jax.jit(probe.histogram, static_argnums=1)):
+        with pytest.raises(Exception, match="probe::histogram: a value is in no bin"):
+            jax.block_until_ready(histogram(jnp.ones(1, jnp.int32), 0))

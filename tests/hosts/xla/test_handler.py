@@ -61,3 +61,9 @@ def test_a_library_with_the_host_needs_no_compiler(built_library, tmp_path):
         assert lib.weigh(jnp.ones(1), jnp.full(1, 3.0)).tolist() == [3]"""
     bare = {**os.environ, "CXX": "missing", "PATH": "", "OPWRIGHT_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=bare, check=True)
+
+
+def test_a_result_in_the_place_of_an_input_does_not_spoil_it():
+    x = jnp.array([1, 1, 0], jnp.int32)
+    call = jax.ffi.ffi_call("my_ops", x, input_output_aliases={0: 0})
+    assert call(x, opwright_op="probe::histogram", bins=3).tolist() == [1, 2, 0]

@@ -161,5 +161,5 @@ def test_a_vmap_rule_is_used(probe):
 
 
 def test_forward_mode_without_a_rule_for_it_is_an_error(probe):
-    with pytest.raises(TypeError, match="forward-mode"):
+    with pytest.raises(NotImplementedError, match="probe::weigh: forward mode needs a derivative"):
         jax.jacfwd(probe.weigh)(random(3), random(3))

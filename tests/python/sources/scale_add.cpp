@@ -1,4 +1,4 @@
-#include <opwright/opwright.hpp>
+#include <opwright/kernel.hpp>
 using opwright::In, opwright::Out;
 
 OPWRIGHT_KERNEL(scale_add,

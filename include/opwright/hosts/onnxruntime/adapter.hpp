@@ -60,7 +60,7 @@ class NodeAdapter final : public Adapter {
     memory().copy(output(result, type), data, type.bytes());
   }
 
-  /// Only a mutated argument needs a copy, and that is an output.
+  /// The copy of a mutated argument is an output.
   void* copy_in(const Param& argument, const TensorRef& tensor) override {
     void* copy = argument.mutated ? output(argument, tensor) : temporary(argument, tensor);
     memory().copy(copy, tensor.data, tensor.bytes());

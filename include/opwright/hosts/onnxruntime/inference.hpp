@@ -59,7 +59,7 @@ class Inference {
 
     const std::vector<int64_t>& sizes = shapes_[param.index] = read_shape(info);
     // The runtime reports an unknown rank as 0.
-    if (param.shape.batched && sizes.empty()) fail({param.name, " may have any rank"});
+    if (param.shape.has_ellipsis && sizes.empty()) fail({param.name, " may have any rank"});
     return {param, TensorRef{.dtype = kElementTypes.from_host(element_type), .sizes = sizes}};
   }
 

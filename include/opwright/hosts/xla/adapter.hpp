@@ -18,7 +18,6 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace xla {
 
-/// The call has one result per `Out`, hidden ones too, and none is trimmed.
 class CallAdapter final : public Adapter {
  public:
   CallAdapter(const XLA_FFI_CallFrame& call, const DeviceKind& device)
@@ -31,21 +30,29 @@ class CallAdapter final : public Adapter {
 
   DeviceMemory memory() { return {device(), device().has_stream ? stream().handle : nullptr}; }
 
-  /// XLA has allocated what the caller declared.
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
-    const TensorRef declared = describe(call_.rets.rets[result.index]);
+  /// XLA has allocated what the caller declared. Throws unless that is `type`.
+  TensorRef declared_result(size_t index, const Param& param, const TensorRef& type) const {
+    const TensorRef declared = describe(call_.rets.rets[index]);
     if (declared.dtype != type.dtype || !std::ranges::equal(declared.sizes, type.sizes)) {
-      fail({"the call declares ", result.name, " as ", declared.dtype_name(),
+      fail({"the call declares ", param.name, " as ", declared.dtype_name(),
             sizes_text(declared.sizes), ", but it is ", type.dtype_name(), sizes_text(type.sizes)});
     }
+    return declared;
+  }
+
+  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
+    const TensorRef declared = declared_result(result.index, result, type);
     if (zeroed) memory().zero(declared.data, type.bytes());
     return declared.data;
   }
 
   bool wants(const Param& /*result*/) const override { return true; }
 
-  void* copy_in(const Param& /*argument*/, const TensorRef& /*tensor*/) override {
-    fail({"it mutates an argument, and XLA's arrays never change"});
+  void* copy_in(const Param& argument, const TensorRef& tensor) override {
+    void* copy = scratch(tensor.bytes());
+    if (copy == nullptr) no_memory(tensor.bytes(), argument.name);
+    memory().copy(copy, tensor.data, tensor.bytes());
+    return copy;
   }
 
   Stream stream() override {

@@ -17,6 +17,8 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace xla {
 
+/// Its results are every `Out`, hidden ones too and untrimmed, and then the new value of each
+/// `InOut` that is given.
 class CustomCall {
  public:
   CustomCall(const Op& op, const XLA_FFI_CallFrame& call, const DeviceKind& device)
@@ -24,11 +26,9 @@ class CustomCall {
 
   void run() {
     require_portable(op_);
-    if (std::cmp_not_equal(call_.rets.size, op_.results.size())) {
-      fail({"the call has ", call_.rets.size, " results, but needs ", names_of(op_.results)});
-    }
     const Attributes attributes(call_.attrs);
     assign_operands(attributes.find_string(kOperandsAttribute));
+    check_result_count();
     attributes.for_each_argument(op_, [&](size_t index, Value value) {
       if (arguments_[index].operand != nullptr || arguments_[index].value) {
         fail({op_.arguments[index].name, " is given twice"});
@@ -62,12 +62,42 @@ class CustomCall {
     if (used < call_.args.size) fail({"the call has ", call_.args.size, " operands, not ", used});
   }
 
+  void check_result_count() const {
+    size_t count = op_.results.size();
+    for (const Param& param : op_.arguments) {
+      if (param.mutated && arguments_[param.index].operand != nullptr) ++count;
+    }
+    if (std::cmp_equal(call_.rets.size, count)) return;
+    fail({"the call has ", call_.rets.size, " results, but needs ", names_of(op_.results),
+          op_.mutates() ? " and, since it mutates an argument, the new value of each InOut" : ""});
+  }
+
   Operand read(const Param& param) {
     auto& [operand, value] = arguments_[param.index];
-    if (operand != nullptr && param.type.holds_tensors()) return {param, describe(operand)};
+    if (operand != nullptr && param.type.holds_tensors()) {
+      return {param, param.mutated ? new_value(param, describe(operand))
+                                   : kept_apart(param, describe(operand))};
+    }
     if (operand != nullptr) value = fetch_numbers(param, describe(operand));
     if (!value) value = omitted_argument(param);
     return {param, lists_.from(*value)};
+  }
+
+  /// The kernel mutates the result. With donation, that already is the operand's memory.
+  TensorRef new_value(const Param& param, const TensorRef& operand) {
+    TensorRef result = adapter_.declared_result(next_new_value_++, param, operand);
+    adapter_.memory().copy(result.data, operand.data, operand.bytes());
+    result.access = TensorRef::Access::writable;
+    return result;
+  }
+
+  /// A caller may have told XLA to put an `Out` where an input is.
+  TensorRef kept_apart(const Param& param, TensorRef input) {
+    for (const Param& result : op_.results) {
+      if (!share_memory(input, describe(call_.rets.rets[result.index]))) continue;
+      input.data = static_cast<std::byte*>(adapter_.copy_in(param, input));
+    }
+    return input;
   }
 
   Value fetch_numbers(const Param& param, TensorRef numbers) {
@@ -81,6 +111,7 @@ class CustomCall {
   const XLA_FFI_CallFrame& call_;
   CallAdapter adapter_;
   std::vector<Argument> arguments_;
+  size_t next_new_value_ = op_.results.size();
   ValueStore lists_;
 };
 

@@ -1,7 +1,7 @@
 """Runs ops on JAX arrays.
 
-There are three layers: `derivatives` around `batching` around `custom_call`. Each gives all of an
-op's results, hidden ones too and untrimmed.
+A call is one primitive of JAX (`primitive`), which becomes a custom call of XLA (`site`). The other
+modules give it its rules. Each deals in all of a site's outputs, hidden ones too and untrimmed.
 """
 
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ from typing import Any
 
 from ..._binary import Binary
 from ..._description import Op, as_returned
-from .derivatives import visible_results
+from . import batching, derivatives  # noqa: F401  # They register the primitive's rules.
+from .primitive import visible_outputs
 
 
 def call(binary: Binary, op: Op, values: Sequence[Any]) -> Any:
-    return as_returned(visible_results(binary, op, values))
+    return as_returned(visible_outputs(binary, op, values))

@@ -1,160 +1,157 @@
-"""The rules for grad and jvp."""
+"""The rules for jvp and grad.
 
-from collections.abc import Callable, Iterator, Sequence
+The tangents of a call come from a second primitive, which is linear in the operands' tangents. To
+run it is to call the op's jvp, and to transpose it is to call the op's backward.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
-from ..._binary import Binary
-from ..._description import Derivative, Op, Param
+from ..._description import Derivative, Param
 from . import sharding
-from .batching import batchable
-from .custom_call import Arrays, Site, is_traced, trimmed
+from .primitive import call_p, visible_outputs
+from .site import Arrays, Site, trimmed
+
+tangent_p = Primitive("opwright_tangent")
+tangent_p.multiple_results = True
 
 
-def visible_results(binary: Binary, op: Op, values: Sequence[Any]) -> Arrays:
-    site, operands = Site.of(binary, op, values)
-    run = _differentiable(site) if any(map(is_traced, operands)) else site.run
-    results = run(*sharding.vary_alike(operands))
-    return tuple(trimmed(op, p, results[p.index], results) for p in op.results if not p.hidden)
-
-
-def _differentiable(site: Site) -> Callable[..., Arrays]:
-    # A JAX function has a rule for one direction only.
-    if site.op.backward is None and site.op.jvp is not None:
-        return _with_jvp(site)
-    return _with_backward(site)
-
-
-@jax.tree_util.register_static
 @dataclass(frozen=True)
-class _Forward:
-    """What a backward knows of its forward without keeping an array."""
+class _Linear:
+    """The operands of `tangent_p` are the saved values, and then one tangent per `flowing`."""
 
-    needs_gradient: tuple[bool, ...]  # Per operand.
-    operand_shapes: tuple[tuple[int, ...], ...]
+    site: Site
+    operand_types: tuple[Any, ...]
+    output_types: tuple[Any, ...]
+    flowing: tuple[int, ...]  # The operands that have a tangent.
 
+    def __repr__(self) -> str:
+        return repr(self.site)
 
-def _with_backward(site: Site) -> Callable[..., Arrays]:
-    op = site.op
-    function = jax.custom_vjp(batchable(site))
+    @property
+    def carrying(self) -> list[int]:
+        """The outputs that get a tangent."""
+        given = enumerate(zip(self.site.output_params, self.output_types, strict=True))
+        return [
+            i for i, (p, x) in given if p.differentiable and jnp.issubdtype(x.dtype, jnp.inexact)
+        ]
 
-    def forward(*primals: CustomVJPPrimal) -> tuple[Arrays, Any]:
-        operands = [primal.value for primal in primals]
-        results = function(*operands)
-        known = _Forward(
-            tuple(primal.perturbed for primal in primals), tuple(x.shape for x in operands)
+    def saved(self, operands: Arrays, outputs: Arrays) -> list[Any]:
+        params = (*self.site.operand_params, *self.site.output_params)
+        return [x for param, x in zip(params, (*operands, *outputs), strict=True) if param.saved]
+
+    def call(
+        self,
+        rule: Derivative | None,
+        sources: Sequence[tuple[str, int, int, bool]],
+        saved: Sequence[Any],
+        seeds: dict[int, Any],
+    ) -> dict[int, Any]:
+        """Calls a derivative. `seeds` has the gradients by result, or the tangents by argument."""
+        assert rule is not None  # The engine gives no sources otherwise.
+        site, kept = self.site, iter(saved)
+        arguments = site.values([next(kept) if p.saved else None for p in site.operand_params])
+        results = [next(kept) if param.saved else None for param in site.output_params]
+        argument_types = site.values(self.operand_types)
+
+        def fetch(kind: str, index: int, from_end: int, is_trimmed: bool) -> Any:
+            if kind == "none":
+                return None
+            of_result = kind in ("result", "gradient", "result_size")
+            like = (self.output_types if of_result else argument_types)[index]
+            if kind in ("gradient", "tangent"):
+                value = seeds[index] if index in seeds else like and ad.zeros_like_aval(like)
+            else:
+                value = (
+                    like.shape[-from_end]
+                    if from_end
+                    else (results if of_result else arguments)[index]
+                )
+            return trimmed(site.op, site.op.results[index], value, results) if is_trimmed else value
+
+        outputs = visible_outputs(
+            site.binary,
+            site.binary.ops[rule.name],
+            [fetch(*source) for source in sources],
+            sums_over_shards=rule is site.op.backward and site.op.backward_runs_on_shards,
         )
-        return results, (known, _saved(site.operand_params, operands), _saved(op.results, results))
-
-    def backward(saved: Any, gradients: Arrays) -> Arrays:
-        known, operands, results = saved
-        flowing = _flowing(op.results, gradients)
-        needs = zip(site.operand_params, known.needs_gradient, strict=True)
-        wanted = {param.index for param, needed in needs if needed and param.differentiable}
-        if not flowing or not wanted:
-            return (None,) * len(operands)
-        with _missing_derivative():
-            sources = op.native.plan_backward(flowing, wanted)
-        found = _apply(
-            site,
-            op.backward,
-            sources,
-            argument=site.values(operands),
-            result=results,
-            gradient=gradients,
-            argument_size=site.values(known.operand_shapes),
-            result_size=[gradient.shape for gradient in gradients],
-        )
-        return tuple(found[index] if index in wanted else None for index in site.positions)
-
-    function.defvjp(forward, backward, symbolic_zeros=True)
-    return function
-
-
-def _with_jvp(site: Site) -> Callable[..., Arrays]:
-    op = site.op
-    function = jax.custom_jvp(batchable(site))
-
-    def push_forward(operands: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
-        flowing = _flowing(site.operand_params, tangents)
-        with _missing_derivative():
-            sources = op.native.plan_jvp(flowing)
-        results = function(*operands)
-        carried = {
-            index: tangent if index in flowing else jnp.zeros_like(operand)
-            for index, operand, tangent in zip(site.positions, operands, tangents, strict=True)
+        found = dict(zip(rule.outputs, outputs, strict=True))
+        if rule is site.op.backward:
+            return {
+                i: sharding.placed_like(x, argument_types[i])
+                for i, x in found.items()
+                if i in site.positions
+            }
+        return {
+            i: _as_tangent(site.op.results[i], x, self.output_types[i]) for i, x in found.items()
         }
-        found = _apply(
-            site,
-            op.jvp,
-            sources,
-            argument=site.values(operands),
-            result=results,
-            tangent=[carried.get(param.index) for param in op.arguments],
-            argument_size=site.values([operand.shape for operand in operands]),
-            result_size=[result.shape for result in results],
-        )
-        return results, tuple(_tangent(op, param, results, found) for param in op.results)
-
-    function.defjvp(push_forward, symbolic_zeros=True)
-    return function
 
 
-def _tangent(op: Op, param: Param, results: Arrays, found: dict[int, Any]) -> Any:
-    result = results[param.index]
-    if not jnp.issubdtype(result.dtype, jnp.floating):
-        return np.zeros(result.shape, jax.dtypes.float0)
-    with _missing_derivative():
-        kind = op.native.plan_tangent(param.index) if param.differentiable else "none"
-    if kind != "computed":
-        return jnp.full_like(result, jnp.nan if kind == "poisoned" else 0)
-    tangent = found[param.index]
-    if param.cut_to is None or len(tangent) == len(result):
-        return tangent
-    # The jvp gave only the valid rows.
-    return jnp.zeros_like(result).at[: int(results[param.cut_to])].set(tangent)
-
-
-def _apply(
-    site: Site,
-    rule: Derivative | None,
-    sources: Sequence[tuple[str, int, int, bool]],
-    **pools: Sequence[Any],
-) -> dict[int, Any]:
-    """Calls a derivative with values from the pool that each source names."""
-    assert rule is not None  # The engine gives no sources otherwise.
-
-    def fetch(kind: str, index: int, from_end: int, is_trimmed: bool) -> Any:
-        value = None if kind == "none" else pools[kind][index]
-        if isinstance(value, SymbolicZero):
-            value = jnp.zeros(value.shape, value.dtype)
-        if is_trimmed:
-            return trimmed(site.op, site.op.results[index], value, pools["result"])
-        return value[-from_end] if value is not None and from_end else value
-
-    values = [fetch(*source) for source in sources]
-    results = visible_results(site.binary, site.binary.ops[rule.name], values)
-    return dict(zip(rule.outputs, results, strict=True))
-
-
-def _saved(params: Sequence[Param], values: Sequence[Any]) -> list[Any]:
-    return [value if param.saved else None for param, value in zip(params, values, strict=True)]
-
-
-def _flowing(params: Sequence[Param], derivatives: Arrays) -> set[int]:
-    return {
-        param.index
-        for param, value in zip(params, derivatives, strict=True)
+def _jvp(operands: Arrays, tangents: Arrays, *, site: Site) -> tuple[Arrays, list[Any]]:
+    outputs = call_p.bind(*operands, site=site)
+    flowing = tuple(
+        place
+        for place, (param, tangent) in enumerate(zip(site.operand_params, tangents, strict=True))
         if param.differentiable
-        and not isinstance(value, SymbolicZero)
-        and value.dtype != jax.dtypes.float0
+        and type(tangent) is not ad.Zero
+        and tangent.dtype != jax.dtypes.float0
+    )
+    linear = _Linear(
+        site, tuple(map(jax.typeof, operands)), tuple(map(jax.typeof, outputs)), flowing
+    )
+    found = {}
+    if flowing and linear.carrying:
+        given = (*linear.saved(operands, outputs), *(tangents[place] for place in flowing))
+        found = dict(zip(linear.carrying, tangent_p.bind(*given, linear=linear), strict=True))
+    zeros = [ad.Zero(output.to_tangent_aval()) for output in linear.output_types]
+    return outputs, [found.get(place, zero) for place, zero in enumerate(zeros)]
+
+
+def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
+    op, count = linear.site.op, len(linear.flowing)
+    arguments = [linear.site.positions[place] for place in linear.flowing]
+    with _missing_derivative():
+        sources = op.native.plan_jvp(set(arguments))
+        kinds = {index: op.native.plan_tangent(index) for index in linear.carrying}
+    seeds = dict(zip(arguments, given[-count:], strict=True))
+    found = linear.call(op.jvp, sources, given[:-count], seeds)
+    return [
+        found[index]
+        if kind == "computed"
+        else ad.zeros_like_aval(linear.output_types[index]) + (jnp.nan if kind == "poisoned" else 0)
+        for index, kind in kinds.items()
+    ]
+
+
+def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[Any]:
+    op, count = linear.site.op, len(linear.flowing)
+    arguments = [linear.site.positions[place] for place in linear.flowing]
+    wanted = {
+        i for i, x in zip(arguments, given[-count:], strict=True) if ad.is_undefined_primal(x)
     }
+    arriving = zip(linear.carrying, gradients, strict=True)
+    seeds = {index: gradient for index, gradient in arriving if type(gradient) is not ad.Zero}
+    if not seeds:
+        return [None] * len(given)
+    with _missing_derivative():
+        sources = op.native.plan_backward(set(seeds), wanted)
+    found = linear.call(op.backward, sources, given[:-count], seeds)
+    return [None] * (len(given) - count) + [found[i] if i in wanted else None for i in arguments]
+
+
+def _as_tangent(result: Param, tangent: Any, whole: Any) -> Any:
+    if result.cut_to is not None:
+        # A jvp may give only the valid rows of a trimmed result, which here still has all.
+        tangent = jnp.zeros(whole.shape, whole.dtype).at[: len(tangent)].set(tangent)
+    return sharding.placed_like(tangent, whole)
 
 
 @contextmanager
@@ -164,3 +161,31 @@ def _missing_derivative() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise NotImplementedError(str(error)) from None
+
+
+def _tangent_types(*_: Any, linear: _Linear) -> list[Any]:
+    return [linear.output_types[index].to_tangent_aval() for index in linear.carrying]
+
+
+def _tangent_jvp(given: Arrays, tangents: Arrays, *, linear: _Linear) -> Any:
+    moving = [place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+
+    def push_forward(*moved: Any) -> list[Any]:
+        values = dict(enumerate(given)) | dict(zip(moving, moved, strict=True))
+        return _push_forward(*values.values(), linear=linear)
+
+    return jax.jvp(push_forward, [given[i] for i in moving], [tangents[i] for i in moving])
+
+
+def _tangent_batch(given: Arrays, axes: Sequence[int | None], *, linear: _Linear) -> Any:
+    tangents = jax.vmap(partial(_push_forward, linear=linear), tuple(axes))(*given)
+    return tangents, [0] * len(tangents)
+
+
+ad.primitive_jvps[call_p] = _jvp
+tangent_p.def_impl(_push_forward)
+tangent_p.def_abstract_eval(_tangent_types)
+mlir.register_lowering(tangent_p, mlir.lower_fun(_push_forward, multiple_results=True))
+ad.primitive_transposes[tangent_p] = _pull_back
+ad.primitive_jvps[tangent_p] = _tangent_jvp
+batching.primitive_batchers[tangent_p] = _tangent_batch

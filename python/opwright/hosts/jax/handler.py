@@ -51,6 +51,6 @@ def _load_host(path: Path) -> tuple[ctypes.CDLL, str]:
     target = f"opwright_{cache.digest(os.fsencode(path))}"
     for platform in ("cpu", "CUDA"):
         handler = host[f"opwright_xla_{platform.lower()}"]
-        capsule = jax.ffi.pycapsule(handler)  # type: ignore[no-untyped-call]
+        capsule = jax.ffi.pycapsule(handler)
         jax.ffi.register_ffi_target(target, capsule, platform=platform)
     return host, target

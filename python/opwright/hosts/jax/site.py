@@ -1,0 +1,160 @@
+"""One place where an op is called, and its custom call of XLA."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._binary import Binary
+from ..._description import Op, Param
+from . import handler
+
+Arrays = tuple[Any, ...]
+
+_ATTRIBUTE_DTYPES = {"integer": np.int64, "real": np.float64, "boolean": np.int64}
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """All of a call but its operands, which are the tensors and the traced numbers."""
+
+    binary: Binary
+    op: Op
+    positions: tuple[int, ...]  # The argument that each operand is.
+    constants: tuple[Any, ...]  # Per argument, with None for an operand.
+    sums_over_shards: bool = False  # It is a backward, and its outputs without `...` are sums.
+
+    @staticmethod
+    def of(binary: Binary, op: Op, values: Sequence[Any]) -> tuple["Site", Arrays]:
+        """Splits one value per argument into a site and its operands."""
+        operands = {
+            param.index: operand
+            for param, value in zip(op.arguments, values, strict=True)
+            if (operand := _as_operand(op, param, value)) is not None
+        }
+        constants = tuple(None if i in operands else value for i, value in enumerate(values))
+        constants = jax.tree.map(
+            lambda leaf: leaf, constants
+        )  # JAX keeps it, and lists can change.
+        return Site(binary, op, tuple(operands), constants), tuple(operands.values())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Site) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return self.op.full_name
+
+    @functools.cached_property
+    def _key(self) -> tuple[Any, ...]:
+        # As text, -0.0 differs from 0.0, and NaN equals itself.
+        return self.op, self.positions, self.sums_over_shards, repr(self._attributes)
+
+    @property
+    def operand_params(self) -> list[Param]:
+        return [self.op.arguments[index] for index in self.positions]
+
+    @property
+    def output_params(self) -> list[Param]:
+        """Every result, and then each mutated operand, for its new value."""
+        return [*self.op.results, *(param for param in self.operand_params if param.mutated)]
+
+    def values(self, operands: Sequence[Any]) -> list[Any]:
+        """One value per argument."""
+        values = list(self.constants)
+        for index, operand in zip(self.positions, operands, strict=True):
+            values[index] = operand
+        return values
+
+    def output_types(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+        """Raises if the operands do not fit."""
+        given = list(zip(self.operand_params, operands, strict=True))
+        stand_ins = [x if param.kind == "tensor" else _stand_in(param) for param, x in given]
+        types = self.op.plan_results(self.values(stand_ins))
+        for param, (_, dtype) in zip(self.op.results, types, strict=True):
+            if jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype):
+                raise TypeError(
+                    f"{self.op.full_name}: {param.name} is {dtype}, "
+                    'which needs jax.config.update("jax_enable_x64", True)'
+                )
+        new_values = ((x.shape, x.dtype) for param, x in given if param.mutated)
+        return [jax.ShapeDtypeStruct(*each) for each in (*types, *new_values)]
+
+    def custom_call(self, *operands: Any) -> Arrays:
+        types = self.output_types(operands)
+        mutated = [place for place, param in enumerate(self.operand_params) if param.mutated]
+        call = jax.ffi.ffi_call(
+            handler.target(self.binary),
+            types,
+            # XLA would drop a call with nothing to compute, and so the kernel's checks.
+            has_side_effect=self.op.side_effects or not any(each.size for each in types),
+            input_output_aliases={x: len(self.op.results) + i for i, x in enumerate(mutated)},
+        )
+        attributes = {
+            name: value if isinstance(value, str) else np.array(value, dtype)[()]
+            for name, value, dtype in self._attributes
+        }
+        marks = "".join("01"[param.index in self.positions] for param in self.op.arguments)
+        return tuple(
+            call(
+                *operands,
+                opwright_op=self.op.full_name,
+                opwright_library=handler.library_name(self.binary),
+                opwright_operands=marks,
+                **attributes,
+            )
+        )
+
+    @functools.cached_property
+    def _attributes(self) -> list[tuple[str, Any, Any]]:
+        return [
+            (*found, _ATTRIBUTE_DTYPES.get(param.kind))
+            for param, constant in zip(self.op.arguments, self.constants, strict=True)
+            if param.kind != "tensor" and param.index not in self.positions
+            if (found := self.op.native.attribute(param.index, constant))
+        ]
+
+
+def _as_operand(op: Op, param: Param, value: Any) -> jax.Array | None:
+    where = f"{op.full_name}: {param.name}"
+    if param.kind == "tensor":
+        if isinstance(value, jax.Array | np.ndarray | np.generic):
+            if any(map(jax.export.is_symbolic_dim, value.shape)):
+                raise TypeError(f"{where}: its shape {value.shape} is symbolic, but must be fixed")
+            return jnp.asarray(value)
+        if value is None and param.optional:
+            return None
+        raise TypeError(f"{where}: expected a JAX or NumPy array, got {type(value).__name__}")
+    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+        return None
+    if param.sets_size or not param.numeric:
+        what = "sets a size" if param.sets_size else f"is {param.type}"
+        raise TypeError(f"{where} {what}, so it cannot be traced. Make it a static argument")
+    return jnp.asarray(value)
+
+
+def _stand_in(param: Param) -> Any:
+    """For a traced number, on which no shape depends."""
+    if "list" in param.wrappers:
+        return []
+    return False if param.kind == "boolean" else 0
+
+
+def trimmed(op: Op, result: Param, padded: Any, results: Sequence[Any]) -> Any:
+    """The valid rows of `padded`, which is a result or its derivative."""
+    if result.cut_to is None:
+        return padded
+    try:
+        count = int(results[result.cut_to])
+    except jax.errors.ConcretizationTypeError:
+        raise TypeError(
+            f"{op.full_name}: the size of {result.name} depends on the data, "
+            "so JAX cannot run it under jit or vmap"
+        ) from None
+    return padded[: op.native.kept_rows(result.index, count, len(padded))]

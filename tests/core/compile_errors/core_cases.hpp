@@ -1,0 +1,182 @@
+// Mistakes that the core refuses at compile time. driver.py describes the format.
+#include <map>
+
+#include <opwright/opwright.hpp>
+
+#include "../stand_in_host.hpp"
+
+namespace ow = opwright;
+using opwright::In, opwright::InOut, opwright::Out;
+
+constexpr double kEps = 1e-6;
+OPWRIGHT_KERNEL(valid, (In<T, "n"> x, Out<T, "n"> out, int k = 1)) { out[k] = x[k]; }
+
+#ifdef UNSUPPORTED_PORTABLE_TYPE
+// says: opwright: the parameter shown here has a type that a portable kernel cannot
+// says: "weights"
+// says: specialise opwright::Convert
+OPWRIGHT_KERNEL(op, (Out<T, "3"> out, std::map<int, int> weights, int* other)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>().doc("The chain goes on."); }
+#endif
+
+#ifdef SCALAR_OF_TYPE_T
+// says: "alpha"
+// says: double, not T
+OPWRIGHT_KERNEL(op, (InOut<T, "n"> x, T alpha)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef SCALAR_THAT_DEPENDS_ON_T
+// says: opwright: an op has one schema, so only the types of views can depend on T
+OPWRIGHT_KERNEL(op, (InOut<T, "n"> x, ow::acc_t<T> alpha)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float, int>(); }
+#endif
+
+#ifdef VIEW_BY_REFERENCE
+// says: "result"
+// says: by value or const reference
+OPWRIGHT_KERNEL(op, (Out<float, "3"> & result)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef OPTIONAL_OUT
+// says: "extra"
+// says: an optional In or InOut
+OPWRIGHT_KERNEL(op, (std::optional<Out<float, "3">> extra)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef UNSUPPORTED_ATEN_TYPE
+// says: opwright: the parameter or result shown here has a type that no schema can hold
+// says: map<int, int
+OPWRIGHT_LIBRARY(demo, m) { m.def<kFunction<Tensor(Tensor, std::map<int, int>)>>("op"); }
+#endif
+
+#ifdef UNREADABLE_DEFAULT
+// says: opwright: the default of the parameter shown here is not a plain literal
+// says: "tolerance"
+OPWRIGHT_KERNEL(op, (Out<float, "3"> out, int n = 1, double tolerance = kEps)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef VALUE_THAT_IS_NO_DEFAULT
+// says: opwright: this value cannot be a default
+OPWRIGHT_LIBRARY(demo, m) { m.def(valid, ow::arg("k") = nullptr); }
+#endif
+
+#ifdef UNREADABLE_PARAMETER_LIST
+// says: opwright: the parameter list could not be read
+OPWRIGHT_KERNEL(op, (std::array<int, 1 < 2> a, Out<float, "3"> out)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef TOO_MANY_PARAMETERS
+// says: opwright: an op takes at most 128 parameters
+#define FOUR(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+OPWRIGHT_LIBRARY(demo, m) { m.def<kFunction<int(int, FOUR(FOUR(FOUR(int, int))))>>("op"); }
+#endif
+
+#ifdef SHAPE_TEXT_TOO_LONG
+// says: opwright: shape text has at most 96 characters
+#define SIXTEEN "abcdefghijklmno "
+In<float, SIXTEEN SIXTEEN SIXTEEN SIXTEEN SIXTEEN SIXTEEN "p"> view;
+#endif
+
+#ifdef ARITHMETIC_IN_SHAPE_TEXT
+// says: opwright: shape text is names and integers
+// says: compute it with .shape()
+In<float, "n+1"> view;
+#endif
+
+#ifdef LATE_ELLIPSIS
+// says: opwright: "..." can only stand once
+In<float, "n ..."> view;
+#endif
+
+#ifdef TOO_MANY_DIMENSIONS
+// says: opwright: shape text has at most 8 dimensions
+In<float, "a b c d e f g h i"> view;
+#endif
+
+#ifdef UNSUPPORTED_ELEMENT
+// says: opwright: the elements of a view are
+In<long double, "n"> view;
+#endif
+
+#ifdef ZEROED_INPUT
+// says: opwright: `strided` is for In and InOut
+In<float, "n", ow::zeroed> view;
+#endif
+
+#ifdef STRIDED_OUTPUT
+// says: opwright: `strided` is for In and InOut
+Out<float, "n", ow::strided> view;
+#endif
+
+#ifdef TOO_FEW_INDICES
+// says: opwright: a view takes one index per dimension
+float first(In<float, "... n"> x) { return x(0); }
+#endif
+
+#ifdef REAL_INDEX
+// says: opwright: an index must be an integer
+float first(In<float, "n"> x) { return x(0.5); }
+#endif
+
+#ifdef WRITING_TO_AN_INPUT
+// says: assign
+void clear(In<float, "n"> x) { x[0] = 0; }
+#endif
+
+#ifdef DIM_AS_AN_INTEGER
+// says: Dim
+int64_t size(ow::Dims& d) { return d["n"]; }
+#endif
+
+#ifdef SCRATCH_OF_OBJECTS
+// says: opwright: scratch memory holds plain data
+void kernel(ow::Context<ow::Device::cpu> ctx) { ctx.scratch<std::string>(1); }
+#endif
+
+#ifdef CUDA_KERNEL_WITHOUT_NVCC
+// says: opwright: compile a CUDA kernel with nvcc
+OPWRIGHT_CUDA_KERNEL(op, (Out<float, "3"> out)) {
+  ctx.parallel_for(3, [=](int64_t i) { out[i] = 0; });
+}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef CPU_KERNEL_FOR_CUDA
+// says: opwright: this kernel is not built for that device
+OPWRIGHT_LIBRARY(demo, m) { m.impl("op").cuda(valid); }
+#endif
+
+#ifdef KERNEL_THAT_RETURNS
+// says: opwright: a portable kernel returns void
+int kernel(ow::Context<ow::Device::cpu> ctx, Out<float, "3"> out);
+OPWRIGHT_LIBRARY(demo, m) { m.def<&kernel>("op"); }
+#endif
+
+#ifdef UNSUPPORTED_DTYPE
+// says: opwright: dtypes are bool, integers
+OPWRIGHT_LIBRARY(demo, m) { m.def(valid).dtypes<float, std::string>(); }
+#endif
+
+#ifdef FUNCTION_WITHOUT_A_NAME
+// says: opwright: m.def(op) takes what OPWRIGHT_OP or OPWRIGHT_KERNEL declares
+Tensor function(Tensor x);
+OPWRIGHT_LIBRARY(demo, m) { m.def(&function).doc("The chain goes on."); }
+#endif
+
+#ifdef FUNCTION_AS_A_BACKWARD
+// says: opwright: a plain function has no parameter names to bind
+Tensor function(Tensor x);
+OPWRIGHT_LIBRARY(demo, m) { m.def(valid).backward(&function).dtypes<float>(); }
+#endif
+
+#ifdef LAMBDA_AS_A_KERNEL
+// says: opwright: this is neither a portable kernel nor an ATen function
+OPWRIGHT_LIBRARY(demo, m) {
+  m.impl("op").cpu([](Tensor x) { return x; });
+}
+#endif

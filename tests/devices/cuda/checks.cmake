@@ -1,0 +1,13 @@
+# ./dev cuda and ./dev gpu pass this as CMAKE_PROJECT_opwright_INCLUDE. It adds their own targets
+# without the rest of tests/, which needs GoogleTest.
+function(add_cuda_checks folder)
+  opwright_add_library(cuda_checks HOSTS torch SOURCES ${folder}/checks.cu)
+  # Each architecture parses PyTorch's headers again, and this file has no device code.
+  opwright_add_library(aten_checks STATIC HOSTS torch SOURCES ${folder}/aten_checks.cu)
+  set_target_properties(aten_checks PROPERTIES CUDA_ARCHITECTURES 80-virtual)
+  target_link_libraries(cuda_checks PRIVATE aten_checks)
+  include(${folder}/../simulated/simulated.cmake)
+endfunction()
+
+enable_language(CUDA)
+cmake_language(DEFER CALL add_cuda_checks ${PROJECT_SOURCE_DIR}/tests/devices/cuda)

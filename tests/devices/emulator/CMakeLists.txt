@@ -1,0 +1,36 @@
+# Runs CUDA and Metal kernels on the CPU, under AddressSanitizer.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(STATUS "The GPU emulator's tests need Linux, and are left out")
+  return()
+endif()
+
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+set(cuda_sources
+  ${examples}/addition/add.cu
+  ${examples}/attention/cuda/attention.cu
+  ${examples}/grayscale/grayscale.cu
+  ${examples}/matmul/cuda/matmul.cu
+  ${examples}/roi_align/roi_align.cu)
+add_gtest(emulator SOURCES
+  host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_metal.cpp
+  ${cuda_sources}
+  ${examples}/addition/metal/add.cpp
+  ${examples}/attention/attention.cpp
+  ${examples}/attention/metal/attention.cpp
+  ${examples}/grayscale/metal/grayscale.cpp
+  ${examples}/matmul/matmul.cpp
+  ${examples}/matmul/metal/matmul.cpp
+  LIBRARIES ${CMAKE_DL_LIBS})
+target_include_directories(test_emulator PRIVATE cuda)
+target_compile_options(test_emulator PRIVATE -fsanitize=address -ffp-contract=off)
+target_link_options(test_emulator PRIVATE -fsanitize=address)
+set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+  "-include;${CMAKE_CURRENT_SOURCE_DIR}/cuda/ptx_model.hpp;-Wno-unknown-pragmas;-fno-strict-aliasing")
+
+# Shaders are compiled while the tests run, as on a Mac, and call back into the scheduler.
+set_target_properties(test_emulator PROPERTIES ENABLE_EXPORTS ON)
+set(shader_compiler "'${CMAKE_CXX_COMPILER}' -std=c++20 -shared -fPIC -fsanitize=address -w"
+                    "-I'${CMAKE_CURRENT_SOURCE_DIR}/metal' -I'${OPWRIGHT_INCLUDE_DIR}'")
+list(JOIN shader_compiler " " shader_compiler)
+set_source_files_properties(metal/compiler.cpp PROPERTIES COMPILE_DEFINITIONS
+  "SHADER_COMPILER=\"${shader_compiler}\";SHADER_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"")
