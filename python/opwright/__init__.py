@@ -11,7 +11,7 @@ from . import _native
 from ._library import Library
 from ._load import load
 from ._paths import cmake_dir, include_dir
-from .build.cache import CompileError
+from .build.errors import CompileError
 
 __all__ = ["CompileError", "Library", "cmake_dir", "include_dir", "load"]
 __version__ = _native.version

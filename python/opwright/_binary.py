@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import _native
 from ._description import Op, describe
-from .build import cache
+from .build import cache, pruning
 
 _spellings = itertools.count(1)
 _opened_in_place: dict[tuple[int, int], str] = {}  # The content of each (device, inode).
@@ -58,7 +58,10 @@ class File:
                 self._refuse_if_overwritten()
             registry, ops, errors = _native.open_library(_new_spelling(path))
         by_name = {op.full_name: op for op in map(describe, ops)}
-        return Binary(path, self.content, registry, by_name, errors)
+        binary = Binary(path, self.content, registry, by_name, errors)
+        if path.is_relative_to(cache.cache_dir()):
+            pruning.hold(path, binary)  # Other hosts open it by its path.
+        return binary
 
     def _private_copy(self) -> Path | None:
         """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""

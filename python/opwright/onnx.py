@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _binary, _native
 from ._library import Library
-from .build import cache
+from .build import cache, pruning
 
 __all__ = ["runtime_library", "translation_table"]
 
@@ -45,12 +45,14 @@ def runtime_library(*libraries: Library, domain: str | None = None) -> str:
     listing = cache.store("ops.txt", b"".join(field + b"\0" for field in fields))
 
     # The loader tells libraries apart by their files, so each listing needs a copy of its own.
-    path = listing.with_name("libopwright_ops.so")
-    if not path.is_file() or path.stat().st_size != len(bridge):
-        draft = listing.with_name(f".{os.urandom(8).hex()}")
-        draft.write_bytes(bridge)
-        draft.replace(path)
+    path = cache.store("libopwright_ops.so", bridge, beside=listing)
+    _keep(path)
     return str(path)
+
+
+@functools.cache
+def _keep(path: Path) -> None:
+    pruning.hold(path, _keep)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import opwright
 import pytest
-from opwright.build import compile, sources
+from opwright.build import compile, pruning, sources
 
 BUILD = """
 import sys
@@ -193,3 +193,97 @@ def test_tells_whether_sources_need_pytorch(tmp_path, text, expected):
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc/common.h").write_text("#include <opwright/torch.hpp>")
     assert sources.include_torch([source], ["-I", str(tmp_path / "inc")]) is expected
+
+
+def archive(project, path, number):
+    member = project.folder / "member.o"
+    command = [*shlex.split(project.real_compiler), "-fPIC", "-xc++", "-c", "-", "-o", member]
+    subprocess.run(command, input=f"int other() {{ return {number}; }}".encode(), check=True)
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(["ar", "rcs", path, member], check=True)
+
+
+def test_is_keyed_on_the_library_that_a_search_finds_now(project):
+    project.header.write_text("int other();\n#define VALUE other()\n")
+    near, far = project.folder / "near", project.folder / "far"
+    for folder, number in ((far, 7), (far, 8), (near, 9)):
+        archive(project, folder / "libk.a", number)
+        assert value(project.build(link_flags=["-L", str(near), f"-L{far}", "-lk"])) == number
+
+
+def test_is_keyed_on_the_header_that_a_search_finds_now(project):
+    project.header.write_text("#include <sub/found.h>\n")
+    near, far = project.folder / "near", project.folder / "far"
+    for folder, number in ((far, 7), (near, 8)):
+        (folder / "sub").mkdir(parents=True)
+        (folder / "sub/found.h").write_text(f"#define VALUE {number}\n")
+        assert value(project.build("-I", str(near), f"-I{far}")) == number
+
+
+def test_is_keyed_on_a_file_of_options(project):
+    project.header.write_text("")
+    options = project.folder / "options"
+    for number in (7, 8):
+        options.write_text(f"-DVALUE={number}")
+        assert value(project.build(f"@{options}")) == number
+
+
+def test_an_output_of_the_right_size_with_other_bytes_is_made_again(project):
+    library = project.build()
+    library.write_bytes(bytes(library.stat().st_size))
+    assert value(project.build()) == 1
+
+
+def test_a_child_forked_during_a_build_does_not_wait_for_itself(project, python):
+    project.set_compiler(after="until test -e go; do sleep 0.05; done")
+    code = f"""
+        import os, signal, sys, threading, time
+        build = lambda: exec({BUILD!r}, {{}})
+        threading.Thread(target=build).start()
+        folder = os.path.dirname(sys.argv[1])
+        while not os.path.exists(folder + "/log"):
+            time.sleep(0.01)
+        if os.fork() == 0:
+            signal.alarm(60)
+            open(folder + "/go", "w").close()
+            build()
+        else:
+            assert os.wait()[1] == 0
+    """
+    python(code, project.source)
+    assert project.compilations == 1
+
+
+def test_prunes_what_is_old_and_not_held(project, tmp_path, monkeypatch):
+    project.header.write_text("")
+    old, held, used = (project.build(f"-DVALUE={n}") for n in range(3))
+    pruning.hold(held, project)
+    foreign = tmp_path / "a cache/builds/mine/notes"
+    foreign.mkdir(parents=True)
+    for path in (tmp_path / "a cache").rglob("*"):
+        if path.is_dir():
+            os.utime(path, (0, 0))
+    project.build("-DVALUE=2")
+    project.build("-DVALUE=3")
+    assert old.exists()
+    monkeypatch.setenv("OPWRIGHT_CACHE_MB", "0")
+    new = project.build("-DVALUE=4")
+    assert [path.exists() for path in (old, held, used, new, foreign)] == [False] + [True] * 4
+    assert value(project.build("-DVALUE=0")) == 0
+    monkeypatch.setenv("OPWRIGHT_CACHE_MB", "2G")
+    with pytest.raises(ValueError, match="OPWRIGHT_CACHE_MB must be a whole number"):
+        project.build("-DVALUE=5")
+
+
+def test_a_failed_build_starts_with_the_message_and_the_users_line(project):
+    project.source.write_text(
+        "#include <opwright/kernel.hpp>\n"
+        'OPWRIGHT_KERNEL(f, (opwright::In<float, "n"> x, char* text)) {}\n'
+        "OPWRIGHT_LIBRARY(wrong, m) { m.def(f); }\n"
+    )
+    with pytest.raises(opwright.CompileError) as error:
+        project.build()
+    message, line = str(error.value).splitlines()[:2]
+    assert message.startswith("opwright: ")
+    assert message.endswith("(the parameter is text)")
+    assert line == f"  {project.source}:3: OPWRIGHT_LIBRARY(wrong, m) {{ m.def(f); }}"

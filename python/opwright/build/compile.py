@@ -1,13 +1,14 @@
 """Compiles sources and hosts into shared libraries."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from .._paths import include_dir
-from . import cache, toolchain
+from . import cache, errors, inputs, toolchain
 from .sources import check_encoding, include_torch
 from .toolchain import Compiler
 
@@ -88,35 +89,51 @@ def _torch_host_object() -> Path:
 def _object(
     compiler: Compiler, source: Path, flags: Sequence[str], key: Sequence[str], what: str
 ) -> Path:
+    command = [*compiler.command, *_FLAGS, f"-I{include_dir()}", *flags, "-c", str(source)]
+    folders = [str(source.parent), *inputs.folders_after(("-I", "-iquote"), flags)]
+    folders += _folders_in("CPATH") + _folders_in("CPLUS_INCLUDE_PATH")
+
+    def is_users(file: Path) -> bool:
+        is_ours = file.is_relative_to(include_dir())
+        return not is_ours and any(file.is_relative_to(folder) for folder in folders)
+
+    def make(output: Path) -> tuple[list[str], list[str]]:
+        makefile = output.with_name("headers.d")
+        _run([*command, "-MD", "-MF", str(makefile), "-o", str(output)], is_users)
+        files = inputs.headers_in(makefile)
+        beside = [os.path.dirname(file) for file in files if is_users(Path(file))]
+        searched = [*folders, *beside, *inputs.folders_after(("-isystem",), flags)]
+        return [str(source), *files, *inputs.files_named_in(flags)], searched
+
     hardware = toolchain.hardware() if any(flag.endswith("native") for flag in flags) else []
-    return cache.build(
-        f"{source.stem}.o",
-        [*compiler.command, *_FLAGS, f"-I{include_dir()}", *flags, "-c", str(source)],
-        # With the source's text in the key, undoing an edit finds the earlier build.
-        key=[*compiler.identity, *hardware, *key, cache.digest(source.read_bytes())],
-        inputs=[source],
-        lists_headers=True,
-        message=f"compiling {what}",
-    )
+    # With the source's text in the key, undoing an edit finds the earlier build.
+    key = [*command, *compiler.identity, *hardware, *key, cache.digest(source.read_bytes())]
+    return cache.build(f"{source.stem}.o", key, make, f"compiling {what}")
 
 
 def _link(linker: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]) -> Path:
-    return cache.build(
-        f"lib{name}.so",
-        [*linker.command, *_LINK_FLAGS, *map(str, objects), *flags],
-        key=linker.identity,
-        inputs=_linked_files(flags),
-        lists_headers=False,
-        message="",
-    )
+    command = [*linker.command, *_LINK_FLAGS, *map(str, objects), *flags]
+
+    def make(output: Path) -> tuple[list[str], list[str]]:
+        trace = _run([*command, "-Wl,-t", "-o", str(output)], lambda _file: False)
+        files = [*inputs.linked_in(trace), *inputs.files_named_in(flags)]
+        return files, inputs.folders_after(("-L",), flags) + _folders_in("LIBRARY_PATH")
+
+    return cache.build(f"lib{name}.so", [*command, *linker.identity], make)
 
 
-def _linked_files(flags: Sequence[str]) -> list[Path]:
-    """The files that `flags` name, and the archives that their -L and -l lead to."""
-    folders = [flag[2:] for flag in flags if flag.startswith("-L")]
-    archives = [f"lib{flag[2:]}.a" for flag in flags if flag.startswith("-l")]
-    paths = [*flags, *(os.path.join(folder, name) for folder in folders for name in archives)]
-    return [Path(path) for path in paths if os.path.isfile(path)]
+def _folders_in(variable: str) -> list[str]:
+    return [folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
+
+
+def _run(command: Sequence[str], is_users: Callable[[Path], bool]) -> bytes:
+    """Returns its standard output, and passes its warnings on."""
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    messages = done.stderr.decode(errors="replace")
+    if done.returncode != 0:
+        raise errors.failure(command, done.returncode, messages, is_users)
+    print(messages, end="", file=sys.stderr)
+    return done.stdout
 
 
 def _run_all(jobs: Sequence[Callable[[], Path]]) -> list[Path]:

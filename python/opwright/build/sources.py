@@ -3,10 +3,10 @@
 import codecs
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
-from .cache import CompileError
+from .errors import CompileError
+from .inputs import folders_after
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".cu")
 OTHER_SUFFIXES = (".h", ".hpp", ".cuh", ".c", ".metal", ".py")  # Likely mistakes.
@@ -40,8 +40,7 @@ def check_encoding(source: Path) -> None:
 
 def include_torch(sources: Sequence[Path], flags: Sequence[str]) -> bool:
     """Whether a source includes a PyTorch header, itself or through the user's own headers."""
-    folders = [Path(flag[2:]) for flag in flags if flag.startswith("-I") and flag != "-I"]
-    folders += [Path(value) for flag, value in pairwise(flags) if flag == "-I"]
+    folders = [Path(folder) for folder in folders_after(("-I", "-iquote"), flags)]
     waiting = list(sources)
     seen = set()
     while waiting:

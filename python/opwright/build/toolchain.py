@@ -10,9 +10,13 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from .cache import CompileError
+from .errors import CompileError
 
-_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT")
+# The environment variables that change what a compiler or its linker makes.
+_CXX_OPTIONS = (
+    *("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH"),
+    *("GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET"),
+)
 _NVCC_OPTIONS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
@@ -42,7 +46,7 @@ def cxx() -> Compiler:
     path = shutil.which(name)
     if path is None:
         raise CompileError(f"the C++ compiler {name} was not found. Install one, or set CXX")
-    return _compiler((path, *arguments), _SEARCH_PATHS)
+    return _compiler((path, *arguments), _CXX_OPTIONS)
 
 
 def _nvcc_path() -> str | None:
