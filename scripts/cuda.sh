@@ -1,4 +1,4 @@
-# Compiles the CUDA kernels for sm_80 and sm_90, and checks what can be without a GPU.
+# Compiles the CUDA kernels for sm_75, sm_80 and sm_90, and checks what can be without a GPU.
 if ! command -v nvcc >/dev/null; then
   echo "Skipped: there is no nvcc on the PATH, so no CUDA code was compiled."
   return
@@ -8,7 +8,7 @@ export OPWRIGHT_BUILD_DIR=$PWD/build/cuda
 # A register spill fails the build. ptxas prints each kernel's registers as it goes.
 export CUDAFLAGS="-Xptxas=--verbose,--warn-on-spills,--warning-as-error"
 cmake --preset dev -B "$OPWRIGHT_BUILD_DIR" -DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_FLAGS="$CUDAFLAGS" \
-  -DCMAKE_CUDA_ARCHITECTURES="80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/devices/cuda/checks.cmake" \
+  -DCMAKE_CUDA_ARCHITECTURES="75-real;80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/devices/cuda/checks.cmake" \
   -DOPWRIGHT_TESTS=OFF -DOPWRIGHT_BENCHMARKS=OFF -DOPWRIGHT_PYTHON=OFF
 cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks simulated_devices |
   tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep --line-buffered -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }

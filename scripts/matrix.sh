@@ -1,4 +1,4 @@
-# Runs the slow tests, then other versions. Name any of: slow oldest newest clang venv.
+# Runs the slow tests, then other versions. Name any of: slow oldest minimums newest clang venv.
 matrix_dir=$dev_dir/matrix
 system_path=$PATH
 tool=$(conda_tool) || { echo "./dev matrix needs micromamba, mamba or conda" >&2 && exit 1; }
@@ -33,6 +33,13 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -k "not library_with_the_host"
 }
 
+# Installs the package in environment $1, and runs pytest there with the further arguments.
+test_installed() {
+  local python=$matrix_dir/$1/bin/python
+  "$python" -m pip install --quiet --root-user-action ignore --force-reinstall --no-deps .
+  PYTHONPATH='' "$python" -m pytest -m "not slow" "${@:2}"
+}
+
 # Builds and runs the tests of ./dev test in the folder $1. Further arguments go to CMake.
 test_in() {
   cmake --preset dev -B "$@"
@@ -53,7 +60,7 @@ test_without_conda() (
 use_environment
 conda_packages="python=3.13 pip numpy gtest libhwy"
 pip_packages="pytest setuptools ml_dtypes apache-tvm-ffi"
-for part in ${*:-slow oldest newest clang venv}; do
+for part in ${*:-slow oldest minimums newest clang venv}; do
   case $part in
     slow)
       build
@@ -69,6 +76,17 @@ for part in ${*:-slow oldest newest clang venv}; do
       build examples_portable python_package tests/hosts/dlpack/all
       prepare oldest "$conda_packages pytorch-cpu=2.10" "$pip_packages"
       test_pytorch oldest
+      ;;
+    minimums)
+      build
+      prepare python-3.10 "python=3.10 pip" "pytest ml_dtypes numpy<2 onnx<1.17 onnxruntime==1.18.0"
+      test_installed python-3.10 tests/python/test_{cache,numpy}.py tests/hosts/onnxruntime/test_nodes.py
+      prepare jax-0.10 "python=3.12 pip" "pytest jax==0.10.0 jaxlib==0.10.0"
+      test_installed jax-0.10 tests/hosts/xla tests/hosts/all/test_jax_sharding.py
+      prepare nvcc-12.0 "cuda-nvcc=12.0 cuda-cudart-dev cuda-cudart-static cuda-version=12.0"
+      cmake -B build/nvcc-12.0 -G Ninja -DCMAKE_BUILD_TYPE=Release -DOPWRIGHT_CUDA=ON \
+        -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.0/bin/nvcc" -DOPWRIGHT_TESTS=OFF
+      cmake --build build/nvcc-12.0 --target examples_portable
       ;;
     newest)
       build examples_portable python_package tests/hosts/dlpack/all

@@ -1,5 +1,6 @@
 """Reads a WAV file as one channel at the rate that a model expects."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.signal import resample_poly
 WAV_FORMATS = ("WAV", "WAVEX", "RF64")
 LOWEST_RATE = 4_000
 HIGHEST_RATE = 384_000
+STREAMED = 0x7FFF_0000  # A recorder that cannot go back to its header claims at least this size.
 
 
 class AudioError(Exception):
@@ -38,6 +40,8 @@ def read_wav(path: Path, rate: int) -> NDArray[np.float32]:
 def _check_header(path: Path, sound: soundfile.SoundFile) -> None:
     if sound.format not in WAV_FORMATS:
         raise AudioError(f"{path} is in {sound.format} format; convert it to WAV")
+    if _is_truncated(sound):
+        raise AudioError(f"{path} is truncated: its header promises more samples than it holds")
     if sound.channels > 2:
         raise AudioError(f"{path} has {sound.channels} channels; mix it down to mono or stereo")
     if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
@@ -45,3 +49,11 @@ def _check_header(path: Path, sound: soundfile.SoundFile) -> None:
             f"{path} has a rate of {sound.samplerate} Hz; "
             f"it must be from {LOWEST_RATE} to {HIGHEST_RATE} Hz"
         )
+
+
+def _is_truncated(sound: soundfile.SoundFile) -> bool:
+    """libsndfile reads what is there, and notes the rest only in its log."""
+    if sizes := re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE):
+        return int(sizes[2]) < int(sizes[1]) < STREAMED
+    promised = re.search(r"'ds64' chunk of (\d+)", sound.extra_info)
+    return promised is not None and int(promised[1]) > sound.frames

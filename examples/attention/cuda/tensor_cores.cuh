@@ -164,7 +164,7 @@ template <class T>
 static bool try_attend(opwright::Context<opwright::Device::cuda> ctx, const Attention<T>& in,
                        opwright::View<T, 3> out, float* lse) {
   const int64_t dim = in.k.columns > in.v.columns ? in.k.columns : in.v.columns;
-  if (dim > 128 || !fits(out) || !enabled(ctx.device_index())) return false;
+  if (dim > 128 || !fits(out) || !enabled()) return false;
   const auto kernel = dim <= 64 ? &attend_tile<T, 64> : &attend_tile<T, 128>;
   Grid(out.size(0), out.size(1), 1, kQueries, 1)
       .launch(kernel, kThreads, ctx.stream(), in, first_matrix(out), lse);

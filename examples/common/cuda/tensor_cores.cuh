@@ -20,13 +20,17 @@ inline constexpr int kThreads = 32 * kWarps;
 inline constexpr int kFragment = 16;
 inline constexpr int kChunk = 8;  // The elements in 16 bytes, which is the unit of each copy.
 
-/// These kernels have not yet run on a GPU, so they are used only on request.
-inline bool enabled(int device) {
+/// It is compiled for the same architectures as the kernels.
+template <class Unused>
+__global__ void probe() {}
+
+/// These kernels have not yet run on a GPU, so they are used only on request. A new GPU that runs
+/// the PTX for an old one does not have their instructions.
+inline bool enabled() {
   const char* setting = std::getenv("OPWRIGHT_EXAMPLES_TENSOR_CORES");
   if (setting == nullptr || std::string_view(setting) != "1") return false;
-  int major = 0;
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
-  return major >= 8;
+  cudaFuncAttributes compiled{};
+  return cudaFuncGetAttributes(&compiled, probe<void>) == cudaSuccess && compiled.ptxVersion >= 80;
 }
 
 /// Whether a batch has elements, and each of its rows is made of aligned chunks.

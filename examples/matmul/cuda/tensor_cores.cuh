@@ -67,7 +67,7 @@ template <class T>
 static bool try_multiply(opwright::Context<opwright::Device::cuda> ctx,
                          opwright::View<const T, 3> a, opwright::View<const T, 3> b,
                          opwright::View<T, 3> c) {
-  if (!fits(a) || !fits(b) || !fits(c) || !enabled(ctx.device_index())) return false;
+  if (!fits(a) || !fits(b) || !fits(c) || !enabled()) return false;
   Grid(c.size(0), c.size(1), c.size(2), kProductTile, kProductTile)
       .launch(multiply_tile<T>, kThreads, ctx.stream(), first_matrix(a), first_matrix(b),
               first_matrix(c));

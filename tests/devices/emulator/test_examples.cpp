@@ -195,9 +195,9 @@ TEST_F(ModelledTensorCores, AreUsedOnlyOnRequestAndWhereTheyFit) {
   EXPECT_FALSE(uses_them("examples::matmul", Product{1, 3, 8, 9}.arguments(OPWRIGHT_FLOAT16)));
   EXPECT_FALSE(uses_them("examples::attention",
                          Attention{1, 2, 2, 136, 8, false}.arguments(OPWRIGHT_FLOAT16)));
-  cuda.compute_capability = 7;
+  cuda.ptx_version = 75;
   EXPECT_FALSE(uses_them("examples::matmul", fitting));
-  cuda.compute_capability = 8;
+  cuda.ptx_version = 80;
   unsetenv(kSetting);
   EXPECT_FALSE(uses_them("examples::matmul", fitting));
 }

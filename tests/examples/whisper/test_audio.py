@@ -76,6 +76,14 @@ def test_a_streamed_file_has_no_sizes_in_its_header(path):
     assert_is_tone(read_wav(path, RATE))
 
 
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64"])
+def test_a_truncated_file_is_refused(path, kind):
+    soundfile.write(path, tone(RATE), RATE, format=kind)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(AudioError, match="is truncated"):
+        read_wav(path, RATE)
+
+
 def test_metadata_is_not_taken_for_samples(path):
     soundfile.write(path, tone(RATE), RATE)
     data = path.read_bytes()

@@ -24,7 +24,10 @@ struct CUstream_st;
 using cudaStream_t = CUstream_st*;
 
 enum cudaError_t : uint8_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorLaunchFailure };
-enum cudaDeviceAttr : uint8_t { cudaDevAttrComputeCapabilityMajor };
+
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
 
 struct dim3 {
   dim3() = default;
@@ -45,7 +48,7 @@ namespace emulator {
 
 /// What tests can see and set of the emulated GPU.
 struct Cuda {
-  int compute_capability = 9;
+  int ptx_version = 90;
   int launches = 0;
   int tensor_core_products = 0;
   cudaStream_t last_stream = nullptr;
@@ -64,8 +67,8 @@ inline const char* cudaGetErrorString(cudaError_t error) {
                                          : "invalid configuration argument";
 }
 
-inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*which*/, int /*device*/) {
-  *value = emulator::cuda.compute_capability;
+inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)()) {
+  attributes->ptxVersion = emulator::cuda.ptx_version;
   return cudaSuccess;
 }
 
