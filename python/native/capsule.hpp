@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstring>
 #include <forward_list>
 #include <type_traits>
 
@@ -37,12 +38,22 @@ inline dl::Borrowed read_capsule(const Op& op, const Param& param, nb::handle ca
   }
 }
 
+inline dlpack::Array copy_of(const dlpack::Array& array) {
+  const dl::Borrowed borrowed(array.borrow<dl::Tensor>());
+  const TensorRef tensor = borrowed.describe();
+  const Param only;
+  ArrayAdapter adapter;
+  std::memcpy(adapter.allocate(only, tensor, /*zeroed=*/false), tensor.data, tensor.bytes());
+  return adapter.result(only);
+}
+
 template <class Managed>
-nb::object make_capsule(const dlpack::Array& array) {
+nb::object make_capsule(const dlpack::Array& array, bool copy) {
   const auto release_unless_consumed = [](PyObject* capsule) {
     if (Managed* managed = managed_in<Managed>(capsule)) managed->deleter(managed);
   };
-  auto* managed = array.share<Managed>();
+  auto* managed = (copy ? copy_of(array) : array).share<Managed>();
+  if constexpr (requires { managed->flags; }) managed->flags = copy ? dl::kIsCopied : 0;
   PyObject* capsule = PyCapsule_New(managed, kCapsuleName<Managed>, release_unless_consumed);
   if (capsule != nullptr) return nb::steal(capsule);
   managed->deleter(managed);
@@ -60,7 +71,7 @@ inline nb::object call_dlpack(const Op& op, const Objects& objects, nb::handle w
     return array.describe();
   });
   dl::require_cpu(device);
-  WithoutGil<ArrayAdapter> adapter;
+  InPython<ArrayAdapter> adapter;
   Call(op, operands, adapter).run();
   return visible_results(op, [&](const Param& result) { return wrap(adapter.result(result)); });
 }

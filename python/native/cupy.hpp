@@ -34,10 +34,10 @@ inline TensorRef describe_cupy(OperandReader& reader, const Param& param, nb::ha
 }
 
 /// Works on the current device and stream.
-class CupyAdapter final : public WithoutGil<Adapter> {
+class CupyAdapter final : public InPython<Adapter> {
  public:
   explicit CupyAdapter(const Objects& objects)
-      : WithoutGil(kCuda), objects_(objects), copies_(objects.size()) {}
+      : InPython(kCuda), objects_(objects), copies_(objects.size()) {}
 
   void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
     const nb::object make = cupy_.attr(zeroed ? "zeros" : "empty");

@@ -76,10 +76,14 @@ void define_module(nb::module_& module) {
   });
 
   nb::class_<dlpack::Array>(module, "Array")
-      .def("legacy_capsule", &make_capsule<dl::ManagedTensor>)
-      .def("versioned_capsule", &make_capsule<dl::ManagedTensorVersioned>);
+      .def("legacy_capsule", &make_capsule<dl::ManagedTensor>, nb::arg("copy") = false)
+      .def("versioned_capsule", &make_capsule<dl::ManagedTensorVersioned>, nb::arg("copy") = false);
 
   module.def("name_behind_wrapper", &name_behind_wrapper);
+  module.def("python_name", &python_name);
+  module.def("stand_in_names", [](const std::string& name) {
+    return nb::make_tuple(stand_in_name(name, false), stand_in_name(name, true));
+  });
 
   nb::class_<OpHandle>(module, "Op")
       .def("describe", method(&describe_op))

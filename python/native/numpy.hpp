@@ -140,9 +140,9 @@ inline TensorRef describe_numpy(OperandReader& reader, const Param& param, nb::h
   return described;
 }
 
-/// Lets other Python threads run while the kernel does.
+/// Lets other Python threads run while the kernel does, and warns as Python does.
 template <class Base>
-class WithoutGil : public Base {
+class InPython : public Base {
  public:
   using Base::Base;
 
@@ -150,11 +150,15 @@ class WithoutGil : public Base {
     const nb::gil_scoped_release released;
     Base::launch(frame);
   }
+
+  void warn(const std::string& text) final {
+    if (PyErr_WarnEx(PyExc_UserWarning, text.c_str(), 1) != 0) throw nb::python_error();
+  }
 };
 
 inline nb::object first_rows(nb::handle array, int64_t rows) { return array[nb::slice(rows)]; }
 
-class NumpyAdapter final : public WithoutGil<CpuArrayAdapter> {
+class NumpyAdapter final : public InPython<CpuArrayAdapter> {
  public:
   explicit NumpyAdapter(const Op& op) : results_(op.results.size()) {}
 

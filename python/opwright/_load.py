@@ -12,6 +12,7 @@ from ._binary import Binary, File
 from ._library import Library
 from .build import compile, sources, toolchain
 from .hosts.torch import libraries as torch_libraries
+from .hosts.torch import routes
 
 _latest: dict[Path, Library] = {}
 
@@ -68,7 +69,7 @@ def load(
     file = File.read(built)
     source = source.parent.resolve() / source.name
 
-    with torch_libraries.lock:
+    with routes.lock:
         library = _latest.pop(source, None)
         if library is None or library._binary.content != file.content:
             again = partial(
@@ -77,7 +78,7 @@ def load(
             library = Library(str(source), *_open(str(source), file), again)
         # Without a compiler, a built library still serves the other hosts.
         if "torch" in sys.modules and toolchain.has_cxx():
-            torch_libraries.attach(str(source))
+            torch_libraries.attach(str(source), library._binary)
         _latest[source] = library
     return library
 

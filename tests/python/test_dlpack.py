@@ -57,6 +57,15 @@ def test_reads_and_writes_in_place(lib, kind):
     assert x.tolist() == [1, 1, 3, 3]
 
 
+def test_a_result_is_copied_on_request_and_a_copy_is_not_written(lib):
+    result = lib.copy(Exporter(np.ones(2, np.float32)))
+    copy = np.from_dlpack(Capsule(result.__dlpack__(max_version=(1, 0), copy=True)))
+    assert copy.tolist() == [1, 1]
+    assert not np.shares_memory(copy, np.from_dlpack(result))
+    with pytest.raises(RuntimeError, match=r"it writes total, .*copy"):
+        lib.accumulate(result.__dlpack__(max_version=(1, 0), copy=True), result)
+
+
 def test_honours_the_read_only_flag(lib):
     x = Exporter(np.broadcast_to(np.float32(2), 3))
     assert np.from_dlpack(lib.copy(x)).tolist() == [2, 2, 2]

@@ -131,7 +131,8 @@ def test_an_edit_of_an_aten_source(tmp_path):
     first = load(text)
     assert compiled(first.times)(x).tolist() == [2, 4]
     second = load(text.replace("double factor = 2.0", "int64_t factor = 4"))
-    assert compiled(second.times)(x).tolist() == first.times(x).tolist() == [4, 8]
+    assert compiled(second.times)(x).tolist() == [4, 8]
+    assert first.times(x).tolist() == [2, 4]
     assert load(text).times(x).tolist() == [2, 4]
 
 

@@ -5,6 +5,12 @@
 #error "opwright needs C++20: pass -std=c++20"
 #endif
 
+// Its C++ library cannot write a real number before that.
+#if defined(__ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__) && \
+    __ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__ < 130300
+#error "opwright needs macOS 13.3 or later: set MACOSX_DEPLOYMENT_TARGET"
+#endif
+
 #define OPWRIGHT_VERSION_MAJOR 0
 #define OPWRIGHT_VERSION_MINOR 1
 #define OPWRIGHT_VERSION_PATCH 3

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <exception>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <opwright/call/frame.hpp>
@@ -45,6 +47,9 @@ class Adapter {
   virtual void* copy_in(const Param& argument, const TensorRef& tensor) = 0;
   /// Writes that copy back. It is not called for an immutable tensor.
   virtual void copy_out(const Param& /*argument*/, const TensorRef& /*tensor*/, void* /*copy*/) {}
+  virtual void warn(const std::string& text) {
+    std::fprintf(stderr, "opwright: %s\n", text.c_str());
+  }
 
   // What the kernel borrows, as `opwright_host` describes it, where `scratch` is called
   // `allocate`. Each may throw.

@@ -50,6 +50,7 @@ struct TensorRef {
   enum class Access : uint8_t {
     writable,
     read_only,
+    copy,       // Its owner has handed over a copy, and would miss a write.
     immutable,  // A value in a graph. A kernel mutates a copy, which the host returns.
   };
 

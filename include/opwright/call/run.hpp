@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <opwright/call/adapter.hpp>
@@ -56,6 +57,10 @@ class Call {
     const auto& [param, tensor, value] = operand;
     if (!tensor) return frame_.set(*param, value);
     if (pass_without_copy(operand)) return;
+    if (is_written(operand)) {
+      const std::string warning = copy_warning(op_, *param, tensor->bytes());
+      if (!warning.empty()) adapter_.warn(warning);
+    }
     copies_[param->index] = adapter_.copy_in(*param, *tensor);
     frame_.set_contiguous(*param, *copies_[param->index], tensor->sizes);
   }

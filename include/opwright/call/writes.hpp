@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include <opwright/call/overlap.hpp>
 
@@ -21,6 +22,10 @@ inline void check_writes(Operands operands) {
     if (tensor->access == TensorRef::Access::read_only) {
       fail({"it writes ", param->name, ", which is read-only"});
     }
+    if (tensor->access == TensorRef::Access::copy) {
+      fail({"it writes ", param->name,
+            ", which was exported as a copy, so the write would be lost"});
+    }
     if (overlaps_itself(*tensor)) {
       fail({param->name, " is mutated, but several of its elements share memory. Pass a copy"});
     }
@@ -39,6 +44,17 @@ inline bool is_overwritten(const Operand& input, Operands operands) {
     if (is_written(other) && share_memory(*other.tensor, *input.tensor)) return true;
   }
   return false;
+}
+
+/// The warning for a mutated argument that is copied in and out, the first time. Otherwise nothing.
+inline std::string copy_warning(const Op& op, const Param& param, size_t bytes) {
+  if (!op.copy_warning.claim()) return {};
+  const std::string fix = op.portable() ? "declare the view opwright::strided"
+                                        : concat({"say .strided(\"", param.name, "\")"});
+  return named_error(op,
+                     concat({"the kernel cannot take ", param.name,
+                             " with its layout, so each such call copies all its ", bytes,
+                             " bytes in and out. Pass a contiguous, aligned tensor, or ", fix}));
 }
 
 OPWRIGHT_END_DETAIL

@@ -18,6 +18,11 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
+inline bool is_rule(const opwright_option& option) {
+  return option.kind == OPWRIGHT_OPTION_BACKWARD || option.kind == OPWRIGHT_OPTION_JVP ||
+         option.kind == OPWRIGHT_OPTION_VMAP;
+}
+
 /// What the host that registers a catalog's ops does for it.
 struct Installer {
   SchemaReader read_schema = nullptr;
@@ -56,7 +61,8 @@ class Catalog {
   }
 
   /// Reads what was declared since the last update. Returns the new errors, one per line.
-  std::string update() {
+  /// With `more_will_come`, those leave out what a later declaration can mend.
+  std::string update(bool more_will_come = false) {
     news_.clear();
     while (const opwright_declaration* next = next_declaration(*registry_, last_read_)) {
       read(*(last_read_ = next));
@@ -66,7 +72,7 @@ class Catalog {
     std::vector<Entry*> touched = std::exchange(touched_, {});
     // Ops can name each other in a circle, so all are read before any is linked.
     for (Entry* entry : touched) read_definitions(*entry);
-    for (Entry* entry : touched) finish(*entry);
+    for (Entry* entry : touched) finish(*entry, more_will_come);
     return news_;
   }
 
@@ -158,7 +164,7 @@ class Catalog {
 
   void refuse(const opwright_declaration& declaration, std::string_view message) {
     if (!is_judged(declaration)) return;
-    errors_.push_back(located(declaration, message));
+    errors_.push_back(valid_text(located(declaration, message)));
     append_item(news_, {errors_.back()}, "\n");
   }
 
@@ -224,6 +230,7 @@ class Catalog {
         const Options options = options_of(*definition, entry);
         Op op = read_op(*definition, options, installer_.read_schema);
         check_rule_places(definition->space, options);
+        op.registry = registry_;
         draft = &ops_.emplace_back(std::move(op));
       } catch (const std::exception& error) {
         refuse(*definition, entry, error.what());
@@ -240,10 +247,7 @@ class Catalog {
   /// Two files may each have a kernel of one name, and an op must not get the other's.
   void check_rule_places(opwright_text space, const Options& options) const {
     for (const opwright_option* option : options) {
-      const bool is_rule = option->kind == OPWRIGHT_OPTION_BACKWARD ||
-                           option->kind == OPWRIGHT_OPTION_JVP ||
-                           option->kind == OPWRIGHT_OPTION_VMAP;
-      if (!is_rule || option->value.size == 0) continue;
+      if (!is_rule(*option) || option->value.size == 0) continue;
       const Entry* rule = find_entry(concat({space, "::", option->key}));
       if (rule == nullptr || rule->implied.empty()) continue;
       const std::string first = place_of(*rule->implied[0]);
@@ -319,14 +323,14 @@ class Catalog {
     return reason;
   }
 
-  void finish(Entry& entry) {
+  void finish(Entry& entry, bool more_will_come) {
     const Op* const before = entry.op;
     std::string reason = settle(entry);
     if (!entry.is_judged) reason.clear();
     entry.drafts.clear();
     entry.touched = false;
     if (!reason.empty()) {
-      if (reason != entry.waits_for) append_item(news_, {reason}, "\n");
+      if (reason != entry.waits_for && !more_will_come) append_item(news_, {reason}, "\n");
       touch(entry);
     } else if (entry.op == before) {
       // Extensions that were refused must not spoil later definitions.

@@ -11,6 +11,7 @@
 #endif
 
 #include <cerrno>
+#include <cfenv>
 #include <cstddef>
 #include <cstring>
 #include <string>
@@ -42,6 +43,8 @@ class LibraryFile {
   LibraryFile(const LibraryFile&) = delete;
   LibraryFile& operator=(const LibraryFile&) = delete;
   ~LibraryFile() { ::munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
+
+  std::string_view bytes() const { return bytes_; }
 
   /// Refuses what the system's loader would crash on, and libraries whose code should not run.
   void check() const {
@@ -112,7 +115,11 @@ inline const opwright_registry& load_registry(const std::string& path) {
   file.check();
   // Without a slash, dlopen would search the system's folders instead.
   const std::string name = concat({path.find('/') == std::string::npos ? "./" : "", path});
+  // A library that was linked with -ffast-math makes its loading thread flush tiny numbers to zero.
+  std::fenv_t arithmetic;
+  std::fegetenv(&arithmetic);
   void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::fesetenv(&arithmetic);
   if (library == nullptr) {
     const char* reason = ::dlerror();
     if (file.torch_version().empty()) fail({reason});

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <opwright/abi.h>
+#include <opwright/base/text.hpp>
 #include <opwright/catalog/value.hpp>
 #include <opwright/shape/symbols.hpp>
 #include <opwright/signature/erase.hpp>
@@ -90,6 +91,16 @@ struct Source {
   }
 };
 
+/// For a warning that any thread may give.
+class Once {
+ public:
+  /// True the first time.
+  bool claim() const { return !__atomic_exchange_n(&claimed_, true, __ATOMIC_RELAXED); }
+
+ private:
+  mutable bool claimed_ = false;  // No std::atomic, so that an Op can move.
+};
+
 struct Op;
 
 /// Another op, bound to this one.
@@ -135,6 +146,7 @@ struct Op {
   std::string place;     // "file:line"
   std::string_view doc;
   const opwright_signature* signature = nullptr;
+  const opwright_registry* registry = nullptr;  // Of its library.
 
   std::vector<Param> arguments;
   std::vector<Param> results;
@@ -153,6 +165,8 @@ struct Op {
   Derivative jvp;
   std::string vmap;  // The op to call instead, or empty.
   const Op* vmap_rule = nullptr;
+
+  Once copy_warning;
 
   bool portable() const { return signature->portable != 0; }
 
@@ -201,7 +215,7 @@ struct Op {
 
 /// The engine's errors do not name the op. A host adds that where the call leaves it.
 inline std::string named_error(const Op& op, std::string_view message) {
-  return concat({op.full_name(), ": ", message});
+  return concat({op.full_name(), ": ", valid_text(message)});
 }
 
 /// The index of the parameter called `name`, or kNone.

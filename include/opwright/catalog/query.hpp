@@ -34,7 +34,7 @@ inline void add_once(std::vector<std::string>& list, std::string_view item) {
 }
 
 inline OpInfo info_of(const Op& op) {
-  OpInfo info{op.full_name(), schema_text(op), {}, {}, op.place, std::string(op.doc)};
+  OpInfo info{op.full_name(), schema_text(op), {}, {}, op.place, valid_text(op.doc)};
   if (op.mode != Op::Mode::kernels) add_once(info.devices, "any");
   for (const bool bodies : {true, false}) {
     for (const Kernel& kernel : op.kernels) {

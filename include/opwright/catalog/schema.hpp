@@ -13,16 +13,16 @@ inline std::string argument_type_text(const Op& op, size_t index) {
   return type_text(argument.type, argument.mutated ? concat({"(a", index, "!)"}) : std::string());
 }
 
-/// What stands between the parentheses.
-inline std::string arguments_text(const Op& op, bool with_defaults) {
+/// What stands between the parentheses. A bare text has no defaults, and numbers for names.
+inline std::string arguments_text(const Op& op, bool bare) {
   std::string text;
   bool keyword_only = false;
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const Param& argument = op.arguments[i];
     if (argument.keyword_only && !keyword_only) append_item(text, {"*"});
     keyword_only = argument.keyword_only;
-    append_item(text, {argument_type_text(op, i), " ", argument.name});
-    if (with_defaults && argument.default_value) {
+    append_item(text, {argument_type_text(op, i), " ", bare ? concat({"_", i}) : argument.name});
+    if (!bare && argument.default_value) {
       append(text, {"=", value_text(*argument.default_value, argument.type)});
     }
   }
@@ -44,7 +44,8 @@ inline std::string results_text(const Op& op) {
 
 inline std::string schema_text(const Op& op) {
   if (!op.written_schema.empty()) return concat({op.full_name(), op.written_schema});
-  return concat({op.full_name(), "(", arguments_text(op, true), ") -> ", results_text(op)});
+  return concat(
+      {op.full_name(), "(", arguments_text(op, /*bare=*/false), ") -> ", results_text(op)});
 }
 
 OPWRIGHT_END_DETAIL

@@ -35,6 +35,14 @@ struct Declaration : opwright_declaration {
   bool published = false;
 };
 
+/// Whether all of a binary's blocks are counted before any runs. Mach-O orders constructors by
+/// priority only within a file.
+#ifdef __APPLE__
+inline constexpr bool kBlocksAreCounted = false;
+#else
+inline constexpr bool kBlocksAreCounted = true;
+#endif
+
 /// The declarations of this binary. Writers only append, so readers need no lock.
 class Registry {
  public:

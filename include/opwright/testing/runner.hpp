@@ -1,7 +1,11 @@
 // Runs every check on every call, and collects what they find.
 #pragma once
 
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <optional>
@@ -53,7 +57,7 @@ struct Settings {
 inline const TorchOp& find_torch_op(const std::string& name) {
   const Router* router = running_hub().reserve(name).router;
   if (router == nullptr) fail({name, " is not an op that opwright has registered"});
-  const TorchOp* self = router->internals(kRelease);
+  const auto* self = static_cast<const TorchOp*>(router->internals(kRelease));
   if (self == nullptr) fail({name, " was built with another release of opwright than this test"});
   return *self;
 }
@@ -64,6 +68,9 @@ class Runner {
 
   testing::Report run() {
     const at::NoGradGuard no_gradients;
+    std::atomic<int>& harnesses = subject_.self.findings.harnesses;
+    ++harnesses;
+    const auto leave = c10::make_scope_exit([&] { --harnesses; });
     if (settings_.reference) require_same_types(subject_, *settings_.reference);
     const std::vector<Stack> all = calls();
     // A kernel that writes out of bounds must not get at unguarded memory.

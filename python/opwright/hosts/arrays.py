@@ -29,11 +29,11 @@ class DLPackArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if copy or (dl_device is not None and tuple(dl_device) != _CPU):
-            raise BufferError("a result is exported on the CPU, and without a copy")
+        if dl_device is not None and tuple(dl_device) != _CPU:
+            raise BufferError("a result is exported on the CPU")
         if max_version is not None and max_version[0] >= 1:
-            return self._array.versioned_capsule()
-        return self._array.legacy_capsule()
+            return self._array.versioned_capsule(bool(copy))
+        return self._array.legacy_capsule(bool(copy))
 
 
 def is_torch(value: object) -> bool:

@@ -172,3 +172,30 @@ def test_the_example_from_cpp(example_models, build_dir):
     if not program.exists():
         pytest.skip("ONNX Runtime's headers and library (onnxruntime-cpp) were not found")
     assert subprocess.check_output([program, example_models], text=True) == EXAMPLE_RESULTS
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_hidden_results_and_writes_also_after_decompositions(session, probe, decomposed):
+    def function(x):
+        total = torch.ones(2, 6)
+        before = probe.accumulate(total[1], x)
+        probe.increment(before)
+        return total, before, *probe.peak(x * torch.ones(6, requires_grad=True)), probe.positive(x)
+
+    x = torch.tensor([1.0, -2, 3, 0, 5, -1])
+    program = torch.export.export(Model(function).eval(), (x,))
+    model = torch.onnx.export(
+        program.run_decompositions() if decomposed else program,
+        custom_translation_table=opwright.onnx.translation_table(probe),
+        verbose=False,
+    ).model_proto
+    for inputs in (x, -x):
+        assert_matches(session(model), function, (inputs,))
+
+
+def test_a_real_follows_the_dynamic_size_that_it_comes_from(session, probe):
+    def function(x):
+        return (probe.affine(x, x.shape[0] ** -0.5),)
+
+    model = export(probe, function, (torch.ones(4),), ({0: DYNAMIC},))
+    assert_matches(session(model), function, (torch.ones(25),))

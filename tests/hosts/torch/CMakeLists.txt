@@ -6,7 +6,8 @@ add_custom_command(OUTPUT ${random_ops} DEPENDS random_signatures.py
                            ${random_ops})
 
 opwright_add_library(torch_test_ops HOSTS torch SOURCES
-  aten_ops.cpp derivative_kernels.cpp portable_kernels.cpp schema_ops.cpp ${random_ops})
+  aten_ops.cpp derivative_kernels.cpp portable_kernels.cpp schema_ops.cpp suspect_ops.cpp
+  ${random_ops})
 # Two more libraries in the same namespace, one of which is wrong in several ways.
 opwright_add_library(torch_first HOSTS torch SOURCES first_library.cpp)
 opwright_add_library(torch_second HOSTS torch SOURCES second_library.cpp)
@@ -14,6 +15,6 @@ add_library(other_version MODULE other_version.cpp)
 
 add_gtest(torch SOURCES torch_test.cpp LIBRARIES opwright::torch example_kernels Threads::Threads)
 add_pytest(torch_calls test_schema.py test_types.py test_calls.py test_mutation.py test_libraries.py
-           test_stress.py)
+           test_stress.py test_suspect_ops.py)
 add_pytest(torch_transforms test_autograd.py test_forward_mode.py test_vmap.py test_autocast.py)
-add_pytest(torch_compile test_compile.py)
+add_pytest(torch_compile test_compile.py test_tools.py)

@@ -3,7 +3,7 @@ import torch
 from torch.func import grad, vmap
 from torch.testing import assert_close
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*copies all its")
 
 
 def test_independent_slices_take_one_call_also_nested(ops):

@@ -22,6 +22,7 @@ enum Code : uint8_t { kInt, kUInt, kFloat, kHandle, kBFloat, kComplex, kBool };
 
 inline constexpr uint32_t kMajorVersion = 1;
 inline constexpr uint64_t kReadOnly = 1;
+inline constexpr uint64_t kIsCopied = 2;
 
 struct Device {
   int32_t device_type;
@@ -137,8 +138,7 @@ class Borrowed {
             .sizes = sizes(),
             .data = data != nullptr ? data + tensor_.byte_offset : nullptr,
             .strides = tensor_.strides,
-            .access = (flags_ & kReadOnly) != 0 ? TensorRef::Access::read_only
-                                                : TensorRef::Access::writable};
+            .access = access()};
   }
 
  private:
@@ -151,6 +151,11 @@ class Borrowed {
       }
     }
     return managed.dl_tensor;
+  }
+
+  TensorRef::Access access() const {
+    if ((flags_ & kReadOnly) != 0) return TensorRef::Access::read_only;
+    return (flags_ & kIsCopied) != 0 ? TensorRef::Access::copy : TensorRef::Access::writable;
   }
 
   Extents sizes() const { return {tensor_.shape, static_cast<size_t>(tensor_.ndim)}; }

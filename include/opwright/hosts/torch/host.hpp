@@ -6,6 +6,7 @@
 #include <string>
 
 #include <opwright/hosts/torch/api/caller.hpp>
+#include <opwright/hosts/torch/compat/python.hpp>
 #include <opwright/hosts/torch/compat/version.hpp>
 #include <opwright/hosts/torch/hub/hub_ops.hpp>
 
@@ -28,9 +29,10 @@ OPWRIGHT_OUT_OF_LINE inline bool start_torch_host() noexcept {
     running_hub().watch(&definition_errors);
     LocalCatalog()->install_with(kTorchInstaller);
     Registry::local().listen([] {
-      const std::string errors = LocalCatalog()->update();
+      const std::string errors = LocalCatalog()->update(/*more_will_come=*/!kBlocksAreCounted);
       running_hub().report(errors);
     });
+    announce_to_python(build_of(Registry::local().exported()));
     return true;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "opwright: no op is registered: %s\n", error.what());

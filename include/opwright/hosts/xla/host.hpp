@@ -64,7 +64,7 @@ inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, const DeviceKind& de
     CustomCall(Libraries::get().find(library, name), call, device).run();
     return nullptr;
   } catch (const std::exception& error) {
-    return make_error(call, concat({name, ": ", error.what()}).c_str());
+    return make_error(call, valid_text(concat({name, ": ", error.what()})).c_str());
   }
 }
 

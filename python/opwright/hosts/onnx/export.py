@@ -13,7 +13,9 @@ from onnxscript.values import Opset
 from ..._description import Node, Op, Param
 from ..._library import Library
 from ..torch import libraries as torch_libraries
-from . import tracing
+from ..torch import private, routes
+from ..torch.forms import forms_of
+from . import tracing, views
 
 Translation = Callable[..., Any]
 
@@ -24,22 +26,27 @@ _TENSOR_TYPES = [f"tensor({name.lower()})" for name in ir.DataType.__members__][
 
 def translations(library: Library, domain: str | None) -> Iterator[tuple[Any, Translation]]:
     """Each op of the library in `torch.ops`, with the function that exports it."""
-    torch_libraries.attach(library._source)
-    for name in library:
-        target = torch_libraries.overload_called(name)
+    with routes.lock:
+        torch_libraries.attach(library._source, library._binary)
+        renames = {name: torch_libraries.naming(library._binary, [name]) for name in library}
+    for name, rename in renames.items():
         op = library._binary.ops.get(name)
-        tracing.latest[name] = op
-        if op is not None and op.side_effects:
-            tracing.explain_side_effects(target)
-        elif op is None or not op.portable:
-            if not _is_traced_through(target) or (op and any(r.hidden for r in op.results)):
-                reason = "it is an ATen op. Make it a portable kernel, or .composite()"
-                yield target, _refusal(name, reason)
-        else:
+        forms = list(forms_of(op, rename)) if op else []
+        for form in forms:
+            tracing.forget(form.overload)
+        if op and op.side_effects:
+            for form in forms:
+                tracing.explain_side_effects(form)
+        elif op and op.portable:
             translation = _translation(op, domain)
-            yield target, translation
+            yield forms[0].overload, translation
+            yield tracing.twin_of(forms), translation
             if any(param.mutated for param in op.arguments):
-                yield tracing.functional_twin(op, target), translation
+                yield torch.ops.prims.as_strided_scatter.default, views.as_strided_scatter
+        else:
+            refusal = _refusal(name, "it is an ATen op. Make it a portable kernel, or .composite()")
+            overloads = [form.overload for form in forms] or [private.overload_called(rename(name))]
+            yield from ((each, refusal) for each in overloads if not _is_traced_through(each))
 
 
 def _is_traced_through(target: Any) -> bool:
@@ -60,7 +67,8 @@ def _translation(op: Op, domain: str | None) -> Translation:
     def translate(*args: Any, **kwargs: Any) -> Any:
         inputs: dict[str, Any] = {}
         attributes: dict[str, ir.Attr] = {}
-        for param, value in zip(op.arguments, op.bind(args, kwargs), strict=True):
+        values = args if len(args) == len(op.arguments) else op.bind(args, kwargs)
+        for param, value in zip(op.arguments, values, strict=True):
             if param.kind == "tensor" or _is_computed(value):
                 if param not in op.node.inputs:
                     reason = f"{param.name} is {param.type}, so it must be constant"

@@ -10,16 +10,18 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 from ..._binary import Binary
 from ..._description import Op, Param, as_returned
 from . import private
+from .forms import Form, forms_of
 
 
-def register(binary: Binary, lookup: Callable[[str], Any]) -> None:
+def register(binary: Binary, rename: Callable[[str], str]) -> None:
     for op in binary.ops.values():
-        if op.portable:
-            private.handle_dtensors(lookup(op.inner_name), partial(_run, op))
+        for form in forms_of(op, rename) if op.portable else ():
+            private.handle_dtensors(form.overload, partial(_run, form))
 
 
-def _run(op: Op, overload: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    values = list(zip(op.arguments, op.bind(args, kwargs), strict=True))
+def _run(form: Form, _overload: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    op, (own, given) = form.op, form.split(args, kwargs)
+    values = list(zip(op.arguments, given, strict=True))
     tensors = _tensors(op, values)
     leader, batch, placements = _choose_layout(op, tensors)
     if any(param.batched and _batch(op, param, value) != batch for param, value in tensors):
@@ -39,14 +41,12 @@ def _run(op: Op, overload: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
             param.name: _move(value, placements if param.batched else everywhere)
             for param, value in tensors
         }
-        results = overload(
-            **{p.name: moved[p.name].to_local() if p.name in moved else v for p, v in values}
-        )
+        local = [moved[p.name].to_local() if p.name in moved else value for p, value in values]
+        results = form.call(own, local)
         for param, value in tensors:
             if param.mutated and moved[param.name] is not value:
                 value.to_local().copy_(_move(moved[param.name], value.placements).to_local())
-        results = (results,) if len(op.results) == 1 else results or ()
-        return as_returned(list(map(distributed, op.results, results)))
+        return as_returned(list(map(distributed, form.results, results)))
 
 
 def _tensors(op: Op, values: Sequence[tuple[Param, Any]]) -> list[tuple[Param, DTensor]]:

@@ -1,31 +1,25 @@
 """Hands libraries to PyTorch, which it imports only when one is needed there."""
 
-import functools
 import importlib
 import sys
-import threading
-import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ... import _native
 from ..._binary import Binary, File
 from ...build import cache, compile
-from . import numbers, private
-from .numbers import Places
+from . import private, routes
 from .private import runs_while_tracing
 
 _TAG = " opwright:"
 
-lock = threading.RLock()  # Held while any library is loaded or attached.
-
 _waiting: dict[str, Binary] = {}  # By source, in the order of loading.
-_refused: dict[str, str] = {}  # The errors of each source's latest library.
-_not_sharded: dict[str, Binary] = {}
+_refused: dict[tuple[str, str], str] = {}  # Errors, by source and content.
+_owners: dict[str, tuple[int, str]] = {}  # By full name: a definition, and its library's content.
 _with_torch_blocks: set[str] = set()
-_contents: dict[str, str] = {}
-_ready: set[str] = set()  # The sources whose latest library PyTorch has accepted.
-_routes: weakref.WeakSet["Route"] = weakref.WeakSet()
+_contents: dict[str, str] = {}  # Of each source's latest library.
+_not_sharded: dict[str, Binary] = {}
 
 
 @runs_while_tracing
@@ -33,40 +27,41 @@ def is_imported() -> bool:
     return "torch" in sys.modules
 
 
-@runs_while_tracing
-def _prepare(source: str, _build: str) -> None:
-    if source not in _ready or (_not_sharded and "torch.distributed.tensor" in sys.modules):
-        with lock:
-            attach(source)
+def route(source: str, binary: Binary, name: str, full_names: Sequence[str]) -> routes.Route:
+    """For a name such as "demo::add", with all its overloads, or one such as "demo::add.out"."""
+
+    def find() -> Any:
+        attach(source, binary)
+        reached = naming(binary, full_names)(name)
+        alias = _native.python_name(reached)
+        has_alias = private.is_defined(_native.python_name(reached + full_names[0][len(name) :]))
+        return private.lookup(alias if has_alias else reached)
+
+    op = binary.ops.get(full_names[0])
+    portable = op if op and op.portable and len(full_names) == 1 else None
+    return routes.Route(name, portable, find, partial(_owns, binary, full_names))
 
 
-class Route:
-    """Leads from one function of a Library to its op in `torch.ops`."""
+def naming(binary: Binary, full_names: Sequence[str]) -> Callable[[str], str]:
+    """Gives the names that lead to this library's code for those ops.
 
-    def __init__(self, source: str, build: str, name: str) -> None:
-        self.source, self.build, self.name = source, build, name
-        self.op: Any = None
-        self.numbers: Places = ()
-        _routes.add(self)
-        _ready.discard(source)
+    Of two definitions, the later one has the public name. The earlier moves to names of its own.
+    """
+    if _owns(binary, full_names):
+        return str
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Compiled code is guarded on the build, so a reload has it traced again."""
-        _prepare(self.source, self.build)
-        for index, keyword in self.numbers:
-            value = args[index] if index < len(args) else kwargs.get(keyword)
-            if value is not None and type(value) is not float:
-                numbers.refuse_derivative(self.name, keyword, value)
-        return self.op(*args, **kwargs)
+    def own_name(name: str) -> str:
+        return str(_ask_hub("_own_name", name, binary.registry))
+
+    own_name(full_names[0])  # It registers them.
+    _shard(binary, own_name)
+    return own_name
 
 
-def lookup(name: str) -> Any:
-    """The packet for a name such as "demo::add", or the overload for "demo::add.out"."""
-    return functools.reduce(getattr, name.replace("::", ".").split("."), private.torch().ops)
-
-
-def overload_called(full_name: str) -> Any:
-    return lookup(full_name if "." in full_name else f"{full_name}.default")
+def _owns(binary: Binary, full_names: Sequence[str]) -> bool:
+    return not _keeps_builds() or all(
+        _owners.get(name) == (_ask_hub("_definition", name), binary.content) for name in full_names
+    )
 
 
 def schema_and_doc(name: str) -> tuple[str, str]:
@@ -78,23 +73,22 @@ def expect(source: str, binary: Binary) -> None:
     """Notes a library without the host, for `attach`."""
     _waiting.pop(source, None)
     _waiting[source] = binary
-    _ready.discard(source)
 
 
-def attach(source: str) -> None:
-    """Makes the latest library of `source` known to PyTorch, or raises why it cannot be."""
+def attach(source: str, binary: Binary) -> None:
+    """Makes all libraries known to PyTorch, or raises why this one cannot be."""
     _attach_waiting()
-    if errors := _refused.get(source):
+    if errors := _refused.get((source, binary.content)):
         raise RuntimeError(f"cannot load {source}:\n{errors}")
-    for route in [route for route in _routes if route.source == source]:
-        route.op = lookup(route.name)
-        route.numbers = numbers.places_in(route.op)
-    _ready.add(source)
+    while _not_sharded and "torch.distributed.tensor" in sys.modules:
+        _shard(_not_sharded.pop(next(iter(_not_sharded))), str)
+
+
+def _shard(binary: Binary, rename: Callable[[str], str]) -> None:
     if "torch.distributed.tensor" in sys.modules:
         from . import dtensor
 
-        for each in list(_not_sharded):
-            dtensor.register(_not_sharded.pop(each), overload_called)
+        dtensor.register(binary, rename)
 
 
 def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
@@ -109,19 +103,22 @@ def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
     names, errors = [], []
     if _has_host():
         _attach_waiting()
-        _host()._begin_load(source)
-        try:
+    with routes.closed():
+        if _has_host():
+            _host()._begin_load(source)
+            try:
+                binary = file.open()
+            finally:
+                names, errors = _host()._end_load()
+        else:
             binary = file.open()
-        finally:
-            names, errors = _host()._end_load()
-    else:
-        binary = file.open()
-    if file.has_torch_blocks:
-        _with_torch_blocks.add(source)
-    if not names and not errors:  # It is the first with a host, or has been loaded before.
-        names, errors = _register(source, binary)
-    _finish(source, binary, names, errors)
-    attach(source)
+            _attach_waiting()
+        if file.has_torch_blocks:
+            _with_torch_blocks.add(source)
+        if not names and not errors:  # It is the first with a host, or has been loaded before.
+            names, errors = _register(source, binary)
+        _finish(source, binary, names, errors)
+    attach(source, binary)
     return binary, names
 
 
@@ -131,7 +128,8 @@ def _attach_waiting() -> None:
         private.torch().ops.load_library(str(compile.torch_host_library()))
     for source in list(_waiting):
         binary = _waiting.pop(source)
-        _finish(source, binary, *_register(source, binary))
+        with routes.closed():
+            _finish(source, binary, *_register(source, binary))
 
 
 def _register(source: str, binary: Binary) -> tuple[list[str], list[str]]:
@@ -144,24 +142,30 @@ def _register(source: str, binary: Binary) -> tuple[list[str], list[str]]:
     return names, errors
 
 
-def _finish(source: str, binary: Binary, names: Iterable[str], errors: Iterable[str]) -> None:
-    _refused[source] = "\n".join(errors)
+def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[str]) -> None:
+    _refused.pop((source, binary.content), None)
     _not_sharded.pop(source, None)
-    if not _refused[source]:
+    if text := "\n".join(errors):
+        _refused[source, binary.content] = text
+    else:
         _not_sharded[source] = binary
-    _ready.discard(source)
+    _contents.pop(source, None)
     _contents[source] = binary.content
     _tag_compile_caches()
+    if _keeps_builds():
+        _ask_hub("_read_build", binary.registry)
+        _owners.update({name: (_ask_hub("_definition", name), binary.content) for name in names})
     for name in names:
-        private.refresh(name)
-        private.refresh(_native.name_behind_wrapper(name))
+        others = _native.name_behind_wrapper(name), *_native.stand_in_names(name)
+        for each in {name, _native.python_name(name), *others}:
+            private.refresh(each)
 
 
 def _tag_compile_caches() -> None:
     """torch.compile's caches on disk know an op only by name, and would outlive a change to it."""
     config = importlib.import_module("torch.compiler.config")
     own = config.cache_key_tag.partition(_TAG)[0]
-    tag = own + _TAG + cache.digest("".join(sorted(_contents.values())).encode())
+    tag = own + _TAG + cache.digest("".join(_contents.values()).encode())
     config.cache_key_tag = tag  # type: ignore[attr-defined]
 
 
@@ -183,5 +187,15 @@ def _host() -> Any:
     return private.torch().ops.opwright
 
 
+def _ask_hub(name: str, *arguments: object) -> Any:
+    with private.unseen_by_modes():
+        return getattr(_host(), name)(*arguments)
+
+
 def _has_host() -> bool:
     return hasattr(_host(), "_begin_load")
+
+
+def _keeps_builds() -> bool:
+    """False while the only hosts are those of release 0.1.2."""
+    return hasattr(_host(), "_own_name")

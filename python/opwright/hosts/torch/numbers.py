@@ -1,6 +1,6 @@
-"""Keeps a tensor that is passed for a number from losing its derivative.
+"""Notices a real argument that would lose its derivative, or its tie to a dynamic size.
 
-PyTorch turns it into a number before any kernel sees it, so only Python can tell.
+PyTorch makes it a plain number before any kernel sees it, so only Python can tell.
 """
 
 import sys
@@ -37,3 +37,11 @@ def refuse_derivative(op_name: str, name: str, value: Any) -> None:
             f"{op_name}: {name} is a number, so the tensor that is given for it would lose its "
             f'derivative. Pass {name}.detach(), or declare it as In<T, "">'
         )
+
+
+def would_freeze_in_onnx(value: Any) -> bool:
+    """Other tracers guard on the number. An ONNX model has no guards."""
+    torch = sys.modules["torch"]
+    if isinstance(value, list | tuple):
+        return any(would_freeze_in_onnx(item) for item in value)
+    return isinstance(value, torch.SymFloat | torch.SymInt) and torch.onnx.is_in_onnx_export()

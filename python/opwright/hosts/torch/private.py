@@ -1,7 +1,9 @@
 """All use of PyTorch's private Python interfaces. Importing this does not import PyTorch."""
 
+import functools
 import importlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -19,6 +21,30 @@ def runs_while_tracing(function: _Function) -> _Function:
     return function
 
 
+def lookup(name: str) -> Any:
+    """The packet for a name such as "demo::add", or the overload for "demo::add.out"."""
+    return functools.reduce(getattr, name.replace("::", ".").split("."), torch().ops)
+
+
+def overload_called(full_name: str) -> Any:
+    return lookup(full_name if "." in full_name else f"{full_name}.default")
+
+
+def is_defined(full_name: str) -> bool:
+    """Whether `torch.ops` has it. A namespace's own attributes hide ops."""
+    qualified, _, overload_name = full_name.partition(".")
+    try:
+        torch()._C._dispatch_find_schema_or_throw(qualified, overload_name)
+    except RuntimeError:
+        return False
+    return hasattr(lookup(qualified), "overloads")
+
+
+def unseen_by_modes() -> AbstractContextManager[None]:
+    guard: AbstractContextManager[None] = torch()._C._DisableTorchDispatch()
+    return guard
+
+
 def arguments_of(op: Any) -> list[Any]:
     """The arguments in the schema of each overload of `op`, which is an overload or a packet."""
     schemas = op._schemas.values() if hasattr(op, "overloads") else [op._schema]
@@ -30,17 +56,15 @@ def refresh(name: str) -> None:
 
     They are changed in place, because the dispatcher keeps a bare pointer to the first ones.
     """
-    qualified, _, overload_name = name.partition(".")
-    found = torch()._C._get_operation_overload(qualified, overload_name)
-    if found is None:
+    if not is_defined(name):
         return
-    function, keyed_function, tags = found
+    qualified, _, overload_name = name.partition(".")
+    function, keyed_function, tags = torch()._C._get_operation_overload(qualified, overload_name)
     schema = torch()._C._get_schema(qualified, overload_name)
     if _schemas.get(name) == (str(schema), tags):
         return
     _schemas[name] = (str(schema), tags)
-    space, _, local_name = qualified.partition("::")
-    packet = getattr(getattr(torch().ops, space), local_name)
+    packet = lookup(qualified)
     torch()._ops._refresh_packet(packet)
     overload = vars(packet).get(overload_name or "default")
     if overload is not None and (str(overload._schema), overload.tags) != _schemas[name]:
@@ -52,6 +76,27 @@ def handle_dtensors(overload: Any, handler: Callable[..., Any]) -> None:
     """With register_sharding, DTensor may move a mutated argument, and the writes would be lost."""
     dtensor = importlib.import_module("torch.distributed.tensor").DTensor
     dtensor._op_dispatcher._custom_op_handlers[overload] = handler
+
+
+def unpack_functionalized(is_unpacked: Callable[[Any], bool]) -> None:
+    """Has functionalization undo the wrapper that it once put around such a mutating op."""
+    module = importlib.import_module("torch._higher_order_ops.auto_functionalize")
+
+    def replace_rule(wrapper: Any, unpacked: Callable[..., Any]) -> None:
+        usual = wrapper.python_key_table[functional_mode()]
+
+        def rule(mode: Any, op: Any, **kwargs: Any) -> Any:
+            if not is_unpacked(op):
+                return usual(mode, op, **kwargs)
+            with mode:
+                # Its own clones are views, and a write through two views cannot be traced.
+                clones = torch().utils._pytree.tree_map_only(torch().Tensor, torch().clone, kwargs)
+                return unpacked(op, (), **clones)
+
+        wrapper.python_key_table[functional_mode()] = rule
+
+    replace_rule(module.auto_functionalized, module.auto_functionalized_dense)
+    replace_rule(module.auto_functionalized_v2, module.auto_functionalized_v2_dense)
 
 
 def fake_mode() -> type:

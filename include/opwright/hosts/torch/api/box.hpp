@@ -63,7 +63,8 @@ T unbox(const IValue& value, [[maybe_unused]] Arena& arena) {
     if (is_absent(value)) return std::nullopt;
     return T(std::in_place, unbox<typename Type<T>::Element>(value, arena));
   } else if constexpr (ListType<T>) {
-    return unbox_list<T>(value.toListRef(), arena);
+    // AOTInductor passes an empty list as None.
+    return unbox_list<T>(value.isNone() ? c10::ArrayRef<IValue>() : value.toListRef(), arena);
   } else if constexpr (StringType<T>) {
     return T(value.toStringRef());
   } else if constexpr (Integer<T>) {

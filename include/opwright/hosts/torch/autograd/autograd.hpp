@@ -7,14 +7,24 @@
 
 #include <opwright/hosts/torch/autograd/forward_mode.hpp>
 #include <opwright/hosts/torch/autograd/node.hpp>
+#include <opwright/hosts/torch/run/stand_in.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
+
+/// Hands a call on to the keys below.
+inline void redispatch(const TorchOp& self, const c10::OperatorHandle& handle,
+                       c10::DispatchKeySet keys, Stack& stack) {
+  const Callee* stand_in = stand_in_for(self, self.arguments(stack));
+  stand_in != nullptr ? call_stand_in(self, *stand_in, stack)
+                      : handle.redispatchBoxed(keys, &stack);
+}
 
 inline void run_below_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
                                c10::DispatchKeySet keys, Stack& stack) {
   const ExcludeKeys below(self.mutates ? c10::autograd_dispatch_keyset
                                        : c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-  handle.redispatchBoxed(keys & c10::after_autograd_keyset, &stack);
+  keys = keys & c10::after_autograd_keyset;
+  self.mutates ? handle.redispatchBoxed(keys, &stack) : redispatch(self, handle, keys, stack);
 }
 
 /// Gives each mutated tensor a history that raises. A copy from itself moves no data, and has
@@ -35,16 +45,38 @@ inline void record_mutation(const TorchOp& self, OpNode& node, const IValue* arg
   }
 }
 
-inline void run_with_derivatives(const TorchOp& self, const c10::OperatorHandle& handle,
-                                 c10::DispatchKeySet keys, Stack& stack, bool backward,
-                                 bool forward) {
+/// The derivatives that a call must prepare for.
+struct Directions {
+  Directions(const TorchOp& self, const IValue* arguments) {
+    for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+      // To overwrite a non-differentiable argument would still falsify its history.
+      if ((!param.differentiable && !param.mutated) || !is_known_to_autograd(tensor)) continue;
+      backward = backward || tensor.requires_grad();
+      forward = forward || has_tangent(tensor);
+    }
+    backward = backward && at::GradMode::is_enabled();
+  }
+
+  bool any() const { return backward || forward; }
+
+  bool backward = false;
+  bool forward = false;
+};
+
+/// `run` replaces the arguments with the results of the inner op.
+inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
+                                 c10::function_ref<void()> run) {
+  const auto [backward, forward] = directions;
   if (forward && self.mutates) self.naming_errors(refuse_forward_mode);
   const IValue* given = self.arguments(stack);
   const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
   const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;
   if (backward && self.mutates) record_mutation(self, *node, arguments.data());
 
-  run_below_autograd(self, handle, keys, stack);
+  run();
+  // The results may then come from another build than this op's derivatives.
+  if (!is_defined_by(self.inner.name(), self.build))
+    self.fail({"another library replaced it during the call"});
   const IValue* results = self.results(stack);
   for (size_t i = 0; backward && i < self.fresh.size(); ++i) {
     node->add_result(*self.fresh[i], results[i]);
@@ -58,18 +90,9 @@ inline void run_with_derivatives(const TorchOp& self, const c10::OperatorHandle&
 
 inline void run_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
                          c10::DispatchKeySet keys, Stack& stack) {
-  bool backward = false;
-  bool forward = false;
-  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
-    // To overwrite a non-differentiable argument would still falsify its history.
-    if (!param.differentiable && !param.mutated) continue;
-    if (!is_known_to_autograd(tensor)) continue;
-    backward = backward || tensor.requires_grad();
-    forward = forward || has_tangent(tensor);
-  }
-  backward = backward && at::GradMode::is_enabled();
-  if (!backward && !forward) return run_below_autograd(self, handle, keys, stack);
-  run_with_derivatives(self, handle, keys, stack, backward, forward);
+  const auto run = [&] { run_below_autograd(self, handle, keys, stack); };
+  const Directions directions(self, self.arguments(stack));
+  directions.any() ? run_with_derivatives(self, directions, stack, run) : run();
 }
 
 /// Bumps the versions first, since a kernel that throws may have written too.
@@ -79,7 +102,7 @@ inline void run_mutation(const TorchOp& self, const c10::OperatorHandle& handle,
     if (param.mutated) bump_version(tensor);
   }
   const at::AutoDispatchBelowADInplaceOrView below;
-  handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
+  redispatch(self, handle, keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
 OPWRIGHT_END_DETAIL

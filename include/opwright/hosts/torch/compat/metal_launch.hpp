@@ -30,7 +30,8 @@ class MetalPipeline {
     if (const uint64_t most = function_->getMaxThreadsPerThreadgroup(); group > most) {
       fail({"its Metal shader has ", group, " threads in a group, and this GPU allows ", most});
     }
-    // PyTorch runs one block at a time, so threads can share the function.
+    // The function keeps its encoder, and from PyTorch 2.14 each thread may have its own stream.
+    const std::lock_guard lock(mutex_);
     function_->runCommandBlock([&] {
       function_->startEncoding();
       for (unsigned index = 0; index < call.buffers.size(); ++index) {
@@ -49,6 +50,7 @@ class MetalPipeline {
   MetalShader shader_;
   at::native::mps::DynamicMetalShaderLibrary library_;
   std::shared_ptr<at::native::mps::MetalKernelFunction> function_;
+  mutable std::mutex mutex_;
 };
 
 /// Compiles a shader on first use. A failure is not kept, so each call reports it.

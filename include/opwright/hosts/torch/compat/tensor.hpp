@@ -4,6 +4,8 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 
+#include <cstdint>
+
 #include <opwright/base/config.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -16,6 +18,17 @@ inline at::Tensor empty_on_cpu(c10::IntArrayRef sizes, at::ScalarType dtype) {
 /// Null where `Tensor::storage` would throw.
 inline const c10::Storage& storage_of(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->unsafe_storage();
+}
+
+/// An inference tensor has none, and gives 0.
+inline uint32_t version_of(const at::Tensor& tensor) {
+  const c10::VariableVersion& counter = tensor.unsafeGetTensorImpl()->version_counter();
+  return counter.enabled() ? counter.current_version() : 0;
+}
+
+inline void set_version(const at::Tensor& tensor, uint32_t version) {
+  c10::VariableVersion counter = tensor.unsafeGetTensorImpl()->version_counter();
+  if (counter.enabled()) counter.set_version(version);
 }
 
 /// False only if it neither requires grad nor has a tangent.

@@ -1,9 +1,10 @@
-// Autocast and functorch. What is declared here has a header that is slow, or that does not compile
-// from an installation.
+// Autocast, functorch and tracing. What is declared here has a header that is slow, or that does
+// not compile from an installation.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 #include <ATen/functorch/BatchedTensorImpl.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <cstdint>
 #include <memory>
@@ -25,6 +26,19 @@ OPWRIGHT_BEGIN_DETAIL
 
 using at::autocast::cached_cast;
 using at::autocast::get_autocast_dtype;
+
+/// Whether a compiler is making a graph without mutation of this thread's calls.
+inline bool is_functionalizing() {
+  return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL)
+      .has_value();
+}
+
+/// Whether this thread's calls are traced, or run on fake tensors.
+inline bool is_tracing() {
+  using Modes = c10::impl::TorchDispatchModeTLS;
+  using Mode = c10::impl::TorchDispatchModeKey;
+  return is_functionalizing() || Modes::get_mode(Mode::PROXY) || Modes::get_mode(Mode::FAKE);
+}
 
 /// What one vmap puts around a tensor.
 using BatchWrapper = at::functorch::BatchedTensorImpl;

@@ -17,7 +17,7 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-struct TorchOp;
+struct Origin;
 
 /// Tells releases apart.
 inline constexpr int kRelease =
@@ -32,8 +32,8 @@ class Router {
                     c10::DispatchKeySet keys, Stack& stack) const = 0;
   /// The dictionary that `opwright::describe` returns.
   virtual IValue describe() const = 0;
-  /// Null unless the op was built with the caller's release, and so has its layout.
-  virtual const TorchOp* internals(int release) const = 0;
+  /// Its TorchOp. Null unless the op was built with the caller's release, and so has its layout.
+  virtual const Origin* internals(int release) const = 0;
 
  protected:
   ~Router() = default;
@@ -54,7 +54,7 @@ struct Registration {
   std::vector<at::Tag> tags;
   std::vector<c10::DispatchKey> keys;
   const Router* router;
-  bool inner;  // Hidden behind a wrapper, so its schema may change.
+  bool inner;  // No caller knows it, so its schema may change.
 };
 
 class Hub {

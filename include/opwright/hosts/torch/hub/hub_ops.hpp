@@ -14,9 +14,11 @@ OPWRIGHT_BEGIN_DETAIL
 
 class HubOps {
  public:
-  /// The first library to call this provides the process's hub.
+  /// The first library to call this provides the process's hub. One of an earlier release lacks the
+  /// later ops.
   static void start() {
-    if (!c10::Dispatcher::singleton().findSchema({"opwright::_hub_v1", ""})) define_all();
+    if (!is_defined("opwright::_hub_v1")) define_first();
+    if (!is_defined("opwright::_own_name")) define_later();
   }
 
  private:
@@ -43,6 +45,15 @@ class HubOps {
   static State& state() {
     static State& state = *new State;
     return state;
+  }
+
+  static bool is_defined(const char* name) {
+    return c10::Dispatcher::singleton().findSchema({name, ""}).has_value();
+  }
+
+  static const opwright_registry& pop_registry(Stack& stack) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a schema has no pointers.
+    return *reinterpret_cast<const opwright_registry*>(pop(stack).toInt());
   }
 
   static IValue pop(Stack& stack) {
@@ -79,8 +90,7 @@ class HubOps {
 
   /// Registers the ops of another library's registry.
   static void attach(Stack& stack) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a schema has no pointers.
-    auto* catalog = new Catalog(*reinterpret_cast<const opwright_registry*>(pop(stack).toInt()));
+    auto* catalog = new Catalog(pop_registry(stack));
     catalog->install_with(kTorchInstaller);
     state().table.report(catalog->update());
     const std::lock_guard lock(state().mutex);
@@ -88,7 +98,24 @@ class HubOps {
     for (const std::string& error : catalog->errors()) state().attach_errors.emplace_back(error);
   }
 
-  static void define_all() {
+  /// Gives the name under which a library's own definition of an op stays.
+  static void own_name(Stack& stack) {
+    const opwright_registry& registry = pop_registry(stack);
+    keep_build(registry);
+    stack.back() = name_for(registry, Names::own, stack.back().toStringRef());
+  }
+
+  static void define_later() {
+    define("_own_name(str name, int registry) -> str", &own_name);
+    // Who registers its own ops is otherwise first seen here when its file may have changed.
+    define("_read_build(int registry) -> ()", [](Stack& s) { build_of(pop_registry(s)); });
+    define("_definition(str name) -> int", [](Stack& s) {
+      s.back() =
+          reinterpret_cast<int64_t>(running_hub().reserve(s.back().toStringRef()).router.load());
+    });
+  }
+
+  static void define_first() {
     define("ops() -> str[]", [](Stack& s) { s.emplace_back(string_list(state().table.names())); });
     define("errors() -> str[]",
            [](Stack& s) { s.emplace_back(string_list(state().table.errors())); });

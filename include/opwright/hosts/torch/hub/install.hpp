@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/hub/router.hpp>
+#include <opwright/hosts/torch/hub/registered_op.hpp>
 #include <opwright/hosts/torch/hub/written_schema.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -20,9 +20,15 @@ class Installed {
     return installed;
   }
 
-  void add(std::unique_ptr<OpRouter> router) {
+  /// It lives for good, since the hub may point to it even if registering fails midway.
+  RegisteredOp& keep(std::unique_ptr<RegisteredOp> op) {
     const std::lock_guard lock(mutex_);
-    const TorchOp& self = routers_.emplace_back(std::move(router))->self();
+    return *kept_.emplace_back(std::move(op));
+  }
+
+  void add(const TorchOp& self) {
+    const std::lock_guard lock(mutex_);
+    ops_.push_back(&self);
     const TorchOp*& known = by_signature_[self.op.signature];
     // Of several ops with one function, C++ calls the first.
     if (known == nullptr || known->name == self.name) known = &self;
@@ -38,31 +44,47 @@ class Installed {
  private:
   /// An op in a header has one signature in each file that includes it.
   const TorchOp& find_twin(const opwright_signature& signature) const {
-    for (const auto& router : routers_) {
-      const opwright_signature& other = *router->self().op.signature;
+    for (const TorchOp* each : ops_) {
+      const opwright_signature& other = *each->op.signature;
       if (view(other.name) == view(signature.name) && view(other.text) == view(signature.text)) {
-        return router->self();
+        return *each;
       }
     }
     fail({signature.name, " is not registered. Pass it to m.def, and see definition_errors()"});
   }
 
   std::mutex mutex_;
-  std::vector<std::unique_ptr<OpRouter>> routers_;
+  std::vector<std::unique_ptr<RegisteredOp>> kept_;
+  std::vector<const TorchOp*> ops_;
   std::map<const opwright_signature*, const TorchOp*> by_signature_;
 };
 
+inline void keep_build(const opwright_registry& registry);
+
 /// Registers an op in PyTorch, or throws.
-inline void install(const Op& op) {
+inline const TorchOp& register_op(const Op& op, Names names) {
   try {
-    Hub& hub = running_hub();
-    auto router = std::make_unique<OpRouter>(op, hub);
-    hub.bind(router->registrations());
-    Installed::local().add(std::move(router));
+    RegisteredOp& registered = Installed::local().keep(
+        std::make_unique<RegisteredOp>(op, running_hub(), names, &keep_build));
+    running_hub().bind(registered.take_registrations());
+    return registered.self();
   } catch (const c10::Error& error) {
     fail({error.msg()});
   }
 }
+
+inline void keep_build(const opwright_registry& registry) {
+  static std::mutex mutex;
+  static auto& catalogs = *new std::map<Build, Catalog>;
+  const std::lock_guard lock(mutex);
+  const auto [kept, is_new] = catalogs.try_emplace(build_of(registry), registry);
+  if (!is_new) return;
+  kept->second.install_with(
+      {&read_written_schema, [](const Op& op) { register_op(op, Names::own); }});
+  kept->second.update();
+}
+
+inline void install(const Op& op) { Installed::local().add(register_op(op, Names::shared)); }
 
 inline constexpr Installer kTorchInstaller{&read_written_schema, &install};
 

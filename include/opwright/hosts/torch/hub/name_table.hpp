@@ -12,6 +12,7 @@
 
 #include <opwright/catalog/query.hpp>
 #include <opwright/hosts/torch/hub/hub.hpp>
+#include <opwright/hosts/torch/hub/schema.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -148,10 +149,7 @@ class NameTable final : public Hub {
 
   Entry& entry(const std::string& name) {
     if (const auto known = entries_.find(name); known != entries_.end()) return known->second;
-    const size_t dot = name.find('.');
-    const c10::OperatorName parts(name.substr(0, dot),
-                                  dot == std::string::npos ? "" : name.substr(dot + 1));
-    return entries_.try_emplace(name, parts).first->second;
+    return entries_.try_emplace(name, operator_name(name)).first->second;
   }
 
   void check(const Registration& next) {
@@ -172,13 +170,16 @@ class NameTable final : public Hub {
   // With the same schema, tags and keys this only swaps a pointer, so other threads may be calling.
   void install(Entry& entry, Registration& next) {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-    entry.name.router.store(next.router, std::memory_order_release);
     if (entry.schema_text != next.schema_text || entry.tags != next.tags) {
+      // If the dispatcher refuses the new schema, the name is left without a definition.
       entry.definition.reset();
+      entry.schema_text.clear();
+      entry.name.fingerprint = 0;
       entry.definition.emplace(
           dispatcher.registerDef(std::move(next.schema), next.place, next.tags));
       entry.name.fingerprint = fingerprint_of(next.schema_text);
     }
+    entry.name.router.store(next.router, std::memory_order_release);
     if (entry.keys != next.keys) {
       entry.kernels.clear();
       for (const c10::DispatchKey key : next.keys) {

@@ -1,73 +1,71 @@
-// Says which dispatch keys an op registers, and what happens at each.
+// What happens at each dispatch key, under each of an op's names.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
-#include <string>
-#include <utility>
+#include <cstdint>
 #include <vector>
 
 #include <opwright/catalog/query.hpp>
 #include <opwright/hosts/torch/autograd/autograd.hpp>
+#include <opwright/hosts/torch/autograd/hidden_results.hpp>
 #include <opwright/hosts/torch/run/backend.hpp>
+#include <opwright/hosts/torch/run/stand_in.hpp>
 #include <opwright/hosts/torch/run/wrapper.hpp>
 #include <opwright/hosts/torch/transforms/autocast.hpp>
 #include <opwright/hosts/torch/transforms/vmap.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
+/// What one of an op's names does.
+enum class Role : uint8_t {
+  kernels,           // The op itself, or the inner op behind a wrapper.
+  wrapper,           // PyTorch traces through it.
+  unlisted_wrapper,  // The same, but not among the composite ops, which Python must all reach.
+  hiding_wrapper,    // See autograd/hidden_results.hpp.
+  stand_in,          // See run/stand_in.hpp.
+};
+
 class OpRouter final : public Router {
  public:
   using Key = c10::DispatchKey;
 
-  OpRouter(const Op& op, Hub& hub) : self_(op, hub) {
-    for (const Kernel& kernel : op.kernels) {
+  OpRouter(const TorchOp& self, Role role) : self_(self), role_(role) {
+    for (const Kernel& kernel : self.op.kernels) {
       const Key key = key_called(kernel.device);
       if (!c10::isBackendDispatchKey(key)) taken_over_.push_back(key);
     }
   }
 
-  const TorchOp& self() const { return self_; }
-
-  /// The inner op, if there is one, and the public op.
-  std::vector<Registration> registrations() const {
-    const Op& op = self_.op;
-    for (const Param& result : op.results) {
-      if (result.hidden && !op.written_schema.empty()) fail({".schema() cannot hide a result"});
+  /// The keys to register it for.
+  std::vector<Key> keys() const {
+    std::vector<Key> keys;
+    switch (role_) {
+      case Role::stand_in: return {Key::CompositeExplicitAutograd, Key::Autograd};
+      case Role::wrapper:
+        return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
+      case Role::unlisted_wrapper:
+        return {Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatchedDecomposition};
+      case Role::hiding_wrapper:
+        keys = {Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatchedDecomposition};
+        break;
+      case Role::kernels: keys = kernel_keys(); break;
     }
-    const size_t most = self_.anchored ? kMostArguments - 1 : kMostArguments;
-    if (op.arguments.size() > most) {
-      fail({"it has ", op.arguments.size(), " arguments, but PyTorch takes at most ", most});
+    // A composite body must run while autocast is still on, which it is not below a tracer.
+    if (!self_.op.autocast.empty() || self_.op.mode == Op::Mode::composite) {
+      for (const auto& [key, device] : kAutocastKeys) add(keys, key);
     }
-    std::vector<Registration> all;
-    if (self_.wrapped) all.push_back(registration(/*inner=*/true));
-    all.push_back(registration(/*inner=*/false));
-    return all;
+    return keys;
   }
 
   void call(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
             Stack& stack) const override {
-    // These keys call ops in turn, whose errors have their own names.
-    if (!contains(taken_over_, key)) {
-      switch (key) {
-        case Key::Autograd: return run_autograd(self_, handle, keys, stack);
-        case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
-        case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
-        case Key::FuncTorchVmapMode:
-          self_.fail({"it is random, and cannot follow vmap's randomness"});
-        case Key::Conjugate:
-        case Key::Negative: return run_resolved(self_, handle, stack);
-        case Key::CPU: break;
-        default:
-          if (self_.wrapped && is_transparent(key)) {
-            return run_wrapper(self_, stack, /*keep_hidden=*/false);
-          }
-          if (const auto device = autocast_device(key)) {
-            return run_autocast(self_, key, *device, handle, stack);
-          }
-      }
+    switch (role_) {
+      case Role::kernels: return call_kernels(key, handle, keys, stack);
+      case Role::unlisted_wrapper:
+      case Role::wrapper: return run_wrapper(self_, stack, /*keep_hidden=*/false);
+      case Role::hiding_wrapper: return call_hiding_wrapper(key, handle, keys, stack);
+      case Role::stand_in: return call_stand_in_at(key, handle, keys, stack);
     }
-    self_.naming_errors([&] { run_function(key, keys, stack); });
   }
 
   IValue describe() const override {
@@ -82,13 +80,11 @@ class OpRouter final : public Router {
     return fields;
   }
 
-  const TorchOp* internals(int release) const override {
+  const Origin* internals(int release) const override {
     return release == kRelease ? &self_ : nullptr;
   }
 
  private:
-  static constexpr size_t kMostArguments = 64;  // The dispatcher keeps one bit for each.
-
   static bool contains(const std::vector<Key>& keys, Key key) {
     return std::ranges::find(keys, key) != keys.end();
   }
@@ -97,74 +93,78 @@ class OpRouter final : public Router {
     if (!contains(keys, key)) keys.push_back(key);
   }
 
-  /// Whether PyTorch traces through a kernel at this key.
-  static bool is_transparent(Key key) {
-    return key == Key::CompositeImplicitAutograd || key == Key::FuncTorchBatchedDecomposition;
-  }
-
-  Registration registration(bool inner) const {
+  std::vector<Key> kernel_keys() const {
     const Op& op = self_.op;
-    std::vector<at::Tag> tags;
-    for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
-    if (op.has_fake()) tags.push_back(at::Tag::pt2_compliant_tag);
-    Registration made{inner ? inner_name(op) : op.full_name(),
-                      schema_of(op, inner),
-                      inner ? inner_schema_text(op) : schema_text(op),
-                      op.place,
-                      std::move(tags),
-                      keys(/*is_wrapper=*/self_.wrapped && !inner),
-                      this,
-                      inner};
-    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
-    if (!op.side_effects || self_.mutates) {
-      made.schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+    if (op.mode == Op::Mode::composite)
+      return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
+    std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatched};
+    for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
+    if (op.metal != nullptr) add(keys, Key::MPS);
+    // Without this key, Python can still register a fake.
+    if (op.has_fake()) add(keys, Key::Meta);
+    for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
+      if (self_.mutates) add(keys, key);
     }
-    return made;
-  }
-
-  std::vector<Key> keys(bool is_wrapper) const {
-    const Op& op = self_.op;
-    std::vector<Key> keys;
-    if (is_wrapper || op.mode == Op::Mode::composite) {
-      add(keys, Key::CompositeImplicitAutograd);
-      add(keys, Key::FuncTorchBatchedDecomposition);
-    } else {
-      add(keys, Key::CompositeExplicitAutograd);
-      add(keys, Key::Autograd);
-      add(keys, Key::FuncTorchBatched);
-      for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
-      if (op.metal != nullptr) add(keys, Key::MPS);
-      // Without this key, Python can still register a fake.
-      if (op.has_fake()) add(keys, Key::Meta);
-      for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
-        if (self_.mutates) add(keys, key);
-      }
-      for (const std::string_view tag : op.tags) {
-        if (tag_called(tag) == at::Tag::nondeterministic_seeded) add(keys, Key::FuncTorchVmapMode);
-      }
-    }
-    for (const auto& [key, device] : kAutocastKeys) {
-      if (!is_wrapper && !op.autocast.empty()) add(keys, key);
-    }
+    if (has_tag(op, at::Tag::nondeterministic_seeded)) add(keys, Key::FuncTorchVmapMode);
     return keys;
+  }
+
+  void call_kernels(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                    Stack& stack) const {
+    // These keys call ops in turn, whose errors have their own names.
+    if (!contains(taken_over_, key)) {
+      switch (key) {
+        case Key::Autograd: return run_autograd(self_, handle, keys, stack);
+        case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
+        case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
+        case Key::FuncTorchVmapMode:
+          self_.fail({"it is random, and cannot follow vmap's randomness"});
+        case Key::Conjugate:
+        case Key::Negative: return run_resolved(self_, handle, stack);
+        default:
+          if (self_.op.autocast.empty()) break;
+          if (const auto device = autocast_device(key))
+            return run_autocast(self_, key, *device, handle, stack);
+      }
+    }
+    self_.naming_errors([&] { run_function(key, keys, stack); });
   }
 
   /// Ends in a function of the user's.
   void run_function(Key key, c10::DispatchKeySet keys, Stack& stack) const {
     if (contains(taken_over_, key)) {
       run_unguarded(self_, *self_.op.function_for(c10::toString(key)), stack);
-    } else if (is_transparent(key)) {
+    } else if (self_.op.mode == Op::Mode::composite) {
       run_unguarded(self_, self_.op.body(), stack);
     } else if (key == Key::CompositeExplicitAutograd) {
-      run_other_backend(self_, keys, warned_, stack);
+      run_other_backend(self_, keys, stack);
     } else {
       run_backend(self_, key, stack);
     }
   }
 
-  TorchOp self_;
+  /// It stays in a graph that is traced again, unless that is for its derivatives.
+  void call_stand_in_at(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                        Stack& stack) const {
+    if (key != Key::Autograd || Directions(self_, self_.arguments(stack)).any()) {
+      return run_stand_in(self_, stack);
+    }
+    const ExcludeKeys below(c10::autograd_dispatch_keyset);
+    handle.redispatchBoxed(keys & c10::after_autograd_keyset, &stack);
+  }
+
+  void call_hiding_wrapper(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                           Stack& stack) const {
+    if (key == Key::Autograd) return HiddenResults::run_autograd(self_, handle, keys, stack);
+    if (key == Key::CompositeExplicitAutograd) return HiddenResults::run_backend(self_, stack);
+    if (const auto device = autocast_device(key))
+      return run_autocast(self_, key, *device, handle, stack);
+    run_wrapper(self_, stack, /*keep_hidden=*/false);
+  }
+
+  const TorchOp& self_;
+  Role role_;
   std::vector<Key> taken_over_;  // Keys that are no back end, but have a function of the user's.
-  mutable std::atomic<bool> warned_ = false;
 };
 
 OPWRIGHT_END_DETAIL

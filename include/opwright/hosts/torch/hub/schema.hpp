@@ -5,6 +5,7 @@
 #include <ATen/core/function_schema.h>
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -57,39 +58,52 @@ inline IValue default_value(const Value& value, TypeCode type) {
   return list_of(item_type(item), std::move(items));
 }
 
-/// PyTorch's parser cannot read every default, so they are set afterwards.
-inline c10::FunctionSchema with_defaults(const Op& op, const c10::FunctionSchema& schema) {
-  std::vector<c10::Argument> arguments = schema.arguments();
-  const size_t first = arguments.size() - op.arguments.size();
-  for (const Param& param : op.arguments) {
-    if (!param.default_value) continue;
-    c10::Argument& parsed = arguments[first + param.index];
-    const c10::AliasInfo* alias = parsed.alias_info();
-    parsed = {parsed.name(),
-              parsed.type(),
-              parsed.real_type(),
-              parsed.N(),
-              default_value(*param.default_value, param.type),
-              parsed.kwarg_only(),
-              alias != nullptr ? std::optional(*alias) : std::nullopt};
-  }
-  return schema.cloneWithArguments(std::move(arguments));
+/// "demo::add.out" in two parts.
+inline c10::OperatorName operator_name(const std::string& full_name) {
+  const size_t dot = full_name.find('.');
+  return {full_name.substr(0, dot), dot == std::string::npos ? "" : full_name.substr(dot + 1)};
 }
 
-/// The schema that callers see, or that of the inner op behind it.
-inline c10::FunctionSchema schema_of(const Op& op, bool inner) {
-  const bool written = !op.written_schema.empty();
-  std::string text = concat({inner ? inner_name(op) : op.full_name(), "("});
-  if (inner && needs_anchor(op)) append(text, {"Tensor _anchor", op.arguments.empty() ? "" : ", "});
-  if (written) {
-    append(text, {op.written_schema.substr(1)});
-  } else {
-    append(text, {arguments_text(op, /*with_defaults=*/false), ") -> ", results_text(op)});
+inline c10::FunctionSchema make_schema(const std::string& full_name,
+                                       std::vector<c10::Argument> arguments,
+                                       std::vector<c10::Argument> results) {
+  c10::OperatorName name = operator_name(full_name);
+  return {std::move(name.name), std::move(name.overload_name), std::move(arguments),
+          std::move(results)};
+}
+
+inline std::optional<c10::AliasInfo> alias_of(const c10::Argument& argument) {
+  return argument.alias_info() != nullptr ? std::optional(*argument.alias_info()) : std::nullopt;
+}
+
+/// The schema that callers see. PyTorch's parser takes neither every name nor every default, so it
+/// is given only the types.
+inline c10::FunctionSchema public_schema(const Op& op, const std::string& name) {
+  if (!op.written_schema.empty()) {
+    const c10::FunctionSchema written = parse_schema(concat({"f", op.written_schema}));
+    return make_schema(name, written.arguments(), written.returns());
   }
-  c10::FunctionSchema schema = parse_schema(text);
-  if (!written) schema = with_defaults(op, schema);
-  if (!inner) return schema;
-  return schema.cloneWithReturns(parse_schema("f() -> " + inner_results_text(op)).returns());
+  const c10::FunctionSchema bare =
+      parse_schema(concat({"f(", arguments_text(op, /*bare=*/true), ") -> ", results_text(op)}));
+  std::vector<c10::Argument> arguments;
+  for (const Param& param : op.arguments) {
+    const c10::Argument& parsed = bare.arguments()[param.index];
+    std::optional<IValue> value;
+    if (param.default_value) value = default_value(*param.default_value, param.type);
+    arguments.emplace_back(param.name, parsed.type(), parsed.real_type(), parsed.N(),
+                           std::move(value), parsed.kwarg_only(), alias_of(parsed));
+  }
+  return make_schema(name, std::move(arguments), bare.returns());
+}
+
+/// That of the op which has the kernels.
+inline c10::FunctionSchema inner_schema(const Op& op, const std::string& name) {
+  c10::FunctionSchema outer = public_schema(op, name);
+  if (!needs_wrapper(op)) return outer;
+  std::vector<c10::Argument> arguments = outer.arguments();
+  if (needs_anchor(op)) arguments.emplace(arguments.begin(), "_anchor", c10::TensorType::get());
+  return make_schema(name, std::move(arguments),
+                     parse_schema("f() -> " + inner_results_text(op)).returns());
 }
 
 /// A tag by its number, or by its name if a portable library can have use for it.
@@ -109,6 +123,19 @@ inline at::Tag tag_called(std::string_view name) {
     append_item(names, {known});
   }
   fail({"the tag ", name, " is none of ", names, ". Pass any other as an at::Tag"});
+}
+
+inline bool has_tag(const Op& op, at::Tag tag) {
+  return std::ranges::any_of(op.tags,
+                             [&](std::string_view name) { return tag_called(name) == tag; });
+}
+
+inline bool is_random(const Op& op) {
+  const auto is_generator = [](const Param& param) {
+    return param.type.kind == OPWRIGHT_KIND_GENERATOR;
+  };
+  return std::ranges::any_of(op.arguments, is_generator) ||
+         has_tag(op, at::Tag::nondeterministic_seeded);
 }
 
 inline c10::DispatchKey key_called(std::string_view name) {

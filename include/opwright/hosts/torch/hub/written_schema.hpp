@@ -55,7 +55,7 @@ inline void read_written_schema(Op& op, std::string_view text) {
     fail({"the schema is that of ", name});
   }
   op.written_schema = text.substr(name.size());
-  const c10::FunctionSchema schema = parse_schema(concat({op.full_name(), op.written_schema}));
+  const c10::FunctionSchema schema = parse_schema(concat({"f", op.written_schema}));
   check_written(schema.arguments(), op.arguments, "argument");
   check_written(schema.returns(), op.results, "result");
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <string>
 
 #include <opwright/call/run.hpp>
 #include <opwright/hosts/torch/compat/device.hpp>
@@ -52,6 +53,8 @@ class TorchAdapter : public Adapter {
   void copy_out(const Param& argument, const TensorRef& /*tensor*/, void* /*copy*/) final {
     given(argument).copy_(copies_[argument.index]);
   }
+
+  void warn(const std::string& text) final { warn_user(text); }
 
   Stream stream() final { return {current_cuda_stream(device_), device_.index()}; }
 

@@ -3,22 +3,16 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
-#include <opwright/hosts/torch/api/function.hpp>
+#include <opwright/hosts/torch/run/fake_watch.hpp>
+#include <opwright/hosts/torch/run/input_watch.hpp>
 #include <opwright/hosts/torch/run/mutation_watch.hpp>
 #include <opwright/hosts/torch/run/operands.hpp>
 #include <opwright/hosts/torch/run/writes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
-
-/// Calls the function, and fills the empty `results` with one value for each result of the op.
-inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
-  results.resize(op.results.size());
-  reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results.data());
-}
 
 /// Ends a call. An inner op leaves out the results that are arguments.
 inline void replace_arguments(const TorchOp& self, Stack& stack, Results& results) {
@@ -51,14 +45,7 @@ class AtenCall {
     arguments_ = self_.arguments(stack);
     // A function that stands in for a portable kernel gets only what that would.
     if (op_.portable()) planned_ = std::make_unique<PlannedResults>(op_, arguments_);
-    if (self_.mutates && !device_.is_meta()) separate_writes(self_, arguments_);
-    // Other ops honour strides. But the body must see the same layout as any other kernel or fake.
-    if (op_.mode != Op::Mode::any_device || op_.kernels.size() > 1) make_contiguous();
-    if (self_.mutates && !device_.is_meta()) {
-      call_watching_mutated();
-    } else {
-      call_without_autocast();
-    }
+    device_.is_meta() ? call_fake() : call_kernel();
     if (!results_are_unshared()) check_aliasing();
     if (!device_.is_meta()) check_promises();
 
@@ -67,44 +54,66 @@ class AtenCall {
   }
 
  private:
+  /// Other ops honour strides. But the body must see the same layout as any other kernel or fake.
+  bool takes_any_strides() const {
+    return op_.mode == Op::Mode::any_device && op_.kernels.size() == 1;
+  }
+
   /// A compiled graph runs without autocast, and must give the same dtypes.
-  void call_without_autocast() {
-    const c10::DispatchKeySet excluded = excluded_keys();
-    std::optional<ExcludeKeys> off;
-    if (!excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
-      off.emplace(c10::autocast_dispatch_keyset);
-    }
+  void call_fake() {
+    self_.map_arguments(arguments_, [&](const Param& param, const at::Tensor& tensor) {
+      if (takes_any_strides() || param.strided || !is_plain(tensor)) return tensor;
+      // To ask whether symbolic strides are contiguous would tie the graph to the answer.
+      return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
+    });
+    const ExcludeKeys no_autocast(c10::autocast_dispatch_keyset);
     call_function(op_, kernel_, arguments_, results_);
   }
 
-  void make_contiguous() {
-    bool ready = !device_.is_meta();
-    for (const auto& [param, tensor] : GivenTensors(self_, arguments_)) {
-      ready = ready && (param.strided || !is_plain(tensor) || tensor.is_contiguous());
+  void call_kernel() {
+    if (self_.mutates) separate_writes(self_, arguments_);
+    const bool copies = needs_copies(GivenTensors(self_, arguments_));
+    if (copies) copy_arguments();
+    const GivenTensors given(self_, arguments_);
+    const InputWatch inputs(self_, given, copies);
+    if (self_.mutates) {
+      const MutationWatch mutated(given);
+      call();
+      mutated.check(GivenTensors(self_, arguments_));
+    } else {
+      call();
     }
-    if (!ready) copy_arguments();
+    inputs.check(GivenTensors(self_, arguments_));
+    if (self_.findings.fake_comparisons_due.load(std::memory_order_relaxed) > 0) {
+      compare_with_fake(self_, arguments_, results_);
+    }
+  }
+
+  void call() {
+    const KernelKeys keys;
+    call_function(op_, kernel_, arguments_, results_);
+  }
+
+  bool needs_copy(const Param& param, const at::Tensor& tensor) const {
+    return !param.strided && is_plain(tensor) && !tensor.is_contiguous() && !takes_any_strides();
+  }
+
+  bool needs_copies(const GivenTensors& given) const {
+    bool any = false;
+    for (const auto& [param, tensor] : given) {
+      require_storage(param, tensor);
+      any = any || needs_copy(param, tensor);
+    }
+    return any;
   }
 
   void copy_arguments() {
     self_.map_arguments(arguments_, [&](const Param& param, const at::Tensor& tensor) {
-      if (param.strided || !is_plain(tensor)) return tensor;
-      // To ask whether symbolic strides are contiguous would tie the graph to the answer.
-      if (device_.is_meta()) return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
-      if (tensor.is_contiguous()) return tensor;
+      if (!needs_copy(param, tensor)) return tensor;
+      const std::string warning = param.mutated ? copy_warning(op_, param, tensor.nbytes()) : "";
+      if (!warning.empty()) warn_user(warning);
       return write_backs_.replace(param, tensor, contiguous_copy(tensor));
     });
-  }
-
-  void call_watching_mutated() {
-    const MutationWatch watch(GivenTensors(self_, arguments_));
-    call_without_autocast();
-    watch.check(GivenTensors(self_, arguments_));
-  }
-
-  static bool share_storage(const at::Tensor& a, const at::Tensor& b) {
-    const c10::Storage& first = storage_of(a);
-    const c10::Storage& second = storage_of(b);
-    return a.is_same(b) || (first && second && first.is_alias_of(second));
   }
 
   /// Whether nothing else refers to a result or to its memory, as is usual.
@@ -130,6 +139,10 @@ class AtenCall {
         fail({"the kernel must return its argument ", op_.arguments[result.same_as].name});
       }
       if (self_.mutates) detach_returned_argument(given, results_[i]);
+      // Autograd is to know the result as the op's, and not as a view of what the kernel made.
+      results_[i] = map_tensors(results_[i], [](const at::Tensor& tensor) {
+        return tensor.defined() && tensor.is_view() ? tensor.variable_data() : tensor;
+      });
       for (const at::Tensor& tensor : TensorsIn(results_[i])) {
         if (!tensor.defined()) continue;
         for (const auto& [param, other] : given) {

@@ -3,7 +3,6 @@
 
 #include <c10/core/DeviceGuard.h>
 
-#include <atomic>
 #include <string_view>
 
 #include <opwright/hosts/torch/run/adapter.hpp>
@@ -49,8 +48,7 @@ inline void run_backend(const TorchOp& self, c10::DispatchKey key, Stack& stack)
 }
 
 /// For all other back ends, and for a call without a tensor.
-inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys,
-                              std::atomic<bool>& warned, Stack& stack) {
+inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys, Stack& stack) {
   using c10::DispatchKey;
   const DispatchKey key =
       (keys & c10::getRuntimeDispatchKeySet(DispatchKey::CompositeExplicitAutograd))
@@ -61,9 +59,9 @@ inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys,
     return run_backend(self, key, stack);
   }
   const c10::Device device = common_device(self, self.arguments(stack));
-  if (!warned.exchange(true)) {
-    TORCH_WARN(concat({self.name, " has no kernel for ", c10::toString(key),
-                       ", so it copies its tensors to the CPU and back"}));
+  if (self.findings.fallback_warning.claim()) {
+    warn_user(concat({self.name, " has no kernel for ", c10::toString(key),
+                      ", so it copies its tensors to the CPU and back"}));
   }
   const c10::DeviceGuard guard(device);
   run_on_cpu(self, device, stack);

@@ -51,12 +51,19 @@ inline void run_fake(const TorchOp& self, Stack& stack) {
   const Op& op = self.op;
   if (!op.has_fake()) refuse_to_trace(self);
   if (op.portable()) return run_portable_fake(self, stack);
+  if (self.findings.fake_is_wrong)
+    fail({"its fake has disagreed with its kernel, so it cannot be traced"});
+  constexpr int kComparisonsAfterTracing = 8;
+  self.findings.was_traced = true;
+  self.findings.fake_comparisons_due = kComparisonsAfterTracing;
   const Kernel* function = op.function_for(kFakeDevice);
   if (function == nullptr && (self.fresh.empty() || self.fresh[0]->fake_like != kNone)) {
     return run_fake_rules(self, stack);
   }
-  if (function != nullptr || !self.anchored) {
-    return AtenCall(self, function != nullptr ? *function : op.body(), at::kMeta).run(stack);
+  if (function != nullptr || !self.anchored || !self.tensors.empty()) {
+    const SymbolWatch symbols(self, self.arguments(stack));
+    AtenCall(self, function != nullptr ? *function : op.body(), at::kMeta).run(stack);
+    return symbols.check();
   }
   // The body takes no tensor, so it makes its results wherever it is told to, or on the CPU.
   for (size_t i = 0; i < op.arguments.size(); ++i) {

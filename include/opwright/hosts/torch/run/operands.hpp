@@ -31,7 +31,7 @@ inline constexpr DTypeMap<at::ScalarType> kScalarTypes(at::ScalarType::Undefined
 
 /// The one device of a call's tensors, or the CPU if there are none.
 inline c10::Device common_device(const TorchOp& self, const IValue* arguments) {
-  if (self.anchored) return arguments[-1].toTensor().device();
+  if (self.anchored && self.tensors.empty()) return arguments[-1].toTensor().device();
   CommonDevice<c10::Device> device;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     device.add(param, tensor.device());
@@ -46,10 +46,28 @@ inline TensorRef describe_type(const at::Tensor& tensor, c10::IntArrayRef sizes)
   return type;
 }
 
+/// FSDP and others free or shrink the storage of a tensor that keeps its sizes.
+inline void require_storage(const Param& param, const at::Tensor& tensor) {
+  const c10::Storage& storage = storage_of(tensor);
+  if (!(tensor.is_cpu() || tensor.is_cuda() || tensor.is_mps()) || !storage || tensor.is_nested())
+    return;
+  int64_t last = tensor.storage_offset();
+  if (tensor.is_contiguous()) {
+    last += tensor.numel() - 1;
+  } else {
+    for (int64_t d = 0; d < tensor.dim(); ++d) last += (tensor.size(d) - 1) * tensor.stride(d);
+  }
+  if (tensor.numel() == 0 || static_cast<size_t>(last + 1) * tensor.itemsize() <= storage.nbytes())
+    return;
+  fail({"the storage of ", param.name, " has been freed or shrunk, to ", storage.nbytes(),
+        " bytes"});
+}
+
 /// Enough to run it, if its back end can have a portable kernel.
 inline TensorRef describe(const Param& param, const at::Tensor& tensor) {
   TensorRef described = describe_type(tensor, tensor.sizes());
   if (!tensor.has_storage()) return described;
+  require_storage(param, tensor);
   // Asking for a pointer to write through ends a lazy clone's sharing. A TensorRef has no const.
   void* data =
       param.mutated ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());

@@ -1,74 +1,61 @@
 // An op as the PyTorch host holds it.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/hub/hub.hpp>
+#include <opwright/hosts/torch/compat/python.hpp>
 #include <opwright/hosts/torch/hub/schema.hpp>
+#include <opwright/hosts/torch/run/callee.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
-/// The text that tells one inner op from another.
-inline std::string inner_schema_text(const Op& op) {
-  return needs_wrapper(op) ? concat({schema_text(op), inner_results_text(op)}) : schema_text(op);
-}
-
-/// An op that a TorchOp calls through the dispatcher, as long as it keeps the schema that it was
-/// linked with.
-class Callee {
- public:
-  Callee() = default;
-
-  static Callee to_public(Hub& hub, const Op* op) {
-    return op != nullptr ? Callee(hub.reserve(op->full_name()), schema_text(*op)) : Callee();
-  }
-  static Callee to_inner(Hub& hub, const Op* op) {
-    return op != nullptr ? Callee(hub.reserve(inner_name(*op)), inner_schema_text(*op)) : Callee();
-  }
-
-  const c10::OperatorHandle& handle() const {
-    if (name_->fingerprint != fingerprint_) {
-      fail({name_->handle.operator_name().name, " is not registered with the schema it had here"});
-    }
-    return name_->handle;
-  }
-
-  void call(Stack& stack) const { handle().callBoxed(stack); }
-
- private:
-  Callee(const DispatcherName& name, const std::string& schema)
-      : name_(&name), fingerprint_(fingerprint_of(schema)) {}
-
-  const DispatcherName* name_ = nullptr;
-  size_t fingerprint_ = 0;
-};
-
 /// One value per result of an op.
 using Results = c10::SmallVector<IValue, 4>;
 
+/// What calls have shown about an op.
+struct Findings {
+  std::atomic<int> harnesses = 0;  // While one checks the op, it is left to say what is wrong.
+  std::atomic<bool> inputs_were_compared = false;
+  std::atomic<int> fake_comparisons_due = 1;
+  std::atomic<bool> was_traced = false;
+  std::atomic<bool> fake_is_wrong = false;
+  Once fallback_warning;
+  Once write_warning;
+  Once size_warning;
+};
+
 /// An Op in PyTorch: where its values lie on the stack, and the ops that it calls.
-struct TorchOp {
-  TorchOp(const Op& description, Hub& hub)
-      : op(description),
+struct TorchOp : Origin {
+  TorchOp(const Op& description, Hub& hub, Names under, KeepBuild keep)
+      : Origin{*description.registry, build_of(*description.registry)},
+        op(description),
         name(op.full_name()),
+        names(under),
         anchored(needs_anchor(op)),
         wrapped(needs_wrapper(op)),
         mutates(op.mutates()),
+        random(is_random(op)),
         cpu_function(op.function_for(kCpu.name)),
-        inner(Callee::to_inner(hub, &op)),
-        backward(Callee::to_public(hub, op.backward.rule)),
-        jvp(Callee::to_public(hub, op.jvp.rule)),
-        vmap(Callee::to_inner(hub, op.vmap_rule)) {
+        inner(hub, registered(inner_name(op)), inner_schema_text(op)),
+        backward(hub, op.backward.rule, names, keep, /*inner=*/false),
+        jvp(hub, op.jvp.rule, names, keep, /*inner=*/false),
+        vmap(hub, op.vmap_rule, names, keep, /*inner=*/true) {
     for (size_t i = 0; i < op.arguments.size(); ++i) {
       if (op.arguments[i].type.holds_tensors()) tensors.push_back(i);
     }
     for (const Param& result : op.results) {
       if (result.same_as == kNone) fresh.push_back(&result);
     }
+  }
+
+  /// How one of the op's names is spelt in the dispatcher.
+  std::string registered(std::string full_name) const {
+    return name_for(registry, names, std::move(full_name));
   }
 
   /// The arguments of a call, which end the stack.
@@ -112,6 +99,10 @@ struct TorchOp {
 
   [[noreturn]] void fail(Pieces message) const { throw Error(named_error(op, concat(message))); }
 
+  void warn(const Once& once, Pieces message) const {
+    if (once.claim()) warn_user(named_error(op, concat(message)));
+  }
+
   /// Runs `action`, and puts the op's name into what that throws.
   template <class Action>
   decltype(auto) naming_errors(const Action& action) const {
@@ -130,21 +121,30 @@ struct TorchOp {
     } catch (const Error& error) {
       fail({error.what()});
     } catch (c10::Error& error) {
+      if (valid_text(error.msg()) != error.msg()) fail({error.msg()});
       if (!error.msg().starts_with(name)) error.add_context(concat({"in ", name}));
+      throw;
+    } catch (const std::exception& error) {
+      if (valid_text(error.what()) != error.what()) fail({error.what()});
       throw;
     }
   }
 
   const Op& op;
   std::string name;
+  Names names;
   bool anchored;
   bool wrapped;
   bool mutates;
+  bool random;
   const Kernel* cpu_function;
   Callee inner;
-  Callee backward;
-  Callee jvp;
-  Callee vmap;
+  RuleCallee backward;
+  RuleCallee jvp;
+  RuleCallee vmap;
+  Callee traced_stand_in;  // These two exist only if a call can need them.
+  Callee pure_stand_in;
+  mutable Findings findings;
   std::vector<size_t> tensors;      // The arguments that hold tensors.
   std::vector<const Param*> fresh;  // The results of the inner op.
 };

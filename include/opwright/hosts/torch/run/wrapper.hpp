@@ -10,15 +10,19 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-/// Puts an empty tensor before the arguments, on the first Device among them or on the CPU.
-inline void insert_anchor(const TorchOp& self, Stack& stack) {
-  const IValue* arguments = self.arguments(stack);
+/// The tensor from which the dispatcher is to learn about a call. That is the one with the most
+/// keys, or else an empty one, on the first Device among the arguments or on the CPU.
+inline at::Tensor anchor_for(const TorchOp& self, const IValue* arguments) {
+  at::Tensor anchor;
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (tensor.key_set().raw_repr() > anchor.key_set().raw_repr()) anchor = tensor;
+  }
+  if (anchor.defined()) return anchor;
   c10::Device device = at::kCPU;
   for (size_t i = self.op.arguments.size(); i-- > 0;) {
     if (arguments[i].isDevice()) device = arguments[i].toDevice();
   }
-  stack.insert(stack.end() - std::ssize(self.op.arguments),
-               empty_tensor({c10::SymInt(0)}, c10::get_default_dtype_as_scalartype(), device));
+  return empty_tensor({c10::SymInt(0)}, c10::get_default_dtype_as_scalartype(), device);
 }
 
 /// The valid rows of `padded`, which is a result or its derivative. When this is traced, the count
@@ -40,7 +44,8 @@ inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
   for (const Param& result : op.results) {
     results.push_back(result.same_as != kNone ? arguments[result.same_as] : IValue());
   }
-  if (self.anchored) insert_anchor(self, stack);
+  if (self.anchored)
+    stack.insert(stack.end() - std::ssize(op.arguments), anchor_for(self, arguments));
   self.inner.call(stack);
   for (size_t i = results.size(); i-- > 0;) {
     if (op.results[i].same_as != kNone) continue;

@@ -5,29 +5,42 @@
 #include <vector>
 
 #include <opwright/call/writes.hpp>
+#include <opwright/hosts/torch/compat/transforms.hpp>
 #include <opwright/hosts/torch/run/factories.hpp>
 #include <opwright/hosts/torch/run/operands.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
-inline bool has_memory(const at::Tensor& tensor) {
-  return is_plain(tensor) && tensor.has_storage();
+/// The tensor that has the elements, from behind any vmaps. Null if none has, as under tracing.
+inline const at::Tensor* memory_of(const at::Tensor& tensor) {
+  if (!is_plain(tensor)) return nullptr;
+  if (const BatchWrapper* wrapper = batch_wrapper_of(tensor)) return memory_of(wrapper->value());
+  const c10::DispatchKeySet wrappers{c10::DispatchKey::Functionalize,
+                                     c10::DispatchKey::FuncTorchGradWrapper};
+  const bool is_real = tensor.has_storage() && !tensor.is_meta() &&
+                       !tensor.key_set().has_any(wrappers) &&
+                       !storage_of(tensor).device().is_meta();
+  return is_real ? &tensor : nullptr;
 }
 
 /// Applies the engine's rules for writes to any op's tensors, and copies the inputs that need it.
-inline void separate_writes(const TorchOp& self, IValue* arguments) {
+inline void separate_writes(
+    const TorchOp& self, IValue* arguments,
+    TensorMapper copy = [](const at::Tensor& t) { return t.clone(); }) {
   c10::SmallVector<Operand, 4> written;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
-    if (param.mutated && has_memory(tensor)) written.emplace_back(param, describe(param, tensor));
+    const at::Tensor* memory = param.mutated ? memory_of(tensor) : nullptr;
+    if (memory != nullptr) written.emplace_back(param, describe(param, *memory));
   }
   check_writes(written);
   for (const size_t i : self.tensors) {
     const Param& param = self.op.arguments[i];
     if (param.mutated) continue;
     arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
-      const bool copy =
-          has_memory(tensor) && is_overwritten({param, describe(param, tensor)}, written);
-      return copy ? tensor.clone() : tensor;
+      const at::Tensor* memory = memory_of(tensor);
+      return memory != nullptr && is_overwritten({param, describe(param, *memory)}, written)
+                 ? copy(tensor)
+                 : tensor;
     });
   }
 }

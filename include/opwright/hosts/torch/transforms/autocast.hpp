@@ -49,7 +49,9 @@ inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceT
   // A view with a fixed element type, or an accumulator's, keeps the type that its kernel takes.
   const Kernel* variant = nullptr;
   for (const Kernel& kernel : self.op.kernels) {
-    if (kernel.portable() != nullptr && kScalarTypes.to_host(kernel.element_type()) == dtype) {
+    if (kernel.portable() == nullptr) continue;
+    const opwright_dtype element = kernel.element_type();
+    if (element == OPWRIGHT_NO_DTYPE || kScalarTypes.to_host(element) == dtype) {
       variant = &kernel;
     }
   }

@@ -10,6 +10,8 @@
 #include <opwright/hosts/torch/compat/transforms.hpp>
 #include <opwright/hosts/torch/run/factories.hpp>
 #include <opwright/hosts/torch/run/operands.hpp>
+#include <opwright/hosts/torch/run/wrapper.hpp>
+#include <opwright/hosts/torch/run/writes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -24,7 +26,8 @@ class BatchedCall {
     const Batching batching = plan();
     if (batching != Batching::loop) {
       add_batch_dimension(batching);
-      batching == Batching::rule ? self_.vmap.call(stack_) : handle_.callBoxed(stack_);
+      batching == Batching::rule ? self_.vmap.call(anchored(stack_))
+                                 : handle_.callBoxed(anchored(stack_));
     } else if (size_ == 0) {
       run_empty();
     } else {
@@ -35,6 +38,12 @@ class BatchedCall {
 
  private:
   IValue* arguments() const { return self_.arguments(stack_); }
+
+  /// Has the anchor follow the arguments that have been replaced.
+  Stack& anchored(Stack& call) const {
+    if (self_.anchored) self_.arguments(call)[-1] = anchor_for(self_, self_.arguments(call));
+    return call;
+  }
 
   /// The wrapper that this vmap put around a tensor, or null.
   const BatchWrapper* batched(const at::Tensor& tensor) const {
@@ -79,16 +88,28 @@ class BatchedCall {
 
   /// Returns the results of one slice.
   Stack run_slice(int64_t index) const {
-    Stack call(arguments(), arguments() + self_.op.arguments.size());
-    self_.map_arguments(call.data(), [&](const Param&, const at::Tensor& tensor) {
+    Stack call(arguments() - (self_.anchored ? 1 : 0), arguments() + self_.op.arguments.size());
+    self_.map_arguments(self_.arguments(call), [&](const Param&, const at::Tensor& tensor) {
       const BatchWrapper* wrapper = batched(tensor);
       return wrapper != nullptr ? wrapper->value().select(wrapper->bdim(), index) : tensor;
     });
-    handle_.callBoxed(call);
+    handle_.callBoxed(anchored(call));
     return call;
   }
 
+  /// A slice must not write what a later one reads or writes, so the whole batch is judged first.
+  void separate_slices() {
+    self_.naming_errors([&] {
+      separate_writes(self_, arguments(), [&](const at::Tensor& tensor) {
+        const BatchWrapper* wrapper = batched(tensor);
+        if (wrapper == nullptr) return tensor.clone();
+        return wrap_batch(wrapper->value().movedim(wrapper->bdim(), 0).clone(), level_);
+      });
+    });
+  }
+
   void run_loop() {
+    if (self_.mutates) separate_slices();
     const auto count = static_cast<size_t>(size_.guard_int(__FILE__, __LINE__));
     Tensors all;  // Slice by slice.
     size_t per_slice = 0;
@@ -120,7 +141,7 @@ class BatchedCall {
       device = tensor.device();
       return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
     });
-    handle_.callBoxed(stack_);
+    handle_.callBoxed(anchored(stack_));
     self_.map_results(stack_, [&](const at::Tensor& fake) {
       return empty_tensor(with_batch(fake.sym_sizes()), fake.scalar_type(), device);
     });

@@ -1,0 +1,118 @@
+"""One op of a Library, as Python calls it."""
+
+import inspect
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ._description import Op, Param
+from .hosts import arrays
+from .hosts.torch import libraries as torch_libraries
+
+if TYPE_CHECKING:
+    from ._library import Library
+
+_PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": "str"}
+
+
+class Function:
+    """torch.compile can trace a call as far as `torch.ops`."""
+
+    def __init__(self, library: "Library", name: str, full_names: Sequence[str]) -> None:
+        binary = library._binary
+        ops = [binary.ops[full_name] for full_name in full_names if full_name in binary.ops]
+        self._library, self._name = library, name
+        self._route = torch_libraries.route(library._source, binary, name, full_names)
+        self._portable = [op for op in ops if op.portable]
+        self._first_tensor = _first_required_tensor(ops[0]) if ops else (0, "")
+        self._needs_no_array = any(not _first_required_tensor(op)[1] for op in self._portable)
+        is_simple = len(self._portable) == len(full_names) == 1 and not self._needs_no_array
+        self._call_numpy = ops[0].native.call_numpy if is_simple else None
+
+        self.__module__, _, self.__name__ = name.partition("::")
+        self.__qualname__ = self.__name__
+        if len(ops) == len(full_names) == 1:
+            with suppress(ValueError):  # A parameter is named like one of Python's keywords.
+                self.__signature__ = _signature(ops[0])
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        index, keyword = self._first_tensor
+        if hasattr(args[index] if len(args) > index else kwargs.get(keyword), "__torch_function__"):
+            return self._route.call(args, kwargs)
+        if self._call_numpy is not None:
+            result = self._call_numpy(args, kwargs)
+            if result is not NotImplemented:
+                return result
+        elif self._is_for_torch((*args, *kwargs.values())):
+            return self._route.call(args, kwargs)
+        if not self._portable:
+            raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
+        return arrays.call(self._library._binary, self._portable, args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Function":
+        """With this, `help` and `inspect` take it for a function."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._library, self._name)
+
+    def __repr__(self) -> str:
+        return f"<opwright op {self._name}>"
+
+    def _is_for_torch(self, values: tuple[Any, ...]) -> bool:
+        if any(arrays.is_torch(value) for value in values):
+            return True
+        if any(hasattr(value, "__dlpack__") for value in values):
+            return False
+        return not self._portable or (self._needs_no_array and torch_libraries.is_imported())
+
+
+def _first_required_tensor(op: Op) -> tuple[int, str]:
+    for index, param in enumerate(op.arguments):
+        if param.kind == "tensor" and not param.wrappers:
+            return index, param.name
+    return 0, ""
+
+
+class _Text(str):
+    """Appears in a signature without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _signature(op: Op) -> inspect.Signature:
+    parameters = [
+        inspect.Parameter(
+            param.name,
+            inspect.Parameter.KEYWORD_ONLY
+            if param.keyword_only
+            else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=_default(param),
+            annotation=_Text(_annotation(op, param)),
+        )
+        for param in op.arguments
+    ]
+    results = [_annotation(op, result) for result in op.results if not result.hidden] or ["None"]
+    returns = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
+    return inspect.Signature(parameters, return_annotation=_Text(returns))
+
+
+def _default(param: Param) -> Any:
+    if not param.has_default:
+        return inspect.Parameter.empty
+    is_constant = param.kind == "other" and isinstance(param.default, str)
+    if is_constant and not param.type.startswith("Device"):
+        return _Text(f"torch.{param.default}")
+    return param.default
+
+
+def _annotation(op: Op, param: Param) -> str:
+    text = _PYTHON_TYPES.get(param.kind, param.type.rstrip("[]?"))
+    if op.portable and param.kind == "tensor":
+        shape = ["..."] * param.batched + [str(size) for size in param.dimensions]
+        text = f"Array[{', '.join(shape) or '()'}]"
+    for wrapper in reversed(param.wrappers):
+        text = f"Sequence[{text}]" if wrapper == "list" else f"{text} | None"
+    return text

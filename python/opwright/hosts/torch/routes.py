@@ -1,0 +1,106 @@
+"""Leads the functions of a Library to its own code in `torch.ops`, whatever is loaded later."""
+
+import itertools
+import os
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..._description import Op
+from . import numbers
+from .numbers import Places
+from .private import runs_while_tracing
+
+_LONGEST_WAIT = 10.0  # Seconds. A call that old has long found its code, and may wait for ours.
+
+lock = threading.RLock()  # Held while any library is loaded or attached.
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_keys = map(str, itertools.count())
+_routes: weakref.WeakValueDictionary[str, "Route"] = weakref.WeakValueDictionary()
+_connected: dict[str, bool] = {}  # By key: whether DTensor had been imported by then.
+
+
+class Route:
+    """From one function to the op that `find` gives.
+
+    `has_name` tells whether the op's public name still means this code. `portable` is the op if
+    it is a portable one without overloads.
+    """
+
+    def __init__(
+        self, name: str, portable: Op | None, find: Callable[[], Any], has_name: Callable[[], bool]
+    ) -> None:
+        self.name, self.portable, self.find, self.has_name = name, portable, find, has_name
+        self.key = next(_keys)
+        self.op: Any = None
+        self.had_name = False
+        self.numbers: Places = ()
+        _routes[self.key] = self
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Compiled code is guarded on `key` and `op`, and traced again when either changes."""
+        _prepare(self.key)
+        for index, keyword in self.numbers:
+            value = args[index] if index < len(args) else kwargs.get(keyword)
+            if value is not None and type(value) is not float:
+                numbers.refuse_derivative(self.name, keyword, value)
+                if numbers.would_freeze_in_onnx(value) and self.portable:
+                    from ..onnx import tracing
+
+                    return tracing.call_as_node(self.portable, self.portable.bind(args, kwargs))
+        return self.op(*args, **kwargs)
+
+    def connect(self) -> None:
+        with lock:
+            has_dtensors = "torch.distributed.tensor" in sys.modules
+            self.op = self.find()
+            self.had_name = self.has_name()
+            self.numbers = numbers.places_in(self.op)
+            _connected[self.key] = has_dtensors
+
+    def disconnect(self) -> None:
+        _connected.pop(self.key, None)
+        self.had_name = False
+        self.op = lambda *args, **kwargs: self.call(args, kwargs)
+
+
+@runs_while_tracing
+def _prepare(key: str) -> None:
+    while _connected.get(key) is not ("torch.distributed.tensor" in sys.modules):
+        _routes[key].connect()
+
+
+def notice_replacements() -> None:
+    """A library that registers itself calls this too: see hosts/torch/compat/python.hpp."""
+    for reference in _routes.valuerefs():
+        if (route := reference()) and route.had_name and not route.has_name():
+            route.disconnect()
+
+
+@contextmanager
+def closed() -> Iterator[None]:
+    """Lets definitions change with no call on its way. The caller holds `lock`."""
+    _connected.clear()
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while _is_another_thread_calling() and time.monotonic() < deadline:
+        time.sleep(1e-3)
+    try:
+        yield
+    finally:
+        notice_replacements()
+
+
+def _is_another_thread_calling() -> bool:
+    """Reading their stacks costs a call nothing, unlike a lock."""
+    for thread, frame in sys._current_frames().items():
+        running = {each.f_code for each, _ in traceback.walk_stack(frame)}
+        is_calling = Route.call.__code__ in running and Route.connect.__code__ not in running
+        if is_calling and thread != threading.get_ident():
+            return True
+    return False

@@ -1,0 +1,107 @@
+"""A Library means the same code in every host and thread, whatever else is loaded."""
+
+import pickle
+import sys
+import threading
+
+import numpy as np
+import opwright
+import pytest
+import torch
+
+SOURCE = """
+#include <opwright/kernel.hpp>
+using opwright::In, opwright::Out;
+OPWRIGHT_KERNEL(times, (In<float, "..."> x, Out<float, "..."> y {more})) {{
+  for (int64_t i = 0; i < x.numel(); ++i) y[i] = {factor} * x[i];
+}}
+OPWRIGHT_KERNEL(back, (In<float, "..."> grad_y, Out<float, "..."> grad_x)) {{
+  for (int64_t i = 0; i < grad_y.numel(); ++i) grad_x[i] = {factor} * grad_y[i];
+}}
+OPWRIGHT_LIBRARY({space}, m) {{ m.def(times).name("{name}").backward(back); }}
+"""
+
+
+@pytest.fixture
+def load(tmp_path, request):
+    def build(file, factor, name="times", more="", **options):
+        path = tmp_path / f"{file}.cpp"
+        space = request.function.__name__
+        path.write_text(SOURCE.format(factor=factor, name=name, more=more, space=space))
+        return opwright.load(path, **options)
+
+    return build
+
+
+def factors(op):
+    """What a call on a tensor, its gradient and a call on an array multiply by."""
+    x = torch.ones((), requires_grad=True)
+    y = op(x)
+    return {y.item(), torch.autograd.grad(y, x)[0].item(), op(np.float32(1)).item()}
+
+
+@pytest.mark.parametrize("second_file", ["a", "b"])
+def test_each_library_keeps_its_code(load, second_file):
+    first = load("a", 2)
+    model = torch.compile(lambda x: first.times(x), fullgraph=True, backend="aot_eager")
+    x = torch.ones((), requires_grad=True)
+    pending = [first.times(x), model(x)]
+    second = load(second_file, 3)
+    assert (factors(first.times), factors(second.times)) == ({2}, {3})
+    assert torch.ops.test_each_library_keeps_its_code.times(x) == 3
+    assert model(x) == torch.autograd.grad(pending[0], x)[0] == 2
+
+
+def test_a_backward_of_the_same_name_stays_with_its_op(load):
+    twice, thrice = load("a", 2, "twice"), load("b", 3, "thrice")
+    assert (factors(twice.twice), factors(thrice.thrice)) == ({2}, {3})
+
+
+def test_threads_keep_their_code_while_the_schema_changes(load):
+    first, found, done = load("a", 2), set(), threading.Event()
+
+    def call():
+        while not done.is_set():
+            try:
+                found.add(first.times(torch.ones(1)).item())
+            except Exception as error:
+                found.add(repr(error))
+
+    threads = [threading.Thread(target=call) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    try:
+        for _ in range(10):
+            load("a", 3, more=", double unused = 0")
+            load("a", 2)
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+    assert found == {2}
+
+
+def test_a_library_that_registers_itself_changes_the_key_of_compile_caches(python, built_library):
+    code = """
+        import sys, torch
+        torch.ops.load_library(sys.argv[1])
+        print(torch.compiler.config.cache_key_tag)
+    """
+    tags = [python(code, built_library(name)) for name in ("torch_first", "examples_torch") * 2]
+    assert tags[0] == tags[2] != tags[1] == tags[3]
+
+
+@pytest.mark.parametrize("name", ["lambda", "name"])
+def test_any_identifier_can_name_an_op(load, name):
+    op = getattr(load("a", 2, name), name)
+    assert factors(op) == {2}
+    assert torch.compile(op, fullgraph=True, backend="aot_eager")(torch.ones(1)) == 2
+
+
+def test_an_op_can_be_pickled(load):
+    assert factors(pickle.loads(pickle.dumps(load("a", 2).times))) == {2}
+
+
+def test_fast_math_stays_in_its_library(load):
+    load("a", 2, flags=["-ffast-math"])
+    assert sys.float_info.min / 2 > 0
