@@ -79,10 +79,13 @@ for part in ${*:-slow oldest minimums newest clang venv}; do
       ;;
     minimums)
       build
-      prepare python-3.10 "python=3.10 pip" "pytest ml_dtypes numpy<2 onnx<1.17 onnxruntime==1.18.0"
-      test_installed python-3.10 tests/python/test_{cache,numpy}.py tests/hosts/onnxruntime/test_nodes.py
+      prepare python-3.10 "python=3.10 pip" "pytest ml_dtypes numpy<2 onnx onnxruntime==1.18.0"
+      # NumPy 1 has at most 32 dimensions, this runtime infers no shapes, and this Python's onnx
+      # parses no name in quotes.
+      test_installed python-3.10 tests/python/test_{cache,numpy}.py \
+        tests/hosts/onnxruntime/test_nodes.py -k "not (40 or shape_inference or version or literal)"
       prepare jax-0.10 "python=3.12 pip" "pytest jax==0.10.0 jaxlib==0.10.0"
-      test_installed jax-0.10 tests/hosts/xla tests/hosts/all/test_jax_sharding.py
+      test_installed jax-0.10 tests/hosts/xla/test_{calls,transforms}.py tests/hosts/all/test_jax_sharding.py
       prepare nvcc-12.0 "cuda-nvcc=12.0 cuda-cudart-dev cuda-cudart-static cuda-version=12.0"
       cmake -B build/nvcc-12.0 -G Ninja -DCMAKE_BUILD_TYPE=Release -DOPWRIGHT_CUDA=ON \
         -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.0/bin/nvcc" -DOPWRIGHT_TESTS=OFF

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include <opwright/base/text.hpp>
 #include <opwright/call/overlap.hpp>
 
 #include "support.hpp"
@@ -140,6 +141,17 @@ TEST(Interface, HandsAKernelItsClosureAndSaysWhichResultsAreWanted) {
 
 TEST(Interface, ReadsNoClosureFromAnEarlierKernel) {
   EXPECT_THAT(Reporter(offsetof(opwright_kernel, closure)).report(), ElementsAre(-1, 1, 0));
+}
+
+TEST(ValidText, KeepsCharactersAndReplacesOtherBytes) {
+  EXPECT_EQ(opwright::detail::valid_text("a\u00E9\u20AC\U0001F600"), "a\u00E9\u20AC\U0001F600");
+  for (const char* bytes : {"\xE9", "\x80", "\xFF"}) {
+    EXPECT_EQ(opwright::detail::valid_text(bytes), "\uFFFD");
+  }
+  // An overlong form, a surrogate and a character that is cut off.
+  EXPECT_EQ(opwright::detail::valid_text("\xC0\xAF"), "\uFFFD\uFFFD");
+  EXPECT_EQ(opwright::detail::valid_text("\xED\xA0\x80"), "\uFFFD\uFFFD\uFFFD");
+  EXPECT_EQ(opwright::detail::valid_text("\xE2\x82"), "\uFFFD\uFFFD");
 }
 
 TEST(DTypeTable, GivesEachCodeOneRowAndEachIntegerItsRange) {

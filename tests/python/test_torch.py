@@ -194,3 +194,14 @@ def test_100_reloads_leave_memory_flat(python, built_library, tmp_path):
     libraries = built_library("format1"), tmp_path / "libops.so", built_library("array_test_ops")
     # The loader and PyTorch keep a few KiB that describe each library's code.
     assert int(python(code, *libraries)) < 100 * 20
+
+
+def test_a_wrong_portable_op_is_reported_beside_an_aten_op(tmp_path):
+    text = (SOURCES / "aten.cpp").read_text().replace("aten_style", "beside_wrong")
+    text += """
+        OPWRIGHT_KERNEL(lost, (opwright::In<float, "n"> x, opwright::Out<float, "k"> y)) {}
+        OPWRIGHT_LIBRARY(beside_wrong, m) { m.def(lost); }
+    """
+    (tmp_path / "ops.cpp").write_text(text)
+    with pytest.raises(RuntimeError, match=r"beside_wrong::lost.* k"):
+        opwright.load(tmp_path, flags=QUICKLY)

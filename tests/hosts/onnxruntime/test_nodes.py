@@ -119,6 +119,10 @@ def test_scalars_as_inputs(session):
     ("attributes", "inputs", "message"),
     [
         ("", {}, "count is missing, and has no default"),
+        ("count = 1, rael = 2.0", {}, "it has no argument rael. Did you mean real"),
+        ("count = 1, Flag = 1", {}, "it has no argument Flag. Did you mean flag"),
+        ("count = 1, size = [1]", {}, "it has no argument size. Did you mean sizes"),
+        ('count = 1, nane = "x"', {}, "it has no argument nane. Did you mean name"),
         ("count = 1.5", {}, "count: expected SymInt, got float32"),
         ('count = "1"', {}, "count: expected SymInt, got a string"),
         ("count = [1, 2]", {}, "count: expected SymInt, got a list of 2"),

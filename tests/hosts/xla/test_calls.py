@@ -5,6 +5,7 @@ import os
 import jax
 import jax.numpy as jnp
 import numpy as np
+import opwright
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -164,3 +165,16 @@ def test_a_check_runs_even_if_the_result_is_empty(probe):
     for histogram in (probe.histogram, jax.jit(probe.histogram, static_argnums=1)):
         with pytest.raises(Exception, match="probe::histogram: a value is in no bin"):
             jax.block_until_ready(histogram(jnp.ones(1, jnp.int32), 0))
+
+
+def test_a_renamed_argument_still_sets_a_size(tmp_path):
+    (tmp_path / "ops.cpp").write_text("""
+        #include <opwright/kernel.hpp>
+        namespace ow = opwright;
+        OPWRIGHT_KERNEL(pad, (ow::In<float, "n"> x, ow::Out<float, "k", ow::zeroed> y, int k)) {}
+        OPWRIGHT_LIBRARY(renamed, m) { m.def(pad, ow::arg("x"), ow::arg("width")); }
+    """)
+    pad = opwright.load(tmp_path).pad
+    assert pad(jnp.ones(1), width=3).shape == (3,)
+    with pytest.raises(TypeError, match="width sets a size"):
+        jax.jit(pad)(jnp.ones(1), 3)

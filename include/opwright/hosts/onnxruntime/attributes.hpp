@@ -1,10 +1,13 @@
 // Reads a node's attributes. The C API does not tell an attribute's type, so each is tried.
 #pragma once
 
+#include <algorithm>
+#include <cctype>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <opwright/call/onnx_node.hpp>
@@ -12,6 +15,24 @@
 
 OPWRIGHT_BEGIN_DETAIL
 namespace ort {
+
+/// The names that one wrong, missing, added or swapped character, or capitals, make of `name`.
+inline std::vector<std::string> misspellings_of(const std::string& name) {
+  std::string capitals = name;
+  for (char& letter : capitals) letter = static_cast<char>(std::toupper(letter));
+  std::vector<std::string> names{capitals, capitals[0] + name.substr(1)};
+  for (size_t i = 0; i <= name.size(); ++i) {
+    const std::string before = name.substr(0, i);
+    const std::string behind = name.substr(std::min(i + 1, name.size()));
+    names.push_back(before + behind);
+    if (!behind.empty()) names.push_back(before + behind[0] + name[i] + behind.substr(1));
+    for (const char letter : std::string_view("abcdefghijklmnopqrstuvwxyz_")) {
+      names.push_back(before + letter + behind);
+      names.push_back(before + letter + name.substr(i));
+    }
+  }
+  return names;
+}
 
 class Attributes {
  public:
@@ -34,6 +55,15 @@ class Attributes {
     if (!literal) return plain;
     if (plain) fail({"the node has both ", param.name, " and ", name});
     return literal_argument(param, *literal);
+  }
+
+  /// For an argument that is about to get its default. The C API cannot list attributes.
+  void refuse_misspelt(const Op& op, const Param& param) const {
+    for (const std::string& name : misspellings_of(param.name)) {
+      if (!find_list(api_.KernelInfoGetAttributeArray_int64, name.c_str())) continue;
+      if (std::ranges::find(op.arguments, name, &Param::name) != op.arguments.end()) continue;
+      fail({"it has no argument ", name, ". Did you mean ", param.name, "?"});
+    }
   }
 
  private:

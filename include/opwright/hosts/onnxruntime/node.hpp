@@ -52,6 +52,7 @@ struct Node {
       if (param.type.holds_tensors()) continue;
       std::optional<Value> found = attributes.find(param);
       if (arguments[i].input == kNone) {
+        if (!found) attributes.refuse_misspelt(op, param);
         arguments[i].attribute = found ? std::move(*found) : omitted_argument(param);
         arguments[i].constant = lists.from(arguments[i].attribute);
       } else if (found) {
