@@ -86,10 +86,10 @@ for part in ${*:-slow oldest minimums newest clang venv}; do
         tests/hosts/onnxruntime/test_nodes.py -k "not (40 or shape_inference or version or literal)"
       prepare jax-0.10 "python=3.12 pip" "pytest jax==0.10.0 jaxlib==0.10.0"
       test_installed jax-0.10 tests/hosts/xla/test_{calls,transforms}.py tests/hosts/all/test_jax_sharding.py
-      prepare nvcc-12.0 "cuda-nvcc=12.0 cuda-cudart-dev cuda-cudart-static cuda-version=12.0"
-      cmake -B build/nvcc-12.0 -G Ninja -DCMAKE_BUILD_TYPE=Release -DOPWRIGHT_CUDA=ON \
-        -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.0/bin/nvcc" -DOPWRIGHT_TESTS=OFF
-      cmake --build build/nvcc-12.0 --target examples_portable
+      prepare nvcc-12.2 "cuda-nvcc=12.2 cuda-cudart-dev cuda-cudart-static cuda-version=12.2"
+      cmake -B build/nvcc-12.2 -G Ninja -DCMAKE_BUILD_TYPE=Release -DOPWRIGHT_CUDA=ON \
+        -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.2/bin/nvcc" -DOPWRIGHT_TESTS=OFF
+      cmake --build build/nvcc-12.2 --target examples_portable
       ;;
     newest)
       build examples_portable python_package tests/hosts/dlpack/all

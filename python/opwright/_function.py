@@ -4,6 +4,7 @@ import inspect
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
+from keyword import iskeyword
 from typing import TYPE_CHECKING, Any
 
 from ._description import Op, Param
@@ -30,6 +31,10 @@ class Function:
         is_simple = len(self._portable) == len(full_names) == 1 and not self._needs_no_array
         self._call_numpy = ops[0].native.call_numpy if is_simple else None
 
+        self._up_to_keyword = (
+            _up_to_last_keyword(ops[0]) if len(ops) == len(full_names) == 1 else ()
+        )
+
         self.__module__, _, self.__name__ = name.partition("::")
         self.__qualname__ = self.__name__
         if len(ops) == len(full_names) == 1:
@@ -39,6 +44,8 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         index, keyword = self._first_tensor
         if hasattr(args[index] if len(args) > index else kwargs.get(keyword), "__torch_function__"):
+            if kwargs and self._up_to_keyword:
+                args = _by_position(self._up_to_keyword, args, kwargs)
             return self._route.call(args, kwargs)
         if self._call_numpy is not None:
             result = self._call_numpy(args, kwargs)
@@ -66,6 +73,22 @@ class Function:
         if any(hasattr(value, "__dlpack__") for value in values):
             return False
         return not self._portable or (self._needs_no_array and torch_libraries.is_imported())
+
+
+def _up_to_last_keyword(op: Op) -> tuple[Param, ...]:
+    ends = [p.index + 1 for p in op.arguments if iskeyword(p.name) and not p.keyword_only]
+    return op.arguments[: max(ends, default=0)]
+
+
+def _by_position(
+    params: tuple[Param, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """Moves values out of `kwargs`, since a compiler would write `lambda=` into Python source."""
+    for param in params[len(args) :]:
+        if param.name not in kwargs and (not param.has_default or param.kind == "other"):
+            break
+        args = (*args, kwargs.pop(param.name, param.default))
+    return args
 
 
 def _first_required_tensor(op: Op) -> tuple[int, str]:

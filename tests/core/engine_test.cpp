@@ -20,7 +20,7 @@ using namespace opwright::detail;
 /// A small tensor with any strides, somewhere in one block of memory.
 struct Layout {
   explicit Layout(std::mt19937& random)
-      : item_bytes(1 << (random() % 3)), offset(200 + static_cast<int64_t>(random() % 40)) {
+      : item_bytes(1U << (random() % 3)), offset(200 + static_cast<int64_t>(random() % 40)) {
     for (size_t rank = random() % 4; rank > 0; --rank) {
       sizes.push_back(static_cast<int64_t>(random() % 16 == 0 ? 0 : 1 + random() % 3));
       strides.push_back(static_cast<int64_t>(random() % 61) - 30);
@@ -78,7 +78,7 @@ TEST(Overlap, IsWhatCountingTheBytesFinds) {
 
 TEST(Overlap, SeesLargeInterleavedSlicesAndSeparateBuffers) {
   std::array<float, 2> start{};
-  const Numbers size{int64_t{1} << 40U};
+  const Numbers size{1'000'000'000'000};
   const auto slice = [&](size_t first, const int64_t& step) {
     return TensorRef{.dtype = OPWRIGHT_FLOAT32,
                      .sizes = size,

@@ -98,6 +98,12 @@ def test_any_identifier_can_name_an_op(load, name):
     assert torch.compile(op, fullgraph=True, backend="aot_eager")(torch.ones(1)) == 2
 
 
+def test_a_keyword_can_name_a_parameter(load):
+    op = load("a", 2, more=", int64_t skipped = 1, double lambda = 0").times
+    model = torch.compile(lambda x: op(x, **{"lambda": 1.0}), fullgraph=True, backend="aot_eager")
+    assert model(torch.ones(1)) == 2
+
+
 def test_an_op_can_be_pickled(load):
     assert factors(pickle.loads(pickle.dumps(load("a", 2).times))) == {2}
 

@@ -11,7 +11,9 @@ OPWRIGHT_BEGIN_DETAIL
 
 /// The length of the UTF-8 character that `text` starts with, or 0 if it starts with none.
 constexpr size_t character_length(std::string_view text) {
-  const auto byte = [&](size_t at) { return at < text.size() ? text[at] & 0xFF : 0; };
+  const auto byte = [&](size_t at) {
+    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+  };
   const int lead = byte(0);
   if (lead < 0x80) return 1;
   if (lead < 0xC2 || lead > 0xF4) return 0;
@@ -21,7 +23,7 @@ constexpr size_t character_length(std::string_view text) {
   if (byte(1) < least || byte(1) > most) return 0;
   const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
   for (size_t at = 2; at < length; ++at) {
-    if ((byte(at) & 0xC0) != 0x80) return 0;
+    if (byte(at) < 0x80 || byte(at) > 0xBF) return 0;
   }
   return length;
 }

@@ -63,7 +63,7 @@ class StepSearch {
 
   std::vector<Step> steps_;
   int64_t start_ = 0;
-  int64_t tries_left_ = int64_t{1} << 22U;
+  int64_t tries_left_ = 4'000'000;
 };
 
 /// The addresses from a tensor's lowest byte to behind its highest.

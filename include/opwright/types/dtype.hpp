@@ -24,21 +24,21 @@ struct DType {
   Kind kind;
 };
 
-inline constexpr auto kDTypes = std::to_array<DType>({
-    {OPWRIGHT_BOOL, "bool", 1, DType::Kind::boolean},
-    {OPWRIGHT_INT8, "int8", 1, DType::Kind::signed_integer},
-    {OPWRIGHT_INT16, "int16", 2, DType::Kind::signed_integer},
-    {OPWRIGHT_INT32, "int32", 4, DType::Kind::signed_integer},
-    {OPWRIGHT_INT64, "int64", 8, DType::Kind::signed_integer},
-    {OPWRIGHT_UINT8, "uint8", 1, DType::Kind::unsigned_integer},
-    {OPWRIGHT_UINT16, "uint16", 2, DType::Kind::unsigned_integer},
-    {OPWRIGHT_UINT32, "uint32", 4, DType::Kind::unsigned_integer},
-    {OPWRIGHT_UINT64, "uint64", 8, DType::Kind::unsigned_integer},
-    {OPWRIGHT_FLOAT16, "float16", 2, DType::Kind::floating},
-    {OPWRIGHT_BFLOAT16, "bfloat16", 2, DType::Kind::floating},
-    {OPWRIGHT_FLOAT32, "float32", 4, DType::Kind::floating},
-    {OPWRIGHT_FLOAT64, "float64", 8, DType::Kind::floating},
-});
+inline constexpr std::array kDTypes{
+    DType{OPWRIGHT_BOOL, "bool", 1, DType::Kind::boolean},
+    DType{OPWRIGHT_INT8, "int8", 1, DType::Kind::signed_integer},
+    DType{OPWRIGHT_INT16, "int16", 2, DType::Kind::signed_integer},
+    DType{OPWRIGHT_INT32, "int32", 4, DType::Kind::signed_integer},
+    DType{OPWRIGHT_INT64, "int64", 8, DType::Kind::signed_integer},
+    DType{OPWRIGHT_UINT8, "uint8", 1, DType::Kind::unsigned_integer},
+    DType{OPWRIGHT_UINT16, "uint16", 2, DType::Kind::unsigned_integer},
+    DType{OPWRIGHT_UINT32, "uint32", 4, DType::Kind::unsigned_integer},
+    DType{OPWRIGHT_UINT64, "uint64", 8, DType::Kind::unsigned_integer},
+    DType{OPWRIGHT_FLOAT16, "float16", 2, DType::Kind::floating},
+    DType{OPWRIGHT_BFLOAT16, "bfloat16", 2, DType::Kind::floating},
+    DType{OPWRIGHT_FLOAT32, "float32", 4, DType::Kind::floating},
+    DType{OPWRIGHT_FLOAT64, "float64", 8, DType::Kind::floating},
+};
 
 inline constexpr DType kNoDType{OPWRIGHT_NO_DTYPE, "none", 0, DType::Kind::none};
 
@@ -70,7 +70,8 @@ constexpr bool is_floating(opwright_dtype dtype) {
 constexpr int64_t largest(opwright_dtype dtype) {
   const DType& row = dtype_info(dtype);
   const bool has_sign = row.kind == DType::Kind::signed_integer || row.bytes == sizeof(int64_t);
-  return static_cast<int64_t>((uint64_t{1} << (8 * row.bytes - (has_sign ? 1 : 0))) - 1);
+  const auto bits = static_cast<unsigned>(8 * row.bytes - (has_sign ? 1 : 0));
+  return static_cast<int64_t>((uint64_t{1} << bits) - 1);
 }
 
 constexpr int64_t smallest(opwright_dtype dtype) {

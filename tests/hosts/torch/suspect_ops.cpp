@@ -63,7 +63,7 @@ OPWRIGHT_CPU_KERNEL(cube_backward, (In<float, "... n"> grad_y, In<float, "... n"
 
 OPWRIGHT_CPU_KERNEL(greedy, (In<float, "n"> x, Out<float, "n"> out, bool garbled = false)) {
   if (garbled) throw std::runtime_error("caf\xE9");
-  out[0] = x[0] + *ctx.template scratch<float>(int64_t{1} << 58);
+  out[0] = x[0] + *ctx.template scratch<float>(INT64_MAX / 32);
 }
 
 OPWRIGHT_LIBRARY(suspect, m) {

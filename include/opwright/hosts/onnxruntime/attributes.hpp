@@ -22,13 +22,11 @@ inline std::vector<std::string> misspellings_of(const std::string& name) {
   for (char& letter : capitals) letter = static_cast<char>(std::toupper(letter));
   std::vector<std::string> names{capitals, capitals[0] + name.substr(1)};
   for (size_t i = 0; i <= name.size(); ++i) {
-    const std::string before = name.substr(0, i);
-    const std::string behind = name.substr(std::min(i + 1, name.size()));
-    names.push_back(before + behind);
-    if (!behind.empty()) names.push_back(before + behind[0] + name[i] + behind.substr(1));
+    names.emplace_back(name).erase(i, 1);
+    if (i + 1 < name.size()) names.emplace_back(name).replace(i, 2, {name[i + 1], name[i]});
     for (const char letter : std::string_view("abcdefghijklmnopqrstuvwxyz_")) {
-      names.push_back(before + letter + behind);
-      names.push_back(before + letter + name.substr(i));
+      names.emplace_back(name).replace(i, 1, 1, letter);
+      names.emplace_back(name).insert(i, 1, letter);
     }
   }
   return names;

@@ -1,7 +1,7 @@
 """Translates PyTorch's calls of opwright ops to ONNX nodes, as hosts/onnxruntime reads them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import onnx
@@ -76,10 +76,12 @@ def _translation(op: Op, domain: str | None) -> Translation:
                 inputs[param.name] = value
             elif found := op.native.attribute(param.index, value):
                 attributes[found[0]] = _attribute(param, *found)
-        schema = _schema(op.node, opset, attributes)
-        return OnnxOp(opset, op.node.op_type, schema)(
-            *(inputs.get(param.name) for param in op.node.inputs), **attributes
-        )
+        node = OnnxOp(opset, op.node.op_type, _schema(op.node, opset))
+        outputs: Any = node(*(inputs.get(param.name) for param in op.node.inputs))
+        # As a keyword argument, an attribute could not be called `self`.
+        first = outputs if isinstance(outputs, ir.Value) else outputs[0]
+        cast(ir.Node, first.producer()).attributes.update(attributes)
+        return outputs
 
     return translate
 
@@ -106,7 +108,7 @@ def _attribute(param: Param, name: str, value: Any) -> ir.Attr:
     return ir.AttrFloat32s(name, value) if many else ir.AttrFloat32(name, value)
 
 
-def _schema(node: Node, opset: Opset, attributes: dict[str, ir.Attr]) -> onnx.defs.OpSchema:
+def _schema(node: Node, opset: Opset) -> onnx.defs.OpSchema:
     """Describes one node to the exporter. It is not registered, and not stored in the model."""
 
     def formal(role: str, param: Param) -> onnx.defs.OpSchema.FormalParameter:
@@ -126,8 +128,4 @@ def _schema(node: Node, opset: Opset, attributes: dict[str, ir.Attr]) -> onnx.de
         inputs=[formal("input", param) for param in node.inputs],
         outputs=[formal("output", param) for param in node.outputs],
         type_constraints=[(f"T_{param.name}", types(param), "") for param in params],
-        attributes=[
-            _Schema.Attribute(name, getattr(_Schema.AttrType, attribute.type.name), required=True)
-            for name, attribute in attributes.items()
-        ],
     )

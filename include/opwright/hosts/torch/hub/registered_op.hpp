@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <forward_list>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -70,7 +71,7 @@ class RegisteredOp {
   void add(Role role, c10::FunctionSchema schema, std::string text, bool is_public) {
     const Op& op = self_.op;
     std::vector<at::Tag> tags;
-    for (const std::string_view tag : op.tags) tags.push_back(tag_called(tag));
+    std::ranges::transform(op.tags, std::back_inserter(tags), &tag_called);
     if (op.has_fake()) tags.push_back(at::Tag::pt2_compliant_tag);
     if (self_.random && !has_tag(op, at::Tag::nondeterministic_seeded))
       tags.push_back(at::Tag::nondeterministic_seeded);

@@ -72,9 +72,13 @@ class AtenCall {
 
   void call_kernel() {
     if (self_.mutates) separate_writes(self_, arguments_);
-    const bool copies = needs_copies(GivenTensors(self_, arguments_));
-    if (copies) copy_arguments();
     const GivenTensors given(self_, arguments_);
+    if (!needs_copies(given)) return call_watched(given, /*copies=*/false);
+    copy_arguments();
+    call_watched(GivenTensors(self_, arguments_), /*copies=*/true);
+  }
+
+  void call_watched(const GivenTensors& given, bool copies) {
     const InputWatch inputs(self_, given, copies);
     if (self_.mutates) {
       const MutationWatch mutated(given);

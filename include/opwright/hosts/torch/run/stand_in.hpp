@@ -3,11 +3,12 @@
 // - They merge equal calls of a random op. `_fresh` is a new tensor each time.
 // - AOTInductor passes an empty optional list as None. `_empty_lists` has a bit for each.
 // - They write names into Python source. The stand-in's arguments have numbers for names.
-// - Inductor fails on a call that leaves out all that the op can mutate. The pure stand-in has no
-// writes.
+// - Inductor fails on a call that leaves out all that the op can mutate. The pure stand-in
+//   has no writes.
 #pragma once
 
 #include <algorithm>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -54,14 +55,14 @@ inline c10::FunctionSchema stand_in_schema(const Op& op, const std::string& name
 }
 
 inline int64_t empty_lists(const TorchOp& self, const IValue* arguments) {
-  int64_t bits = 0;
+  std::bitset<64> bits;
   for (const Param& param : self.op.arguments) {
     const IValue& value = arguments[param.index];
     if (is_optional_list(param) && value.isList() && value.toListRef().empty()) {
-      bits |= int64_t{1} << param.index;
+      bits.set(param.index);
     }
   }
-  return bits;
+  return static_cast<int64_t>(bits.to_ullong());
 }
 
 /// The stand-in that a call needs, or null.
@@ -91,9 +92,9 @@ inline void call_stand_in(const TorchOp& self, const Callee& stand_in, Stack& st
 inline void run_stand_in(const TorchOp& self, Stack& stack) {
   IValue* arguments = self.arguments(stack);
   const auto first = stack.end() - std::ssize(self.op.arguments) - (self.anchored ? 1 : 0);
-  const int64_t bits = first[-1].toInt();
+  const std::bitset<64> bits(static_cast<uint64_t>(first[-1].toInt()));
   for (const Param& param : self.op.arguments) {
-    if ((bits >> param.index & 1) == 0) continue;
+    if (!bits[param.index]) continue;
     arguments[param.index] = list_of(item_type(param.type.required().unwrapped()), {});
   }
   stack.erase(first - kStandInArguments, first);
