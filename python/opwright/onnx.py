@@ -28,7 +28,7 @@ def translation_table(
 
     table: dict[Any, Callable[..., Any]] = {}
     for library in libraries:
-        table.update(export.translations(library, domain))
+        export.add_translations(table, library, domain)
     return table
 
 

@@ -8,6 +8,7 @@ import onnx
 import opwright
 import pytest
 import torch
+from onnxscript import opset18
 from torch.export import Dim
 
 DYNAMIC = Dim.DYNAMIC
@@ -199,3 +200,18 @@ def test_a_real_follows_the_dynamic_size_that_it_comes_from(session, probe):
 
     model = export(probe, function, (torch.ones(4),), ({0: DYNAMIC},))
     assert_matches(session(model), function, (torch.ones(25),))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_entry_of_the_table_can_be_replaced(probe, requires_grad):
+    def peak(x):
+        return opset18.ReduceMax(x, keepdims=0), opset18.ArgMax(x), opset18.ReduceMin(x)
+
+    table = opwright.onnx.translation_table(probe)
+    table[torch.ops.probe.peak.default] = peak
+    model = Model(lambda x: probe.peak(x * model.weight)[0]).eval()
+    model.weight = torch.nn.Parameter(torch.full((2,), 2.0), requires_grad)
+    program = torch.onnx.export(
+        model, (torch.ones(2),), custom_translation_table=table, verbose=False
+    )
+    assert [node.op_type for node in program.model_proto.graph.node] == ["Mul", "ReduceMax"]

@@ -1,6 +1,6 @@
 """Translates PyTorch's calls of opwright ops to ONNX nodes, as hosts/onnxruntime reads them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -24,8 +24,8 @@ _NUMBER_TYPES = {"integer": "int64", "real": "double", "boolean": "bool"}
 _TENSOR_TYPES = [f"tensor({name.lower()})" for name in ir.DataType.__members__][1:17]
 
 
-def translations(library: Library, domain: str | None) -> Iterator[tuple[Any, Translation]]:
-    """Each op of the library in `torch.ops`, with the function that exports it."""
+def add_translations(table: dict[Any, Translation], library: Library, domain: str | None) -> None:
+    """Adds each op of the library in `torch.ops`, with the function that exports it."""
     with routes.lock:
         torch_libraries.attach(library._source, library._binary)
         renames = {name: torch_libraries.naming(library._binary, [name]) for name in library}
@@ -38,15 +38,26 @@ def translations(library: Library, domain: str | None) -> Iterator[tuple[Any, Tr
             for form in forms:
                 tracing.explain_side_effects(form)
         elif op and op.portable:
-            translation = _translation(op, domain)
-            yield forms[0].overload, translation
-            yield tracing.twin_of(forms), translation
+            table[forms[0].overload] = _translation(op, domain)
+            # A node names no build, so this also serves the name if another one has taken it.
+            if private.is_defined(name):
+                table.setdefault(private.overload_called(name), table[forms[0].overload])
+            table[tracing.twin_of(forms)] = _like_entry(table, forms[0].overload)
             if any(param.mutated for param in op.arguments):
-                yield torch.ops.prims.as_strided_scatter.default, views.as_strided_scatter
+                table[torch.ops.prims.as_strided_scatter.default] = views.as_strided_scatter
         else:
             refusal = _refusal(name, "it is an ATen op. Make it a portable kernel, or .composite()")
             overloads = [form.overload for form in forms] or [private.overload_called(rename(name))]
-            yield from ((each, refusal) for each in overloads if not _is_traced_through(each))
+            table.update({each: refusal for each in overloads if not _is_traced_through(each)})
+
+
+def _like_entry(table: dict[Any, Translation], overload: Any) -> Translation:
+    """The user may yet replace that entry."""
+
+    def translate(*args: Any) -> Any:
+        return table[overload](*args)
+
+    return translate
 
 
 def _is_traced_through(target: Any) -> bool:

@@ -39,7 +39,8 @@ def explain_side_effects(form: Form) -> None:
 def twin_of(forms: Sequence[Form]) -> Any:
     """The twin of an op, whose public form is the first."""
     _unpack_functionalized()
-    for form in forms:
+    needs_twin = _mutated(forms[0].op, forms[0].op.arguments)
+    for form in forms if needs_twin else forms[1:]:
         _forms[form.overload.name()] = form
         _hook(form.overload, private.functional_mode(), _call_twin)
     _twins[forms[0].op] = _define_twin(forms[0])
