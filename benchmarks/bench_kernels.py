@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from measure import BUILD_DIR, Row, built_library, interleaved
+from measure import BUILD_DIR, Row, built_library, interleaved, shape
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 SDPA = "scaled_dot_product_attention"
-
-
-def shape(*sizes: int) -> str:
-    return "\N{MULTIPLICATION SIGN}".join(map(str, sizes))
 
 
 def at_peak(multiplications: int) -> Callable[[], object]:

@@ -4,3 +4,8 @@ if(TARGET example_highway AND TARGET opwright::torch)
   target_link_libraries(fma_peak PRIVATE example_highway)
   add_dependencies(benchmarks fma_peak)
 endif()
+
+if(TARGET opwright::torch)
+  opwright_add_library(bench_formulas SOURCES formulas.cpp HOSTS torch)
+  add_dependencies(benchmarks bench_formulas)
+endif()

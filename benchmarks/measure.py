@@ -28,6 +28,10 @@ class Row:
         return self.ours / self.peer
 
 
+def shape(*sizes: int) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, sizes))
+
+
 def built_library(target: str) -> Path:
     """The shared library that a CMake target builds."""
     (path,) = (BUILD_DIR / "lib").glob(f"lib{target}.*")

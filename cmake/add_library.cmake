@@ -49,6 +49,11 @@ function(_opwright_add_library name)
   target_link_libraries(${name} PRIVATE opwright::opwright)
   # Else a rebuilt library that is loaded again would use the old one's inline variables.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+  # A loop that might set errno or trap is not vectorised. Neither option changes any value.
+  foreach(option -fno-math-errno -fno-trapping-math)
+    target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:${option}>
+                           $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>)
+  endforeach()
   _opwright_add_sources(${name} "${arg_SOURCES}" "${arg_CUDA_SOURCES}")
 
   list(REMOVE_ITEM arg_HOSTS none)

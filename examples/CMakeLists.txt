@@ -2,10 +2,14 @@
 opwright_add_library(example_kernels STATIC SOURCES
   addition/add.cu
   attention/attention.cpp
+  cross_entropy/cross_entropy.cu
   grayscale/grayscale.cu
   matmul/matmul.cpp
   nms/nms.cpp
-  roi_align/roi_align.cu)
+  rms_norm/rms_norm.cu
+  roi_align/roi_align.cu
+  softmax/softmax.cu
+  swiglu/swiglu.cu)
 # Grayscale rounds after each step, so no multiplication may be fused with an addition.
 set_source_files_properties(grayscale/grayscale.cu PROPERTIES COMPILE_OPTIONS
   "$<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false;-Xcompiler=-ffp-contract=off,-ffp-contract=off>")

@@ -37,6 +37,7 @@ foreach(folder core core/compile_errors core/fuzz
                examples/programs examples/tuned examples/whisper
                harness
                hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/xla hosts/all
+               kernels
                python
                shipping/install shipping/manual shipping/releases)
   add_subdirectory(${folder})

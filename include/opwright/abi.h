@@ -76,12 +76,13 @@ typedef enum opwright_wrapper OPWRIGHT_ENUM_BASE {
 
 /** The bits of `opwright_param::flags`. */
 typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
-  OPWRIGHT_PARAM_RESULT = 1,         /**< Returned to the caller. */
-  OPWRIGHT_PARAM_MUTATED = 2,        /**< On a result: it is a mutated argument. */
-  OPWRIGHT_PARAM_STRIDED = 4,        /**< The kernel honours strides. */
-  OPWRIGHT_PARAM_ZEROED = 8,         /**< The host fills it with zeros first. */
-  OPWRIGHT_PARAM_SAVED_ONLY = 16,    /**< Seen by derivatives, not by callers. */
-  OPWRIGHT_PARAM_UNREAD_DEFAULT = 32 /**< Has a default that an ARG option must give. */
+  OPWRIGHT_PARAM_RESULT = 1,          /**< Returned to the caller. */
+  OPWRIGHT_PARAM_MUTATED = 2,         /**< On a result: it is a mutated argument. */
+  OPWRIGHT_PARAM_STRIDED = 4,         /**< The kernel honours strides. */
+  OPWRIGHT_PARAM_ZEROED = 8,          /**< The host fills it with zeros first. */
+  OPWRIGHT_PARAM_SAVED_ONLY = 16,     /**< Seen by derivatives, not by callers. */
+  OPWRIGHT_PARAM_UNREAD_DEFAULT = 32, /**< Has a default that an ARG option must give. */
+  OPWRIGHT_PARAM_ELEMENTWISE = 64     /**< A tensor of an elementwise op: see opwright_value. */
 } opwright_param_flag;
 
 /** One parameter or result. */
@@ -106,7 +107,14 @@ typedef struct opwright_signature {
   opwright_text text;           /**< Its parameter list, likewise. */
 } opwright_signature;
 
-/** One argument of a kernel call. This struct never grows. */
+/** The most loops that the kernel of an elementwise op is given. */
+#define OPWRIGHT_MOST_LOOPS 16
+
+/** One argument of a kernel call. This struct never grows.
+ *
+ * The tensors of an elementwise op all have the same `sizes`: those of the call's loops, the
+ * innermost first, with a 1 behind the last. A stride of 0 repeats an input, and sums a result.
+ * Each result is dense in the order of the loops that do not sum it. */
 typedef struct opwright_value {
   int64_t present; /**< 0 for an optional that is left out. */
   union {
@@ -188,7 +196,10 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_FAKE_LIKE = 23,          /**< key: argument; value: dtype, or empty. */
   OPWRIGHT_OPTION_SCHEMA = 24,             /**< key: the schema. */
   OPWRIGHT_OPTION_CPU_FALLBACK = 25,       /**< No fields. */
-  OPWRIGHT_OPTION_METAL = 26               /**< key: entry name; value: source. */
+  OPWRIGHT_OPTION_METAL = 26,              /**< key: entry name; value: source. */
+  OPWRIGHT_OPTION_ELEMENTWISE = 27,        /**< key: "formula", or "backward" or "jvp" of one. */
+  OPWRIGHT_OPTION_DERIVED_BACKWARD = 28,   /**< Like BACKWARD, which replaces it. */
+  OPWRIGHT_OPTION_DERIVED_JVP = 29         /**< Likewise. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

@@ -4,7 +4,9 @@
 
 // IWYU pragma: begin_exports
 #include <opwright/define/library.hpp>
+#include <opwright/elementwise/macro.hpp>
 #include <opwright/kernel/atomic.hpp>
 #include <opwright/kernel/macros.hpp>
 #include <opwright/kernel/view.hpp>
+#include <opwright/math/functions.hpp>
 // IWYU pragma: end_exports

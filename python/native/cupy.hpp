@@ -41,7 +41,7 @@ class CupyAdapter final : public InPython<Adapter> {
 
   void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
     const nb::object make = cupy_.attr(zeroed ? "zeros" : "empty");
-    return cupy_data(results_.emplace_back(make(to_tuple(type.sizes), type.dtype_name())));
+    return cupy_data(results_.emplace_back(make_array(make, type, nb::cast(type.dtype_name()))));
   }
 
   std::optional<int64_t> read_count(const Param& count, const void* /*data*/) override {

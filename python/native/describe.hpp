@@ -60,6 +60,7 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   fields["mutated"] = param.mutated;
   fields["differentiable"] = param.differentiable;
   fields["hidden"] = param.hidden;
+  fields["like"] = param.fake_like == kNone ? nb::none() : nb::cast(param.fake_like);
   fields["cut_to"] = param.cut_to == kNone ? nb::none() : nb::cast(param.cut_to);
   return fields;
 }

@@ -94,9 +94,7 @@ void define_module(nb::module_& module) {
       .def("plan_jvp", method(&ask_jvp))
       .def("plan_tangent", method(&ask_tangent))
       .def("attribute", method(&ask_attribute), nb::arg(), nb::arg().none())
-      .def("leading_rank", method(+[](const Op& op, size_t argument, size_t rank) {
-             return leading_rank(op.arguments.at(argument), rank);
-           }))
+      .def("batch_axes", method(&ask_batch_axes))
       .def("kept_rows", method(+[](const Op& op, size_t result, int64_t count, int64_t allocated) {
              return kept_rows(op, op.results.at(result), count, allocated);
            }))

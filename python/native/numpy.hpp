@@ -5,9 +5,11 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -36,6 +38,17 @@ struct NumpyArray {
   }
 };
 static_assert(sizeof(intptr_t) == sizeof(int64_t), "opwright needs a 64-bit Python");
+
+/// Calls `make(shape, dtype)` of NumPy or CuPy, and transposes what it gives to the strides.
+inline nb::object make_array(nb::handle make, const TensorRef& type, nb::handle dtype) {
+  if (type.strides == nullptr) return make(to_tuple(type.sizes), dtype);
+  Buffer<int64_t> order(type.rank(), [](size_t d) { return d; });
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return type.strides[d]; });
+  const Buffer<int64_t> sizes(type.rank(), [&](size_t d) { return type.sizes[order[d]]; });
+  const Buffer<int64_t> axes(type.rank(),
+                             [&](size_t d) { return std::ranges::find(order, d) - order.begin(); });
+  return make(to_tuple(sizes), dtype).attr("transpose")(to_tuple(axes));
+}
 
 /// The parts of NumPy that calls use. They are never released.
 class Numpy {
@@ -74,7 +87,7 @@ class Numpy {
       const std::string name(type.dtype_name());
       dtype = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr(name.c_str()));
     }
-    return (zeroed ? zeros_ : empty_)(to_tuple(type.sizes), dtype);
+    return make_array(zeroed ? zeros_ : empty_, type, dtype);
   }
 
  private:
@@ -145,6 +158,8 @@ template <class Base>
 class InPython : public Base {
  public:
   using Base::Base;
+
+  bool allocates_any_layout() const final { return true; }
 
   void launch(const Frame& frame) final {
     const nb::gil_scoped_release released;

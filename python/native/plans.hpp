@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string_view>
@@ -40,8 +41,30 @@ inline nb::tuple ask_batch(const Op& op, const nb::list& given) {
                         nb::cast<bool>(item[2])});
   }
   const Batching batching = plan_batch(op, operands);
-  const auto takes = [&](const BatchOperand& each) { return takes_batch(batching, *each.param); };
-  return nb::make_tuple(kNames[static_cast<size_t>(batching)], tuple_of(operands, takes));
+  const auto padding = [&](size_t argument) {
+    return batch_padding(op, batching, operands, argument);
+  };
+  const auto of_operand = [&](const BatchOperand& each) {
+    return takes_batch(op, batching, each) ? nb::cast(padding(each.param->index)) : nb::none();
+  };
+  const auto of_result = [&](const Param& result) { return padding(result.fake_like); };
+  return nb::make_tuple(kNames[static_cast<size_t>(batching)], tuple_of(operands, of_operand),
+                        tuple_of(op.results, of_result));
+}
+
+inline nb::tuple ask_batch_axes(const Op& op, const nb::list& given) {
+  const auto param_of = [&](nb::handle item) -> const Param& {
+    return op.arguments.at(nb::cast<size_t>(item[0]));
+  };
+  size_t rank = 0;
+  for (const nb::handle item : given) {
+    rank = std::max(rank, leading_rank(param_of(item), nb::len(nb::object(item[1]))));
+  }
+  OperandReader reader(op);
+  return tuple_of(given, [&](nb::handle item) {
+    return tuple_of(batch_axes(op, param_of(item), reader.keep_integers(item[1]), rank),
+                    [](size_t axis) { return axis != kNone ? nb::cast(axis) : nb::none(); });
+  });
 }
 
 /// Whether each of `params` is among those that `indices` names.
@@ -69,7 +92,7 @@ inline nb::tuple ask_backward(const Op& op, const nb::set& flowing, const nb::se
 }
 
 inline nb::tuple ask_jvp(const Op& op, const nb::set& flowing) {
-  if (!op.jvp.exists()) refuse_forward_mode();
+  if (!op.jvp.exists()) refuse_forward_mode(op);
   const Buffer<bool> flags = flags_of(op.arguments, flowing);
   check_tangents(op, flags);
   return describe_sources(plan_derivative(op.jvp, flags));

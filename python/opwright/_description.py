@@ -27,6 +27,7 @@ class Param:
     differentiable: bool
     saved: bool  # A derivative needs its value.
     hidden: bool  # Saved-only, or the count of a trim.
+    like: int | None  # The argument whose sizes a result has.
     cut_to: int | None  # The result that counts its valid rows.
 
     @property
@@ -89,6 +90,29 @@ class Op:
                 for param, value in zip(self.arguments, values, strict=True)
             )
         )
+
+    def batch_axes(self, arrays: Sequence[tuple[Param, Any]]) -> "BatchAxes":
+        """Sizes may be symbolic: it matters only which are 1."""
+        shapes = [(p.index, [1 if size == 1 else 2 for size in x.shape]) for p, x in arrays]
+        found = zip(arrays, self.native.batch_axes(shapes), strict=True)
+        return BatchAxes({param.index: axes for (param, _), axes in found})
+
+
+@dataclass(frozen=True)
+class BatchAxes:
+    """The dimension of a call's `...` that each dimension of a tensor runs along, or None."""
+
+    by_argument: dict[int, tuple[int | None, ...]]
+
+    @property
+    def used(self) -> set[int]:
+        return {axis for axes in self.by_argument.values() for axis in axes if axis is not None}
+
+    def of_result(self, result: Param, rank: int) -> tuple[int | None, ...]:
+        if result.mutated or result.like is not None:
+            return self.by_argument[result.index if result.like is None else result.like]
+        leading = rank - len(result.dimensions)
+        return tuple(d if d < leading and d in self.used else None for d in range(rank))
 
 
 def describe(native: _native.Op) -> Op:

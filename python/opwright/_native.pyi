@@ -22,8 +22,9 @@ class Op:
 
     def plan_batch(
         self, operands: list[tuple[int, int, bool]], /
-    ) -> tuple[Literal["rule", "one_call", "loop"], tuple[bool, ...]]:
-        """Takes (argument, rank of a slice, is batched). Also gives which take the batch."""
+    ) -> tuple[Literal["rule", "one_call", "loop"], tuple[int | None, ...], tuple[int, ...]]:
+        """Takes (argument, rank of a slice, is batched). Also gives how many dimensions of size 1
+        follow the batch in each operand, or None if it takes no batch, and in each result."""
 
     def plan_backward(self, flowing: set[int], wanted: set[int], /) -> tuple[_Source, ...]:
         """Takes the results that have gradients, and the arguments that need them."""
@@ -35,8 +36,10 @@ class Op:
     def attribute(self, argument: int, value: Any, /) -> tuple[str, Any] | None:
         """The name and the value of a node's attribute, or None if the node needs none."""
 
-    def leading_rank(self, argument: int, rank: int, /) -> int:
-        """How many dimensions `...` stands for."""
+    def batch_axes(
+        self, tensors: list[tuple[int, list[int]]], /
+    ) -> tuple[tuple[int | None, ...], ...]:
+        """Takes (argument, shape). Gives the dimension of `...` that each of its own runs along."""
 
     def kept_rows(self, result: int, count: int, allocated: int, /) -> int: ...
     def call_numpy(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:

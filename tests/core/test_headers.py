@@ -10,7 +10,19 @@ import pytest
 
 INCLUDE = Path(__file__).parents[2] / "include"
 ROOT = INCLUDE / "opwright"
-LAYERS = ["base", "types", "signature", "shape", "kernel", "define", "catalog", "call", "metal"]
+LAYERS = [
+    "base",
+    "types",
+    "signature",
+    "shape",
+    "math",
+    "kernel",
+    "elementwise",
+    "define",
+    "catalog",
+    "call",
+    "metal",
+]
 HEADERS = sorted(str(path.relative_to(ROOT)) for path in ROOT.rglob("*") if path.is_file())
 CORE = [name for name in HEADERS if name.split("/")[0] in LAYERS] + ["kernel.hpp", "opwright.hpp"]
 HOSTS = [name for name in HEADERS if name.startswith("hosts/")]

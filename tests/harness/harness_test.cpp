@@ -44,6 +44,12 @@ TEST(Examples, Matmul) {
 
 TEST(Examples, Attention) { EXPECT_TRUE(check("examples::attention")); }
 
+TEST(Examples, FormulasAndRows) {
+  for (const char* name : {"swiglu", "rms_norm", "softmax", "cross_entropy"}) {
+    EXPECT_TRUE(check(std::string("examples::") + name));
+  }
+}
+
 TEST(Examples, RoiAlign) {
   const Tensor rois = at::tensor({0.F, .5F, 1.F, 6.F, 4.F, 1.F, -2.F, 2.F, 9.F, 3.F}).view({2, 5});
   EXPECT_TRUE(check("examples::roi_align").sample(at::rand({2, 3, 5, 7}), rois, 2, 3, 1.0, 0));

@@ -83,6 +83,11 @@ def check_dtensor(examples, lib):
     check(lib.affine, *weighted, gathers=False, differentiable=False)
     check(lib.affine, *weighted, gathers=True)
 
+    # A formula's input that is broadcast stays whole, and each shard has a term of its gradient.
+    for up, place in ((random(4), Replicate()), (b, Shard(0)), (random(1, 4, 1), Replicate())):
+        check(examples.swiglu, [a, up], [Shard(0), place], gathers=False)
+    check(examples.swiglu, [a, random(4)], [Shard(3), Shard(0)], gathers=False)
+
     floats = [a.float(), b.float()]
     check(lib.accumulate, floats, [Shard(0), Replicate()], gathers=False, differentiable=False)
     check(lib.exchange, floats, [Shard(0), Shard(2)], gathers=True, differentiable=False)

@@ -54,6 +54,45 @@
 #define OPWRIGHT_HD
 #endif
 
+// Runs one statement in device code, and another on the host.
+#ifndef OPWRIGHT_DETAIL_ON_DEVICE
+#ifdef __CUDA_ARCH__
+#define OPWRIGHT_DETAIL_ON_DEVICE(device, host) device
+#else
+#define OPWRIGHT_DETAIL_ON_DEVICE(device, host) host
+#endif
+#endif
+
+// One call that is left in a loop keeps all of it scalar. So arithmetic is always inlined.
+#define OPWRIGHT_DETAIL_INLINE __attribute__((always_inline)) inline
+
+// For a function between a flattened one and the user's code. Clang flattens one level at a time,
+// and GCC stops at a function that is always inlined.
+#ifdef __clang__
+#define OPWRIGHT_DETAIL_FLAT __attribute__((always_inline, flatten)) inline
+#else
+#define OPWRIGHT_DETAIL_FLAT inline
+#endif
+
+// Stands before a loop whose iterations do not depend on each other. Clang has no such hint
+// that does not warn where a loop stays scalar, and compares the addresses at run time instead.
+#if defined(__clang__) || defined(__CUDA_ARCH__)
+#define OPWRIGHT_DETAIL_INDEPENDENT
+#else
+#define OPWRIGHT_DETAIL_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// Stands before a short loop that GCC would unroll before it could vectorise it.
+#if defined(__clang__) || defined(__CUDA_ARCH__)
+#define OPWRIGHT_DETAIL_ROLLED
+#elif defined(__NVCC__)  // It passes the pragma on, but warns that it does not know it.
+#define OPWRIGHT_DETAIL_ROLLED                                                           \
+  _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 1") \
+      _Pragma("nv_diagnostic pop")
+#else
+#define OPWRIGHT_DETAIL_ROLLED _Pragma("GCC unroll 1")
+#endif
+
 // nvcc ignores [[maybe_unused]] on the members that the macros declare.
 #ifdef __NVCC__
 #define OPWRIGHT_DETAIL_BEGIN_UNUSED _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 177")

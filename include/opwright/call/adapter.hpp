@@ -31,7 +31,9 @@ class Adapter {
 
   // Results.
 
-  /// Contiguous memory for a result of that dtype and those sizes, which the host then keeps.
+  /// Whether `allocate` may be given strides. They are dense, and count elements.
+  virtual bool allocates_any_layout() const { return false; }
+  /// Memory for a result of that type, which the host then keeps.
   virtual void* allocate(const Param& result, const TensorRef& type, bool zeroed) = 0;
   /// Whether anything will read a result, once it is allocated.
   virtual bool wants(const Param& result) const { return !result.hidden; }

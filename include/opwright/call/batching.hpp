@@ -1,11 +1,13 @@
 // How an op runs on a batch, under vmap, and on the shards of distributed tensors.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
-#include <opwright/catalog/op.hpp>
+#include <opwright/base/buffer.hpp>
+#include <opwright/call/operand.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -45,6 +47,17 @@ inline size_t leading_rank(const Param& param, size_t rank) {
   return param.shape.has_ellipsis && rank > named ? rank - named : 0;
 }
 
+/// Which dimension of the call's `...`, of `batch_rank`, each of a tensor's runs along. kNone for a
+/// named one, and for one that is broadcast.
+inline Buffer<size_t> batch_axes(const Op& op, const Param& param, Extents sizes,
+                                 size_t batch_rank) {
+  const size_t leading = leading_rank(param, sizes.size());
+  const size_t missing = op.is_elementwise() ? batch_rank - leading : 0;
+  return {sizes.size(), [&](size_t d) {
+            return d >= leading || (op.is_elementwise() && sizes[d] == 1) ? kNone : missing + d;
+          }};
+}
+
 /// A tensor, or a traced number, of a call under vmap.
 struct BatchOperand {
   const Param* param;
@@ -78,9 +91,23 @@ inline Batching plan_batch(const Op& op, std::span<const BatchOperand> operands)
 }
 
 /// Whether an operand gets the batch as its first dimension, by expansion if it has none.
-inline bool takes_batch(Batching batching, const Param& param) {
+inline bool takes_batch(const Op& op, Batching batching, const BatchOperand& operand) {
+  const Param& param = *operand.param;
   if (batching == Batching::rule) return param.type.holds_tensors();
-  return batching == Batching::one_call && param.shape.has_ellipsis;
+  if (batching == Batching::loop || !param.shape.has_ellipsis) return false;
+  // An input of a formula broadcasts by itself, but each slice needs a gradient of its own.
+  return operand.batched || !op.is_elementwise() || op.elementwise == Op::Elementwise::backward;
+}
+
+/// How many dimensions of size 1 follow the batch in an argument that takes it, so that tensors
+/// which broadcast still line up. A result with that argument's sizes has them too.
+inline size_t batch_padding(const Op& op, Batching batching, std::span<const BatchOperand> operands,
+                            size_t argument) {
+  if (!op.is_elementwise() || batching != Batching::one_call) return 0;
+  const auto own = std::ranges::find(operands, argument,
+                                     [](const BatchOperand& each) { return each.param->index; });
+  if (own == operands.end()) return 0;
+  return std::ranges::max(operands, {}, &BatchOperand::rank).rank - own->rank;
 }
 
 OPWRIGHT_END_DETAIL

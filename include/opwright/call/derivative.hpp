@@ -37,8 +37,13 @@ inline const Param* dropped_gradient(const Op& op, Flowing flowing) {
   return nullptr;
 }
 
+inline constexpr const char* kOnlyFirstDerivatives =
+    "a formula gives only first derivatives. For a second, give its op a .backward() or .jvp() "
+    "that is a formula too, or has derivatives of its own";
+
 /// Why the gradient of an argument cannot be computed, or nothing if it can.
 inline std::string backward_obstacle(const Op& op, const Param& argument, Flowing flowing) {
+  if (op.is_derived() && !op.backward.exists()) return kOnlyFirstDerivatives;
   const std::string needed = concat({"the gradient of ", argument.name, " is needed, but "});
   const auto remedy = [](const Param& param) {
     return concat({param.name, ". Add it, or say .non_differentiable(\"", param.name, "\")"});
@@ -56,7 +61,8 @@ inline std::string backward_obstacle(const Op& op, const Param& argument, Flowin
                  " takes no grad_", remedy(*dropped)});
 }
 
-[[noreturn]] inline void refuse_forward_mode() {
+[[noreturn]] inline void refuse_forward_mode(const Op& op) {
+  if (op.is_derived()) fail({kOnlyFirstDerivatives});
   fail({"forward mode needs a derivative, but it has no .jvp()"});
 }
 
@@ -76,7 +82,7 @@ enum class Tangent : uint8_t {
 
 /// What a differentiable result gets in forward mode. Throws if no tangent would be right.
 inline Tangent plan_tangent(const Op& op, const Param& result) {
-  if (!op.jvp.exists()) refuse_forward_mode();
+  if (!op.jvp.exists()) refuse_forward_mode(op);
   if (op.jvp.gives(result.index)) return Tangent::computed;
   const bool backward_sees_it = op.backward.takes(Source::Kind::result, result.index);
   // A backward without forward mode raises on any tangent, and one with it would use the NaN.

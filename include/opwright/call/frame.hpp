@@ -24,7 +24,7 @@ class Frame {
   const Kernel& kernel() const { return kernel_; }
   const opwright_value& value(const Param& param) const { return values_[param.position]; }
 
-  /// Sets an argument that is no tensor, or with `{}` an optional that is left out.
+  /// Sets a value as it is: a scalar, or with `{}` an optional that is left out.
   void set(const Param& param, const opwright_value& value) { values_[param.position] = value; }
 
   /// Sets a tensor whose sizes have been checked.

@@ -22,6 +22,9 @@ class Plan {
 
   opwright_dtype dtype_of(const Param& result) const { return kernel_.dtype(result); }
 
+  /// What `...` stands for.
+  Extents batch() const { return sizes_.batch(); }
+
   /// A trimmed result has all the rows that are allocated.
   Buffer<int64_t, 8> sizes_of(const Param& result) const { return sizes_.of(result); }
 

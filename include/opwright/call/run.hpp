@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <opwright/call/adapter.hpp>
+#include <opwright/call/nest_plan.hpp>
 #include <opwright/call/plan.hpp>
 #include <opwright/call/writes.hpp>
 
@@ -26,6 +27,7 @@ class Call {
 
   /// The results end up with the host.
   void run() {
+    if (op_.is_elementwise()) return run_elementwise();
     check_writes(operands_);
     for (const Param& result : op_.results) pass_result(result);
     for (const Operand& operand : operands_) pass_argument(operand);
@@ -43,6 +45,35 @@ class Call {
   /// A Metal shader has no dtypes of its own. It serves those of the op's kernels on any device.
   static std::string_view device_of_kernels(const Op& op, const DeviceKind& device) {
     return device.runs_shaders && op.metal != nullptr ? kAnyDevice : device.name;
+  }
+
+  /// Such an op mutates nothing, and reads any strides.
+  void run_elementwise() {
+    const Extents batch = plan_.batch();
+    const Layout layout(batch.size(), adapter_.allocates_any_layout() ? operands_ : Operands());
+    NestPlan nest(op_, batch, layout);
+    // The gradient of an input that was broadcast to nothing is a sum of no terms.
+    const bool zeroed = element_count(batch) == 0;
+    for (const Param& result : op_.results) {
+      const auto sizes = plan_.sizes_of(result);
+      const auto strides = layout.strides_of(sizes);
+      TensorRef tensor{.dtype = plan_.dtype_of(result), .sizes = sizes, .strides = strides.data()};
+      tensor.bytes();
+      if (tensor.is_contiguous()) tensor.strides = nullptr;
+      tensor.data = static_cast<std::byte*>(adapter_.allocate(result, tensor, zeroed));
+      frame_.set(result, nest.add(result, tensor));
+    }
+    for (const auto& [param, tensor, value] : operands_) {
+      frame_.set(*param, tensor ? nest.add(*param, addressable(*param, *tensor)) : value);
+    }
+    nest.merge();
+    adapter_.launch(frame_);
+  }
+
+  TensorRef addressable(const Param& argument, const TensorRef& tensor) {
+    if (tensor.is_addressable()) return tensor;
+    auto* copy = static_cast<std::byte*>(adapter_.copy_in(argument, tensor));
+    return {.dtype = tensor.dtype, .sizes = tensor.sizes, .data = copy};
   }
 
   void pass_result(const Param& result) {

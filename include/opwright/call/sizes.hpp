@@ -1,8 +1,10 @@
 // Checks a call's shapes against the shape text, and gives the shapes of its results.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <opwright/base/buffer.hpp>
@@ -15,21 +17,34 @@ class Sizes {
  public:
   /// It borrows `operands`. With `symbolic`, all sizes that go in and come out are its codes.
   Sizes(const Op& op, Operands operands, SymbolicSizes* symbolic = nullptr)
-      : op_(op), operands_(operands), symbolic_(symbolic), known_(op.symbols.size()) {
+      : op_(op),
+        operands_(operands),
+        symbolic_(symbolic),
+        known_(op.symbols.size()),
+        broadcast_(op.is_elementwise() ? highest_rank(operands) : 0,
+                   [](size_t /*d*/) { return 1; }),
+        batch_(broadcast_) {
     for (size_t i = 0; i < op.symbols.size(); ++i) {
       const size_t argument = op.symbols[i].argument;
       if (argument != kNone) known_[i] = {operands[argument].value.integer, argument};
     }
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (operands[i].tensor) bind(i);
+      if (operands[i].tensor) op.is_elementwise() ? bind_by_broadcast(i) : bind(i);
     }
     for (size_t i = 0; i < op.symbols.size(); ++i) {
       if (!op.symbols[i].formula.empty()) compute(i);
     }
   }
 
+  /// What `...` stands for.
+  Extents batch() const { return batch_; }
+
   /// The sizes of a result, or of a mutated argument.
   Buffer<int64_t, 8> of(const Param& result) const {
+    if (result.fake_like != kNone) {
+      const Extents model = sizes_of(result.fake_like);
+      return {model.size(), [&](size_t d) { return model[d]; }};
+    }
     const size_t leading = result.shape.has_ellipsis ? batch_.size() : 0;
     return {leading + result.shape.dimensions.size(), [&](size_t d) {
               return d < leading ? batch_[d]
@@ -43,6 +58,14 @@ class Sizes {
     int64_t value = 0;
     size_t origin = kNone;
   };
+
+  static size_t highest_rank(Operands operands) {
+    size_t rank = 0;
+    for (const Operand& operand : operands) {
+      if (operand.tensor) rank = std::max(rank, operand.tensor->rank());
+    }
+    return rank;
+  }
 
   Extents sizes_of(size_t argument) const { return operands_[argument].tensor->sizes; }
 
@@ -103,6 +126,21 @@ class Sizes {
     bool same = batch.size() == batch_.size();
     for (size_t d = 0; same && d < batch.size(); ++d) same = equal(batch[d], batch_[d]);
     if (!same) wrong_batch(argument, batch);
+  }
+
+  void bind_by_broadcast(size_t argument) {
+    const Extents sizes = sizes_of(argument);
+    int64_t* common = broadcast_.end() - sizes.size();
+    for (size_t d = 0; d < sizes.size(); ++d) {
+      const std::optional<int64_t> size = symbolic_ != nullptr
+                                              ? symbolic_->broadcast(common[d], sizes[d])
+                                              : broadcast(common[d], sizes[d]);
+      if (!size) {
+        mismatch({op_.arguments[argument].name, " does not broadcast: it has ", text_of(sizes[d]),
+                  " in dimension ", d, ", where an earlier tensor has ", text_of(common[d])});
+      }
+      common[d] = *size;
+    }
   }
 
   void compute(size_t index) {
@@ -171,8 +209,9 @@ class Sizes {
   const Op& op_;
   Operands operands_;
   SymbolicSizes* symbolic_;
-  Buffer<Known> known_;  // By symbol.
-  Extents batch_;        // What `...` stands for.
+  Buffer<Known> known_;           // By symbol.
+  Buffer<int64_t, 8> broadcast_;  // The batch of an elementwise op.
+  Extents batch_;
   size_t batch_origin_ = kNone;
 };
 

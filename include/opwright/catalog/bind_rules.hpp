@@ -26,6 +26,7 @@ class DerivativeBinder {
   void bind(Derivative& derivative) const {
     if (rule_.mutates()) fail({rule_.name, " is a derivative, so it cannot mutate"});
     derivative.rule = &rule_;
+    if (rule_.is_derived()) return bind_by_position(derivative);
     for (const Param& argument : rule_.arguments) derivative.inputs.push_back(source(argument));
     for (const Param& result : rule_.results) {
       if (!result.hidden) derivative.outputs.push_back(target(result));
@@ -39,6 +40,24 @@ class DerivativeBinder {
   }
 
  private:
+  /// A derived rule takes all arguments, and then the result's gradient or each tensor's tangent.
+  void bind_by_position(Derivative& derivative) const {
+    const bool is_backward = flow_ == Source::Kind::gradient;
+    for (const Param& argument : op_.arguments) {
+      derivative.inputs.push_back({Source::Kind::argument, argument.index});
+    }
+    for (const Param& param : from_) {
+      if (param.type.holds_tensors()) derivative.inputs.push_back({flow_, param.index});
+    }
+    for (const Param& param : to_) {
+      if (param.type.holds_tensors()) derivative.outputs.push_back(param.index);
+    }
+    if (is_backward != (rule_.elementwise == Op::Elementwise::backward) ||
+        derivative.inputs.size() != rule_.arguments.size() || !op_.is_elementwise()) {
+      fail({rule_.name, " is derived from a formula, and serves only that"});
+    }
+  }
+
   size_t find_prefixed(const std::vector<Param>& params, std::string_view name) const {
     if (!name.starts_with(prefix_)) return kNone;
     const size_t index = find_param(params, name.substr(prefix_.size()));
@@ -101,12 +120,24 @@ class DerivativeBinder {
           ", but it receives ", type_text(given)});
   }
 
+  static size_t only_differentiable(const std::vector<Param>& params) {
+    size_t found = kNone;
+    for (const Param& param : params) {
+      if (!param.type.holds_tensors() || !param.differentiable) continue;
+      if (found != kNone) return kNone;
+      found = param.index;
+    }
+    return found;
+  }
+
   size_t target(const Param& result) const {
-    const size_t index = find_prefixed(to_, result.name);
+    size_t index = find_prefixed(to_, result.name);
+    // A formula's result has no name of its own.
+    if (index == kNone && rule_.is_elementwise()) index = only_differentiable(to_);
     if (index == kNone) {
       fail({"the result ", result.name, " of ", rule_.name, " matches nothing. It must be ",
             prefix_, " and one of ", names_of(to_),
-            rule_.portable() ? "" : ". Name it with .returns()"});
+            rule_.portable() && !rule_.is_elementwise() ? "" : ". Name it with .returns()"});
     }
     if (!result.type.holds_tensors() ||
         result.type.required().is_list() != to_[index].type.required().is_list()) {

@@ -20,7 +20,8 @@ OPWRIGHT_BEGIN_DETAIL
 
 inline bool is_rule(const opwright_option& option) {
   return option.kind == OPWRIGHT_OPTION_BACKWARD || option.kind == OPWRIGHT_OPTION_JVP ||
-         option.kind == OPWRIGHT_OPTION_VMAP;
+         option.kind == OPWRIGHT_OPTION_VMAP || option.kind == OPWRIGHT_OPTION_DERIVED_BACKWARD ||
+         option.kind == OPWRIGHT_OPTION_DERIVED_JVP;
 }
 
 /// What the host that registers a catalog's ops does for it.

@@ -51,6 +51,17 @@ inline void check_shapes(const Op& op) {
   }
 }
 
+/// Other kernels neither broadcast nor follow a layout, so the two kinds do not mix.
+inline void check_elementwise(const Op& op) {
+  bool is_mixed = op.is_elementwise() && op.metal != nullptr;
+  for (const Kernel& kernel : op.kernels) {
+    const bool is_formula = kernel.portable() != nullptr && !op.results.empty() &&
+                            kernel.has(op.results[0], OPWRIGHT_PARAM_ELEMENTWISE);
+    is_mixed = is_mixed || is_formula != op.is_elementwise();
+  }
+  if (is_mixed) fail({"either all of its kernels come from OPWRIGHT_ELEMENTWISE, or none does"});
+}
+
 inline void check_combinations(const Op& op) {
   const bool has_derivative = op.backward.exists() || op.jvp.exists();
   if (has_derivative && op.mutates()) fail({"an op that mutates takes no .backward() or .jvp()"});

@@ -140,6 +140,8 @@ struct Derivative {
 /// All that is known about one op. It belongs to no host.
 struct Op {
   enum class Mode : uint8_t { kernels, any_device, composite };
+  /// Whether it is an elementwise formula, or a derivative that was made from one.
+  enum class Elementwise : uint8_t { no, formula, backward, jvp };
 
   std::string name;      // As in "demo::add".
   std::string overload;  // Empty for the default one.
@@ -153,6 +155,7 @@ struct Op {
   Symbols symbols;
 
   Mode mode = Mode::kernels;
+  Elementwise elementwise = Elementwise::no;
   std::vector<Kernel> kernels;  // Replacements come before bodies. A fake has kFakeDevice.
   const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
   bool side_effects = false;
@@ -169,6 +172,10 @@ struct Op {
   Once copy_warning;
 
   bool portable() const { return signature->portable != 0; }
+
+  /// Whether its inputs broadcast, and its results have their layout.
+  bool is_elementwise() const { return elementwise != Elementwise::no; }
+  bool is_derived() const { return is_elementwise() && elementwise != Elementwise::formula; }
 
   /// As in "demo::add.out".
   std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }

@@ -133,6 +133,31 @@ inline void link_op(std::string& link, opwright_text space, opwright_text name) 
   link = full_name;
 }
 
+/// Result `k` of a derived backward is the gradient of its tensor `k`.
+inline void set_elementwise(Op& op, std::string_view role) {
+  using Elementwise = Op::Elementwise;
+  op.elementwise = role == "backward" ? Elementwise::backward
+                   : role == "jvp"    ? Elementwise::jvp
+                                      : Elementwise::formula;
+  if (op.elementwise != Elementwise::backward) return;
+  auto result = op.results.begin();
+  for (const Param& argument : op.arguments) {
+    if (argument.type.holds_tensors() && result != op.results.end()) {
+      (result++)->fake_like = argument.index;
+    }
+  }
+}
+
+/// A formula's own derivatives serve where the definition names none.
+inline void link_derived(Op& op, opwright_text space, const Options& options) {
+  for (const opwright_option* option : options) {
+    const bool is_backward = option->kind == OPWRIGHT_OPTION_DERIVED_BACKWARD;
+    if (!is_backward && option->kind != OPWRIGHT_OPTION_DERIVED_JVP) continue;
+    Derivative& derivative = is_backward ? op.backward : op.jvp;
+    if (!derivative.exists()) link_op(derivative.name, space, option->key);
+  }
+}
+
 /// Applies the options that need the final names and nothing else.
 inline void apply_option(Op& op, opwright_text space, const opwright_option& option) {
   switch (option.kind) {
@@ -149,6 +174,7 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
     case OPWRIGHT_OPTION_NON_DIFFERENTIABLE: return mark_non_differentiable(op, option.key);
     case OPWRIGHT_OPTION_TRIM: return apply_trim(op, option);
     case OPWRIGHT_OPTION_FAKE_LIKE: return apply_fake_like(op, option);
+    case OPWRIGHT_OPTION_ELEMENTWISE: return set_elementwise(op, view(option.key));
     case OPWRIGHT_OPTION_METAL:
       if (op.metal != nullptr) fail({"it has two kernels for MPS"});
       op.metal = &option;
@@ -167,7 +193,7 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       }
       return;
     default:
-      if (option.kind > OPWRIGHT_OPTION_METAL) fail({"it needs a newer release of opwright"});
+      if (option.kind > OPWRIGHT_OPTION_DERIVED_JVP) fail({"it needs a newer release of opwright"});
   }
 }
 
@@ -205,10 +231,12 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   name_results(op, options);
   link_returned_arguments(op);
   for (const opwright_option* option : options) apply_option(op, declaration.space, *option);
+  link_derived(op, declaration.space, options);
   link_symbols(op);
   read_kernels(op, options);
   check_params(op);
   check_shapes(op);
+  check_elementwise(op);
   check_combinations(op);
   return op;
 }

@@ -209,6 +209,10 @@ class Definition<TypeList<Ts...>, Kernels...> {
   // NOLINTEND(modernize-use-nodiscard)
 
  private:
+  template <class, class...>
+  friend class Definition;
+  friend struct Definer;
+
   Definition with(opwright_option_kind kind, std::string_view key = {},
                   std::string_view value = {}) const {
     add_option(op_, kind, key, value);
@@ -239,6 +243,28 @@ class Definition<TypeList<Ts...>, Kernels...> {
     return Definition<TypeList<Ts...>, Kernels..., Kernel>(block_, op_, owners);
   }
 
+  /// Gives `owner` the function that it is defined from, and a formula its derivatives.
+  template <class Kernel>
+  auto with_body(Declaration* owner, const Kernel& kernel) const {
+    const auto defined = remember(add_body(owner, kernel), owner);
+    if constexpr (requires { typename Kernel::Backward; }) {
+      return defined
+          .template derive<Kernel>(owner, OPWRIGHT_OPTION_DERIVED_BACKWARD,
+                                   typename Kernel::Backward())
+          .template derive<Kernel>(owner, OPWRIGHT_OPTION_DERIVED_JVP, typename Kernel::Jvp());
+    } else {
+      return defined;
+    }
+  }
+
+  template <class Op, class Rule>
+  auto derive(Declaration* owner, opwright_option_kind kind, Rule rule) const {
+    const Pieces name{Op::name, "_derived_", Rule::Step::kName};
+    return with_body(declare_rule(*block_, owner, kind, name, SignatureOf<Rule>::value,
+                                  Place(Op::file, Op::line)),
+                     rule);
+  }
+
   template <Device Where, class Kernel>
   auto device_kernel(Kernel function) const {
     if constexpr (PortableKernel<Kernel>) {
@@ -263,16 +289,23 @@ class Definition<TypeList<Ts...>, Kernels...> {
                     "m.def<&function>(\"name\", ow::arg(...)...) and pass \"name\" here");
       return *this;
     } else {
-      with(kind, Op::name, concat({Op::file, ":", Op::line}));
-      Declaration* implied = block_->declare(OPWRIGHT_IMPLIED, Op::name, &SignatureOf<Op>::value,
-                                             Place(Op::file, Op::line));
-      return remember(add_body(implied, op), implied);
+      const Place place(Op::file, Op::line);
+      return with_body(declare_rule(*block_, op_, kind, {Op::name}, SignatureOf<Op>::value, place),
+                       op);
     }
   }
 
   Block* block_;
   Declaration* op_;
   Owners owners_;
+};
+
+/// Starts a definition from its function.
+struct Definer {
+  template <class Kernel>
+  static auto start(Block& block, Declaration* op, const Kernel& kernel) {
+    return Definition<>(&block, op, {}).with_body(op, kernel);
+  }
 };
 
 }  // namespace detail

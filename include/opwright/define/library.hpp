@@ -40,8 +40,7 @@ auto define_op(Block& block, NameHere name, const Kernel& kernel, const Args&...
   Signature::template require_defaults<(0 + ... + std::is_same_v<Args, ArgWithDefault>)>();
   Declaration* op = block.declare(OPWRIGHT_DEFINITION, name.name, &Signature::value, name.place);
   (add_arg(op, args), ...);
-  [[maybe_unused]] auto body = add_body(op, kernel);
-  return Definition<TypeList<>, decltype(body)>(&block, op, {op});
+  return Definer::start(block, op, kernel);
 }
 
 template <auto Function, class... Args>

@@ -190,6 +190,16 @@ OPWRIGHT_OUT_OF_LINE inline void add_option(Declaration* to, opwright_option_kin
   to->last_option = option;
 }
 
+/// Declares an op that exists because `owner` names it as a rule of this `kind`.
+OPWRIGHT_OUT_OF_LINE inline Declaration* declare_rule(Block& block, Declaration* owner,
+                                                      opwright_option_kind kind, Pieces name,
+                                                      const opwright_signature& signature,
+                                                      Place place) {
+  const std::string text = concat(name);
+  add_option(owner, kind, text, concat({place.file, ":", place.line}));
+  return block.declare(OPWRIGHT_IMPLIED, text, &signature, place);
+}
+
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE
 

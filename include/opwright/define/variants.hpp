@@ -47,6 +47,10 @@ constexpr auto signature_type() {
 template <class Kernel>
 using SignatureOf = decltype(signature_type<Kernel>());
 
+/// The derivative of a formula, which has no instance for an integer type.
+template <class Kernel>
+concept OnlyForReals = Kernel::kOnlyForReals;
+
 /// The instances of a portable kernel that one builder call asks for.
 template <class Kernel, class Devices, opwright_option_kind Kind>
 struct Variants;
@@ -58,7 +62,7 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
   /// Adds an instance per type. With no types, that is all there is to a kernel without `T`.
   template <class... Ts>
   static void add([[maybe_unused]] Declaration* to) {
-    if constexpr (!Signature::kValid) {
+    if constexpr (!Signature::kValid || (sizeof...(Ts) == 0 && OnlyForReals<Kernel>)) {
       return;
     } else if constexpr (sizeof...(Ts) == 0 && !kIsGeneric<Kernel>) {
       add_one<float>(to);
@@ -71,10 +75,12 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
   }
 
   template <class T>
-  static void add_one(Declaration* to) {
-    (add_option(to, Kind, kName<Devices>, {},
-                {&Signature::value, &EntryPoint<Kernel, T, Devices>::value}),
-     ...);
+  static void add_one([[maybe_unused]] Declaration* to) {
+    if constexpr (!OnlyForReals<Kernel> || is_floating(kDType<T>)) {
+      (add_option(to, Kind, kName<Devices>, {},
+                  {&Signature::value, &EntryPoint<Kernel, T, Devices>::value}),
+       ...);
+    }
   }
 
   template <Device Where>
@@ -92,6 +98,9 @@ auto add_body(Declaration* to, const Kernel& kernel) {
   if constexpr (PortableKernel<Kernel>) {
     using Body = Variants<Kernel, typename Kernel::Devices, OPWRIGHT_OPTION_BODY>;
     Body::add(to);
+    if constexpr (requires { typename Kernel::Step; }) {
+      add_option(to, OPWRIGHT_OPTION_ELEMENTWISE, Kernel::Step::kName);
+    }
     return Body{};
   } else {
     add_option(to, OPWRIGHT_OPTION_BODY, kCpu.name, {}, host_part<Kernel>().payload(kernel));

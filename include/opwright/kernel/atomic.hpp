@@ -4,16 +4,11 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <opwright/base/bits.hpp>
 #include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-template <class T>
-using BitsOf = std::conditional_t<
-    sizeof(T) == 1, uint8_t,
-    std::conditional_t<sizeof(T) == 2, uint16_t,
-                       std::conditional_t<sizeof(T) == 4, uint32_t, unsigned long long>>>;
 
 #ifdef __CUDACC__
 template <class T>

@@ -9,6 +9,7 @@
 #include <opwright/base/error.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
+#include <opwright/kernel/row_loop.hpp>
 #include <opwright/signature/type.hpp>
 #include <opwright/types/device.hpp>
 
@@ -42,13 +43,37 @@ class OPWRIGHT_VISIBLE Context {
     constexpr bool kByRange = std::is_invocable_v<const Body&, int64_t, int64_t>;
     if (count <= 0) return;
     if constexpr (Where == Device::cpu) {
-      const detail::RangeFunction run = &run_range<kByRange, Body>;
-      if (grain <= 0) grain = default_grain(count);
-      if (count <= grain) return run(&body, 0, count);
-      detail::CpuLoop::run(*host_, count, grain, run, &body);
+      const auto run = detail::Clones<&run_range<kByRange, Body>>::widest_exact();
+      detail::CpuLoop::run(*host_, count, grain > 0 ? grain : default_grain(count), run, &body);
     } else {
 #ifdef __CUDACC__
       detail::launch_cuda_loop<kByRange>(host_->stream, count, body);
+#else
+      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
+#endif
+    }
+  }
+
+  /// Calls `body(Row)` for each of `count` rows, in parallel. An exception in `body` reaches the
+  /// caller.
+  ///
+  /// How many threads share a row follows from its `length`, which by default is estimated from the
+  /// size of the call's tensors. Any length gives right results.
+  template <class Body>
+  void for_each_row(int64_t count, const Body& body, int64_t length = 0) const {
+    if (count <= 0) return;
+    // Most kernels read one tensor and write one.
+    const int64_t row_length = length > 0 ? length : elements_ / count / 2;
+    if constexpr (Where == Device::cpu) {
+      if (detail::splits_rows(*host_, count, row_length)) {
+        return detail::run_split_rows(*host_, count, body);
+      }
+      const int64_t grain = length > 0 ? kElementsPerThread / length + 1 : default_grain(count);
+      const auto run = detail::Clones<&detail::run_rows<Body>>::widest();
+      detail::CpuLoop::run(*host_, count, grain, run, &body);
+    } else {
+#ifdef __CUDACC__
+      detail::launch_cuda_rows(host_->stream, count, row_length, body);
 #else
       static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
 #endif
@@ -100,9 +125,7 @@ class OPWRIGHT_VISIBLE Context {
 
   template <bool ByRange, class Body>
   static void run_range(const void* shared, int64_t begin, int64_t end) {
-    // Stores cannot alias a local copy, so the captured views stay in registers.
-    using Local = std::conditional_t<std::is_trivially_copyable_v<Body>, const Body, const Body&>;
-    Local body = *static_cast<const Body*>(shared);
+    detail::LocalCopy<Body> body = *static_cast<const Body*>(shared);
     if constexpr (ByRange) {
       body(begin, end);
     } else {

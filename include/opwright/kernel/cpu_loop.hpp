@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <type_traits>
 
 #include <opwright/abi.h>
 #include <opwright/base/error.hpp>
@@ -12,11 +13,16 @@ namespace detail {
 
 using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
 
+/// Stores cannot alias a local copy of a body, so its captured views stay in registers.
+template <class Body>
+using LocalCopy = std::conditional_t<std::is_trivially_copyable_v<Body>, const Body, const Body&>;
+
 class CpuLoop {
  public:
   /// Covers [0, count), and rethrows the first exception of any worker.
   [[gnu::noinline]] static void run(const opwright_host& host, int64_t count, int64_t grain,
                                     RangeFunction function, const void* body) {
+    if (count <= grain) return function(body, 0, count);
     CpuLoop loop(function, body);
     const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);
     if (loop.error_) std::rethrow_exception(loop.error_);

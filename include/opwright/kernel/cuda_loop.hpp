@@ -40,19 +40,26 @@ inline void check_cuda_launch() {
   if (status != cudaSuccess) fail({"CUDA launch failed: ", cudaGetErrorString(status)});
 }
 
+/// The kernel must stride over its grid, which may get fewer blocks than are `wanted`.
+template <class... Params>
+void launch_cuda(void* stream, void (*kernel)(Params...), int64_t wanted, int threads,
+                 const Params&... args) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
+  config.blockDim = dim3(static_cast<unsigned>(threads));
+  config.stream = static_cast<cudaStream_t>(stream);
+  cudaLaunchKernelEx(&config, kernel, args...);
+  check_cuda_launch();
+}
+
 template <bool ByRange, class Body>
 void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
   // A short loop needs every thread it can get to fill the GPU.
   constexpr int64_t kLongLoop = 1U << 20U;
   const int64_t per_block =
       int64_t{kThreadsPerBlock} * (count >= kLongLoop ? kIndicesPerThread : 1);
-  const int64_t wanted = (count - 1) / per_block + 1;
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
-  config.blockDim = dim3(kThreadsPerBlock);
-  config.stream = static_cast<cudaStream_t>(stream);
-  cudaLaunchKernelEx(&config, &cuda_loop<ByRange, Body>, count, body);
-  check_cuda_launch();
+  launch_cuda(stream, &cuda_loop<ByRange, Body>, (count - 1) / per_block + 1, kThreadsPerBlock,
+              count, body);
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <opwright/kernel/context.hpp>
+#include <opwright/kernel/cpu_lambda.hpp>
 #include <opwright/signature/declared.hpp>
 #include <opwright/signature/erase.hpp>
 

@@ -34,6 +34,12 @@ inline int64_t calculate(char operation, int64_t a, int64_t b) {
   return result;
 }
 
+/// The size that two broadcast to, if they do.
+inline std::optional<int64_t> broadcast(int64_t a, int64_t b) {
+  if (a != b && a != 1 && b != 1) return std::nullopt;
+  return a == 1 ? b : a;
+}
+
 /// The sizes of one call whose values a host may not know. Shape rules see a code for each, so they
 /// are compiled once for all kinds of size. A number from 0 up is its own code, and any other size
 /// has a negative one.
@@ -47,6 +53,10 @@ class SymbolicSizes {
   virtual bool equal(int64_t a, int64_t b) const = 0;
   /// Likewise.
   virtual bool non_negative(int64_t code) const = 0;
+  /// Whether `a` is known to be less than `b`. Nothing is assumed.
+  virtual bool less(int64_t a, int64_t b) const = 0;
+  /// The size that two broadcast to, if they do or can be assumed to.
+  virtual std::optional<int64_t> broadcast(int64_t a, int64_t b) = 0;
   virtual std::string text(int64_t code) const = 0;
 
  protected:

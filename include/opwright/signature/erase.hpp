@@ -121,6 +121,13 @@ constexpr void refuse_default() {
                 "m.def(op, ow::arg(\"eps\") = kEps)");
 }
 
+/// How many parameters follow those in the text of `Source`.
+template <class Source>
+inline constexpr size_t kUnwrittenParams = 0;
+template <class Source>
+  requires requires { Source::kUnwrittenParams; }
+inline constexpr size_t kUnwrittenParams<Source> = Source::kUnwrittenParams;
+
 /// The signature of `Source`, which has a `name` and a `text`. `Style::of<T>` describes a type;
 /// `Results` are those that the function returns rather than takes.
 template <class Source, class Style, class Params, class Results = TypeList<>>
@@ -133,7 +140,7 @@ struct Signature<Source, Style, TypeList<Ps...>, TypeList<Rs...>> {
 
   static constexpr ErasedParams<kCount> erased =
       erase_params<kCount>({Style::template of<Ps>()..., Style::template of_result<Rs>()...},
-                           sizeof...(Ps), Source::text);
+                           sizeof...(Ps) - kUnwrittenParams<Source>, Source::text);
   static_assert(erased.text_matches,
                 "opwright: the parameter list could not be read. Define the op with "
                 "m.def<&function>(\"name\", ow::arg(\"x\")...)");

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -33,7 +34,8 @@ class Drawer {
   Drawer(const Subject& subject, const Fixed& fixed)
       : subject_(subject), op_(subject.op), fixed_(fixed), random_(subject.seed) {}
 
-  /// Calls with odd sizes, with sizes of 1, with each size 0 in turn, and with large tensors.
+  /// Calls with odd sizes, with sizes of 1, with each size 0 in turn, and with large tensors. Some
+  /// have long rows, and for a formula, inputs that broadcast.
   std::vector<Stack> draw(const Kernel& kernel) {
     std::vector<DrawnSizes> plans{odd({2, 3}), odd({}),
                                   DrawnSizes{{1}, Values(op_.symbols.size(), 1)}};
@@ -43,6 +45,15 @@ class Drawer {
       plans.back().sizes[i] = 0;
     }
     plans.push_back(large());
+    // Several blocks of vector lanes or a warp's turns, and a row that threads share.
+    for (const int64_t length : {109, 70'001}) {
+      if (const std::optional<DrawnSizes> plan = with_rows_of(length)) plans.push_back(*plan);
+    }
+    for (const Param& param : op_.arguments) {
+      if (!op_.is_elementwise() || !param.type.holds_tensors()) continue;
+      plans.push_back(odd({3, 2, 37}));
+      plans.back().broadcast = &param;
+    }
 
     std::vector<Stack> calls;
     for (DrawnSizes& plan : plans) {
@@ -57,7 +68,8 @@ class Drawer {
 
   struct DrawnSizes {
     Values batch;
-    Values sizes;  // One per symbol.
+    Values sizes;                      // One per symbol.
+    const Param* broadcast = nullptr;  // It lacks the batch's first dimension, and has 1 next.
   };
 
   /// All sizes differ, so that a kernel cannot mix two up unnoticed. Those of tensors are larger
@@ -87,6 +99,21 @@ class Drawer {
       }
       plan.batch[0] = next_odd(plan.batch[0]);
     }
+    return plan;
+  }
+
+  /// With one slice, and that length in the last dimension of the first tensor. None if other
+  /// tensors would then be huge.
+  std::optional<DrawnSizes> with_rows_of(int64_t length) {
+    constexpr int64_t kMostRows = 16;
+    const auto first = std::ranges::find_if(
+        op_.arguments, [](const Param& param) { return !param.shape.dimensions.empty(); });
+    if (first == op_.arguments.end()) return std::nullopt;
+    const size_t symbol = first->shape.dimensions.back().symbol;
+    if (symbol == kNone || op_.symbols[symbol].argument != kNone) return std::nullopt;
+    DrawnSizes plan = odd({1});
+    plan.sizes[symbol] = length;
+    if (all_elements(settled(plan)) > kMostRows * length) return std::nullopt;
     return plan;
   }
 
@@ -127,6 +154,7 @@ class Drawer {
   }
 
   static Values sizes_of(const Param& param, const DrawnSizes& plan) {
+    if (&param == plan.broadcast) return {1, plan.batch.back()};
     Values sizes = param.shape.has_ellipsis ? plan.batch : Values();
     for (const Term& term : param.shape.dimensions) {
       sizes.push_back(term.symbol != kNone ? plan.sizes[term.symbol] : term.literal);

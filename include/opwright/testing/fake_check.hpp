@@ -57,7 +57,8 @@ inline void check_fake(const Subject& subject, const Stack& given) {
   if (subject.op.mode == Op::Mode::composite) return;
   if (!subject.op.has_fake()) throw Skip{"the op has no fake"};
   compare_with_fake(subject, subject.copied(given), "");
-  if (subject.op.portable()) return;  // Its results are always contiguous.
+  // The results of other portable ops are always contiguous.
+  if (subject.op.portable() && !subject.op.is_elementwise()) return;
   for_each_layout(subject, given, [&](const Stack& arguments, const Param& param, auto layout) {
     compare_with_fake(subject, arguments, concat({"with ", param.name, " ", layout, ", "}));
   });

@@ -64,9 +64,10 @@ class GuardedAdapter final : public TorchAdapter {
       : TorchAdapter(self, kCpu, at::kCPU, stack), guarded_(guarded) {}
 
  private:
-  at::Tensor new_result(const Param& result, c10::IntArrayRef sizes,
-                        at::ScalarType dtype) override {
-    return guarded_.make(result.name, sizes, dtype);
+  at::Tensor new_result(const Param& result, const TensorRef& type) override {
+    const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
+    const at::Tensor tensor = guarded_.make(result.name, sizes, kScalarTypes.to_host(type.dtype));
+    return type.strides != nullptr ? tensor.as_strided(sizes, {type.strides, type.rank()}) : tensor;
   }
 
   GuardedTensors& guarded_;

@@ -206,7 +206,7 @@ class Runner {
     }
     run("dtype", check_dtype);
     run("threads", check_threads);
-    if (subject_.op.portable()) run("slices", check_slices);
+    if (subject_.op.portable() && !subject_.op.is_elementwise()) run("slices", check_slices);
     compare_with_reference(arguments, at::kCPU);
     for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
       attempt("device", arguments, [&] {

@@ -2,23 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <type_traits>
 
-#include <opwright/base/config.hpp>
+#include <opwright/base/bits.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// std::bit_cast, also for device code.
-template <class To, class From>
-OPWRIGHT_HD To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(To));
-  return to;
-}
+// No conversion branches, so loops over these types become vector code.
 
 /// IEEE 754 binary16: 5 exponent bits and 10 fraction bits.
 struct OPWRIGHT_VISIBLE Binary16 {
@@ -31,15 +23,12 @@ struct OPWRIGHT_VISIBLE Binary16 {
     const auto bits = bit_cast<uint32_t>(value);
     const uint32_t sign = (bits >> 16U) & 0x8000U;
     const uint32_t size = bits & 0x7FFFFFFFU;
-    uint32_t result = 0;
-    if (size >= 0x47800000U) {  // 2^16 or more.
-      result = size > 0x7F800000U ? 0x7E00U : 0x7C00U;
-    } else if (size < 0x38800000U) {  // Below 2^-14: adding 0.5 rounds to steps of 2^-24.
-      result = bit_cast<uint32_t>(bit_cast<float>(size) + 0.5F) - 0x3F000000U;
-    } else {
-      result = (size - kBiasGap + 0xFFFU + ((size >> 13U) & 1U)) >> 13U;
-    }
-    return static_cast<uint16_t>(sign | result);
+    // Below 2^-14, adding 0.5 rounds to steps of 2^-24.
+    const uint32_t small = bit_cast<uint32_t>(bit_cast<float>(size) + 0.5F) - 0x3F000000U;
+    const uint32_t normal = (size - kBiasGap + 0xFFFU + ((size >> 13U) & 1U)) >> 13U;
+    const uint32_t limit = select(size > 0x7F800000U, 0x7E00U, 0x7C00U);  // NaN or infinity.
+    const uint32_t result = select(size < 0x38800000U, small, normal);
+    return static_cast<uint16_t>(sign | (result < limit ? result : limit));
 #endif
   }
 
@@ -51,10 +40,9 @@ struct OPWRIGHT_VISIBLE Binary16 {
 #else
     const uint32_t sign = (bits & 0x8000U) << 16U;
     const uint32_t size = bits & 0x7FFFU;
-    uint32_t result = (size << 13U) + kBiasGap;
-    if (size >= 0x7C00U) result |= 0x7F800000U;
-    if (size < 0x0400U) result = bit_cast<uint32_t>(static_cast<float>(size) * 0x1p-24F);
-    return bit_cast<float>(sign | result);
+    const uint32_t normal = (size << 13U) + select(size >= 0x7C00U, 2 * kBiasGap, kBiasGap);
+    const float small = static_cast<float>(static_cast<int32_t>(size)) * 0x1p-24F;
+    return bit_cast<float>(sign | select(size < 0x0400U, bit_cast<uint32_t>(small), normal));
 #endif
   }
 
@@ -65,9 +53,16 @@ struct OPWRIGHT_VISIBLE Binary16 {
 /// The upper half of a float.
 struct OPWRIGHT_VISIBLE Brain16 {
   static OPWRIGHT_HD uint16_t encode(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    uint16_t bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
     const auto bits = bit_cast<uint32_t>(value);
-    if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return 0x7FC0U;
-    return static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+    const uint32_t rounded = bits + 0x7FFFU + ((bits >> 16U) & 1U);
+    const bool is_nan = static_cast<int32_t>(bits & 0x7FFFFFFFU) > 0x7F800000;
+    return static_cast<uint16_t>((is_nan ? 0x7FC00000U : rounded) >> 16U);
+#endif
   }
 
   static OPWRIGHT_HD float decode(uint16_t bits) { return bit_cast<float>(uint32_t{bits} << 16U); }

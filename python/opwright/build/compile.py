@@ -14,6 +14,8 @@ from .toolchain import Compiler
 
 # Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
 _FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
+# A loop that might set errno or trap is not vectorised. Neither option changes any value.
+_VECTOR_FLAGS = ("-fno-math-errno", "-fno-trapping-math")
 _LINK_FLAGS = ("-shared", "-pthread", "-Wl,-z,defs") if sys.platform == "linux" else ("-shared",)
 # Without the last two, a call of std::max or of a host function would leave a GPU kernel empty.
 _NVCC_FLAGS = (
@@ -43,6 +45,7 @@ def library(
         key.append(torch.identity)
         jobs.append(_torch_host_object)
 
+    flags = [*_VECTOR_FLAGS, *flags]
     linker = cxx
     for source in sources:
         check_encoding(source)

@@ -180,3 +180,52 @@ OPWRIGHT_LIBRARY(demo, m) {
   m.impl("op").cpu([](Tensor x) { return x; });
 }
 #endif
+
+#ifdef FORMULA_WITHOUT_A_TENSOR
+// says: opwright: a formula needs a tensor
+OPWRIGHT_ELEMENTWISE(op, (double x)) { return x; }
+#endif
+
+#ifdef FORMULA_WITH_TOO_MANY_TENSORS
+// says: opwright: a formula takes at most 12 tensors
+OPWRIGHT_ELEMENTWISE(op, (auto, auto, auto, auto, auto, auto, auto, auto, auto, auto, auto, auto,
+                          auto)) {
+  return 1;
+}
+#endif
+
+#ifdef FORMULA_WITH_A_VIEW
+// says: opwright: a formula takes `auto` for each tensor
+OPWRIGHT_ELEMENTWISE(op, (auto x, In<float, "n"> table)) { return x; }
+#endif
+
+#ifdef FORMULA_WITH_A_SCALAR_THAT_DEPENDS_ON_T
+// says: opwright: an op has one schema, so no scalar's type can depend on T
+OPWRIGHT_ELEMENTWISE(op, (auto x, ow::acc_t<T> alpha)) { return alpha * x; }
+#endif
+
+#ifdef FORMULA_THAT_DROPS_A_DERIVATIVE
+// says: opwright: a tensor in a formula is no plain number
+OPWRIGHT_ELEMENTWISE(op, (auto x)) { return float(x); }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef FORMULA_THAT_CUTS_A_REAL
+// says: opwright: with an integer dtype, a formula would cut this real number
+OPWRIGHT_ELEMENTWISE(op, (auto x)) { return 0.5 * x; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<int>(); }
+#endif
+
+#ifdef FORMULA_THAT_DIVIDES_INTEGERS
+// says: opwright: a formula cannot divide integers
+OPWRIGHT_ELEMENTWISE(op, (auto x, auto y)) { return x / y; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<int>(); }
+#endif
+
+#ifdef ROW_OF_STRINGS
+// says: opwright: a row combines numbers, or plain structs of them
+inline void join(ow::Row row) {
+  const auto text = [](int64_t j) { return std::to_string(j); };
+  row.reduce(3, "", text, [](const std::string& a, const std::string& b) { return a + b; });
+}
+#endif

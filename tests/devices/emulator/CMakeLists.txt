@@ -8,11 +8,17 @@ set(examples ${PROJECT_SOURCE_DIR}/examples)
 set(cuda_sources
   ${examples}/addition/add.cu
   ${examples}/attention/cuda/attention.cu
+  ${examples}/cross_entropy/cross_entropy.cu
   ${examples}/grayscale/grayscale.cu
   ${examples}/matmul/cuda/matmul.cu
-  ${examples}/roi_align/roi_align.cu)
+  ${examples}/rms_norm/rms_norm.cu
+  ${examples}/roi_align/roi_align.cu
+  ${examples}/softmax/softmax.cu
+  ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
+  ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu)
 add_gtest(emulator SOURCES
-  host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_metal.cpp
+  host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
+  test_metal.cpp
   ${cuda_sources}
   ${examples}/addition/metal/add.cpp
   ${examples}/attention/attention.cpp
@@ -22,10 +28,10 @@ add_gtest(emulator SOURCES
   ${examples}/matmul/metal/matmul.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
 target_include_directories(test_emulator PRIVATE cuda)
-target_compile_options(test_emulator PRIVATE -fsanitize=address -ffp-contract=off)
+target_compile_options(test_emulator PRIVATE -fsanitize=address -ffp-contract=off -Wno-unknown-pragmas)
 target_link_options(test_emulator PRIVATE -fsanitize=address)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
-  "-include;${CMAKE_CURRENT_SOURCE_DIR}/cuda/ptx_model.hpp;-Wno-unknown-pragmas;-fno-strict-aliasing")
+  "-include;${CMAKE_CURRENT_SOURCE_DIR}/cuda/ptx_model.hpp;-fno-strict-aliasing")
 
 # Shaders are compiled while the tests run, as on a Mac, and call back into the scheduler.
 set_target_properties(test_emulator PROPERTIES ENABLE_EXPORTS ON)

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <opwright/shape/arithmetic.hpp>
 
@@ -37,6 +38,17 @@ class GraphSizes final : public SymbolicSizes {
   }
 
   bool non_negative(int64_t code) const override { return decode(code).value.value_or(0) >= 0; }
+
+  bool less(int64_t a, int64_t b) const override { return a >= 0 && a < b; }
+
+  std::optional<int64_t> broadcast(int64_t a, int64_t b) override {
+    const GraphSize left = decode(a);
+    const GraphSize right = decode(b);
+    if (left.value && right.value) return detail::broadcast(a, b);
+    if (left.value || right.value) return left.value.value_or(1) != 1 || right.value == 1 ? a : b;
+    // Either may turn out to be 1.
+    return std::string_view(left.name) == right.name ? a : encode({});
+  }
 
   std::string text(int64_t code) const override {
     const GraphSize size = decode(code);

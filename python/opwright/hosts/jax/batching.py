@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -26,16 +27,21 @@ def _run_batch(site: Site, batched: Sequence[bool], operands: Arrays) -> Arrays:
     given = list(zip(site.operand_params, operands, batched, strict=True))
     # Nothing is mutated in JAX, so each slice can have an InOut of its own.
     described = [(p.index, x.ndim - has, has or p.mutated) for p, x, has in given]
-    how, takes_batch = site.op.native.plan_batch(described)
+    how, paddings, result_paddings = site.op.native.plan_batch(described)
     if how == "loop":
         return _run_loop(site, batched, operands)
     if how == "rule" and site.op.vmap is not None:
         site = dataclasses.replace(site, op=site.binary.ops[site.op.vmap], sums_over_shards=False)
-    widened = [
-        jnp.broadcast_to(x, (size, *x.shape)) if takes and not has else x
-        for (_, x, has), takes in zip(given, takes_batch, strict=True)
-    ]
-    return run(site, *widened)
+
+    def widened(x: Any, has_batch: bool, padding: int | None) -> Any:
+        if padding is None:
+            return x
+        whole = x if has_batch else jnp.broadcast_to(x, (size, *x.shape))
+        return jnp.expand_dims(whole, range(1, 1 + padding))
+
+    outputs = run(site, *map(widened, operands, batched, paddings))
+    padded = zip_longest(outputs, result_paddings, fillvalue=0)
+    return tuple(jnp.squeeze(x, range(1, 1 + padding)) for x, padding in padded)
 
 
 def _run_loop(site: Site, batched: Sequence[bool], operands: Arrays) -> Arrays:

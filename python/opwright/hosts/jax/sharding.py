@@ -11,10 +11,10 @@ from jax.experimental.custom_partitioning import (
 )
 from jax.sharding import NamedSharding, PartitionSpec
 
-from ..._description import Param
 from .site import Arrays, Site
 
 Function = Callable[..., Arrays]
+_Axes = tuple[int | None, ...]
 
 
 # Manual axes, inside shard_map.
@@ -46,7 +46,7 @@ def placed(site: Site, operands: Arrays) -> Arrays:
     mesh, layout = _explicit_layout(site, operands)
     if mesh is None:
         return operands
-    specs = map(layout.spec, site.operand_params)
+    specs = layout.operand_specs
     return tuple(_moved(x, NamedSharding(mesh, s)) for x, s in zip(operands, specs, strict=True))
 
 
@@ -62,8 +62,8 @@ def on_explicit_shards(site: Site, function: Function, operands: Arrays) -> Arra
     outputs: Arrays = jax.shard_map(
         lambda *shards: layout.summed(function(*shards)),
         mesh=mesh,
-        in_specs=tuple(map(layout.spec, site.operand_params)),
-        out_specs=tuple(map(layout.spec, site.output_params)),
+        in_specs=layout.operand_specs,
+        out_specs=layout.output_specs,
         axis_names=frozenset(layout.axes),
     )(*operands)
     return outputs
@@ -95,73 +95,76 @@ def is_left_to_xla(lowering: Any) -> bool:
 
 
 def on_automatic_shards(site: Site, function: Function, operands: Sequence[Any]) -> Function:
-    outputs = site.output_types(operands)
-    leading = _shardable_rank(site, operands)
-    if leading == 0 or not any(output.size for output in outputs):
+    operand_axes, output_axes = _shardable_axes(site, operands)
+    is_shardable = any(axis is not None for axes in operand_axes for axis in axes)
+    if not is_shardable or not any(output.size for output in site.output_types(operands)):
         return function
 
     def partition(mesh: Any, given: Sequence[Any], _outputs: Any) -> tuple[Any, ...]:
         layout = _Layout(site, given, [each.sharding.spec for each in given])
 
-        def on_mesh(params: Sequence[Param]) -> tuple[NamedSharding, ...]:
-            return tuple(NamedSharding(mesh, layout.spec(param)) for param in params)
+        def on_mesh(specs: Sequence[PartitionSpec]) -> tuple[NamedSharding, ...]:
+            return tuple(NamedSharding(mesh, spec) for spec in specs)
 
         return (
             mesh,
             lambda *shards: layout.summed(function(*shards)),
-            on_mesh(site.output_params),
-            on_mesh(site.operand_params),
+            on_mesh(layout.output_specs),
+            on_mesh(layout.operand_specs),
         )
 
-    def factors(role: str, params: Sequence[Param], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    def factors(role: str, arrays: Sequence[_Axes]) -> tuple[Any, ...]:
         """Leading dimensions share a name. Each other one is its own, and so tells XLA nothing."""
         return tuple(
-            ArrayMapping(
-                *(f"b{d}" if p.batched and d < leading else f"{role}{i}d{d}" for d in range(x.ndim))
-            )
-            for i, (p, x) in enumerate(zip(params, arrays, strict=True))
+            ArrayMapping(*(f"{role}{i}d{d}" if b is None else f"b{b}" for d, b in enumerate(axes)))
+            for i, axes in enumerate(arrays)
         )
 
     partitioned: Any = custom_partitioning(lambda *operands: function(*operands))
     partitioned.def_partition(
         partition=partition,
         infer_sharding_from_operands=lambda *given: partition(*given)[2],
-        sharding_rule=SdyShardingRule(
-            factors("x", site.operand_params, operands), factors("y", site.output_params, outputs)
-        ),
+        sharding_rule=SdyShardingRule(factors("x", operand_axes), factors("y", output_axes)),
     )
     return lambda *operands: tuple(partitioned(*operands))
 
 
-def _shardable_rank(site: Site, operands: Sequence[Any]) -> int:
+def _shardable_axes(site: Site, operands: Sequence[Any]) -> tuple[list[_Axes], list[_Axes]]:
+    """The dimension of `...` that each dimension runs along, for the operands and the outputs."""
+    outputs = site.output_types(operands)
     if not site.op.slices_are_independent and not site.sums_over_shards:
-        return 0
-    given = zip(site.positions, operands, strict=True)
-    return max(site.op.native.leading_rank(index, operand.ndim) for index, operand in given)
+        return [(None,) * x.ndim for x in operands], [(None,) * x.ndim for x in outputs]
+    axes = site.op.batch_axes(list(zip(site.operand_params, operands, strict=True)))
+    given = zip(site.output_params, outputs, strict=True)
+    return list(axes.by_argument.values()), [axes.of_result(p, x.ndim) for p, x in given]
 
 
 class _Layout:
     """Each leading dimension is sharded like that of the first operand that shards it."""
 
     def __init__(self, site: Site, operands: Sequence[Any], specs: Sequence[Any]) -> None:
-        self._site = site
-        self._leading: list[tuple[Any, ...]] = [()] * _shardable_rank(site, operands)
-        for param, spec in zip(site.operand_params, specs, strict=True):
-            for d, entry in enumerate(tuple(spec)[: len(self._leading) * param.batched]):
-                axes = entry if isinstance(entry, tuple) else () if entry is None else (entry,)
-                if not self._leading[d] and not set(axes) & set(self.axes):
-                    self._leading[d] = axes
-
-    def spec(self, param: Param) -> PartitionSpec:
-        return PartitionSpec(*(axes or None for axes in self._leading * param.batched))
+        self._sharded: dict[int | None, tuple[Any, ...]] = {}
+        operand_axes, self._output_axes = _shardable_axes(site, operands)
+        for own, spec in zip(operand_axes, specs, strict=True):
+            for axis, entry in zip(own, spec, strict=False):
+                names = entry if isinstance(entry, tuple) else () if entry is None else (entry,)
+                if names and axis is not None and not set(names) & set(self.axes):
+                    self._sharded.setdefault(axis, names)
+        self.operand_specs = tuple(map(self._spec, operand_axes))
+        self.output_specs = tuple(map(self._spec, self._output_axes))
 
     def summed(self, outputs: Arrays) -> Arrays:
-        """Completes the outputs of one shard."""
-        return tuple(
-            output if param.batched or not self.axes else jax.lax.psum(output, self.axes)
-            for param, output in zip(self._site.output_params, outputs, strict=True)
-        )
+        """Completes the outputs of one shard: one that lacks a sharded dimension is a sum."""
+
+        def complete(output: Any, own: _Axes) -> Any:
+            lacking = [n for axis, names in self._sharded.items() if axis not in own for n in names]
+            return jax.lax.psum(output, tuple(lacking)) if lacking else output
+
+        return tuple(map(complete, outputs, self._output_axes))
 
     @property
     def axes(self) -> tuple[Any, ...]:
-        return tuple(axis for axes in self._leading for axis in axes)
+        return tuple(name for names in self._sharded.values() for name in names)
+
+    def _spec(self, axes: _Axes) -> PartitionSpec:
+        return PartitionSpec(*map(self._sharded.get, axes))

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 import torch
-from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from ..._binary import Binary
 from ..._description import Op, Param, as_returned
@@ -23,30 +23,19 @@ def _run(form: Form, _overload: Any, args: Sequence[Any], kwargs: dict[str, Any]
     op, (own, given) = form.op, form.split(args, kwargs)
     values = list(zip(op.arguments, given, strict=True))
     tensors = _tensors(op, values)
-    leader, batch, placements = _choose_layout(op, tensors)
-    if any(param.batched and _batch(op, param, value) != batch for param, value in tensors):
+    layout = _Layout(op, tensors)
+    if not layout.sizes_agree:
         # This raises on every rank, as the shards might not.
         op.plan_results([value for _, value in values])
-    mesh = leader.device_mesh
-    everywhere = (Replicate(),) * mesh.ndim
-
-    def distributed(param: Param, local: torch.Tensor) -> DTensor:
-        shape = torch.Size((*batch, *local.shape[len(batch) :])) if param.batched else local.shape
-        stride = torch.empty(shape, device="meta").stride()
-        layout = placements if param.batched else everywhere
-        return DTensor.from_local(local, mesh, layout, run_check=False, shape=shape, stride=stride)
 
     with torch.no_grad():  # Autograd has seen the call already.
-        moved = {
-            param.name: _move(value, placements if param.batched else everywhere)
-            for param, value in tensors
-        }
+        moved = {param.name: _move(value, layout.of_argument(param)) for param, value in tensors}
         local = [moved[p.name].to_local() if p.name in moved else value for p, value in values]
         results = form.call(own, local)
         for param, value in tensors:
             if param.mutated and moved[param.name] is not value:
                 value.to_local().copy_(_move(moved[param.name], value.placements).to_local())
-        return as_returned(list(map(distributed, form.results, results)))
+        return as_returned(list(map(layout.distributed, form.results, results)))
 
 
 def _tensors(op: Op, values: Sequence[tuple[Param, Any]]) -> list[tuple[Param, DTensor]]:
@@ -62,26 +51,52 @@ def _tensors(op: Op, values: Sequence[tuple[Param, Any]]) -> list[tuple[Param, D
     return tensors
 
 
-def _choose_layout(
-    op: Op, tensors: Sequence[tuple[Param, DTensor]]
-) -> tuple[DTensor, torch.Size, tuple[Placement, ...]]:
-    """The tensor whose shards along `...` the others follow, its `...` and those placements."""
+class _Layout:
+    """All tensors follow the shards along `...` of one of them."""
 
-    def usable(param: Param, tensor: DTensor) -> tuple[Placement, ...]:
-        rank = len(_batch(op, param, tensor)) if op.slices_are_independent else 0
-        return tuple(
-            p if isinstance(p, Shard) and p.dim < rank else Replicate() for p in tensor.placements
+    def __init__(self, op: Op, tensors: Sequence[tuple[Param, DTensor]]) -> None:
+        self._axes = op.batch_axes(tensors)
+        self._mesh = tensors[0][1].device_mesh
+
+        def sharded_axes(param: Param, tensor: DTensor) -> list[int | None]:
+            own = self._axes.by_argument[param.index]
+            return [
+                own[p.dim] if isinstance(p, Shard) and op.slices_are_independent else None
+                for p in tensor.placements
+            ]
+
+        def merit(pair: tuple[Param, DTensor]) -> tuple[bool, bool, int]:
+            return pair[0].batched, pair[0].mutated, -sharded_axes(*pair).count(None)
+
+        self._sharded = sharded_axes(*max(tensors, key=merit))  # By dimension of the mesh.
+        leading = [
+            (axis, size)
+            for param, tensor in tensors
+            for axis, size in zip(self._axes.by_argument[param.index], tensor.shape, strict=True)
+            if axis is not None
+        ]
+        self._sizes = dict(leading)
+        self.sizes_agree = all(size == self._sizes[axis] for axis, size in leading)
+
+    def of_argument(self, argument: Param) -> list[Placement]:
+        own = self._axes.by_argument[argument.index]
+        return [p if p.is_shard() else Replicate() for p in self._placements(own)]
+
+    def distributed(self, result: Param, local: torch.Tensor) -> DTensor:
+        own = self._axes.of_result(result, local.ndim)
+        pairs = zip(own, local.shape, strict=True)
+        shape = torch.Size([size if axis is None else self._sizes[axis] for axis, size in pairs])
+        stride = torch.empty_permuted(shape, local.dim_order(), device="meta").stride()
+        return DTensor.from_local(
+            local, self._mesh, self._placements(own), run_check=False, shape=shape, stride=stride
         )
 
-    def merit(pair: tuple[Param, DTensor]) -> tuple[bool, bool, int]:
-        return pair[0].batched, pair[0].mutated, sum(p.is_shard() for p in usable(*pair))
-
-    param, leader = max(tensors, key=merit)
-    return leader, _batch(op, param, leader), usable(param, leader)
-
-
-def _batch(op: Op, param: Param, tensor: torch.Tensor) -> torch.Size:
-    return tensor.shape[: op.native.leading_rank(param.index, tensor.ndim)]
+    def _placements(self, own: tuple[int | None, ...]) -> list[Placement]:
+        """A result that lacks a sharded dimension is a sum over it."""
+        return [
+            Replicate() if axis is None else Shard(own.index(axis)) if axis in own else Partial()
+            for axis in self._sharded
+        ]
 
 
 def _move(tensor: DTensor, placements: Sequence[Placement]) -> DTensor:

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,11 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static  // One block runs at a time.
+#define OPWRIGHT_DETAIL_ON_DEVICE(device, host) \
+  if (::emulator::cuda.is_running) {            \
+    device;                                     \
+  }                                             \
+  host
 #define threadIdx (::emulator::position().thread)
 #define blockIdx (::emulator::position().block)
 
@@ -50,6 +56,7 @@ namespace emulator {
 struct Cuda {
   int ptx_version = 90;
   int launches = 0;
+  bool is_running = false;
   int tensor_core_products = 0;
   cudaStream_t last_stream = nullptr;
   cudaError_t error = cudaSuccess;
@@ -84,6 +91,8 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   ++emulator::cuda.launches;
   emulator::cuda.last_stream = config->stream;
   auto thread = [&] { kernel(args...); };
+  const std::unique_ptr<bool, void (*)(bool*)> running(&(emulator::cuda.is_running = true),
+                                                       [](bool* flag) { *flag = false; });
   try {
     emulator::run_grid(
         {gridDim.x * blockDim.x, 1, 1}, {blockDim.x, 1, 1},
@@ -96,6 +105,16 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 }
 
 inline void __syncthreads() { emulator::block_barrier(); }
+
+inline void __syncwarp() {
+  const char nothing = 0;
+  emulator::share_with_warp(&nothing, 1);
+}
+
+template <class T>
+T __shfl_sync(unsigned /*whole_warp*/, T value, int lane) {
+  return static_cast<const T*>(emulator::share_with_warp(&value, sizeof(T)))[lane];
+}
 
 template <class T>
 T __shfl_xor_sync(unsigned /*whole_warp*/, T value, unsigned distance) {

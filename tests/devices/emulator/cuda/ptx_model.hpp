@@ -3,6 +3,9 @@
 // themselves.
 #pragma once
 
+// First, as under nvcc.
+#include <cuda_runtime.h>
+
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -10,8 +13,6 @@
 #include <vector>
 
 #include <opwright/types/half.hpp>
-
-#include "cuda_runtime.h"
 
 namespace examples::ptx {
 namespace model {

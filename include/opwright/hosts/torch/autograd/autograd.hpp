@@ -67,7 +67,7 @@ struct Directions {
 inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
                                  c10::function_ref<void()> run) {
   const auto [backward, forward] = directions;
-  if (forward && self.mutates) self.naming_errors(refuse_forward_mode);
+  if (forward && self.mutates) self.naming_errors([&] { refuse_forward_mode(self.op); });
   const IValue* given = self.arguments(stack);
   const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
   const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;

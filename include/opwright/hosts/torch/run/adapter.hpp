@@ -33,11 +33,10 @@ class TorchAdapter : public Adapter {
     self_.finish(stack_, results_.data(), results_.size());
   }
 
+  bool allocates_any_layout() const final { return true; }
+
   void* allocate(const Param& result, const TensorRef& type, bool zeroed) final {
-    const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
-    const at::Tensor& tensor =
-        results_.emplace_back(new_result(result, sizes, kScalarTypes.to_host(type.dtype)))
-            .toTensor();
+    const at::Tensor& tensor = results_.emplace_back(new_result(result, type)).toTensor();
     if (zeroed) tensor.zero_();
     return tensor.mutable_data_ptr();
   }
@@ -88,9 +87,12 @@ class TorchAdapter : public Adapter {
 
  protected:
   /// The test harness puts guards around it.
-  virtual at::Tensor new_result(const Param& /*result*/, c10::IntArrayRef sizes,
-                                at::ScalarType dtype) {
-    return new_tensor(sizes, dtype, device_);
+  virtual at::Tensor new_result(const Param& /*result*/, const TensorRef& type) {
+    const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
+    const at::ScalarType dtype = kScalarTypes.to_host(type.dtype);
+    if (type.strides == nullptr) return new_tensor(sizes, dtype, device_);
+    return strided_tensor(c10::fromIntArrayRefSlow(sizes),
+                          c10::fromIntArrayRefSlow({type.strides, type.rank()}), dtype, device_);
   }
 
  private:

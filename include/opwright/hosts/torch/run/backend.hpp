@@ -1,6 +1,7 @@
 // The last step of dispatch: chooses the kernel for a device, or the fake.
 #pragma once
 
+#include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <string_view>
@@ -28,14 +29,19 @@ inline at::Tensor copy_to(const at::Tensor& tensor, c10::Device device) {
 }
 
 inline void run_on_cpu(const TorchOp& self, c10::Device device, Stack& stack) {
+  // The fake of an elementwise op promises the layout of its inputs.
+  const auto moved = [&](const at::Tensor& tensor, c10::Device to) {
+    if (!self.op.is_elementwise()) return copy_to(tensor, to);
+    return at::empty_like(tensor, tensor.options().device(to)).copy_(tensor);
+  };
   WriteBacks write_backs;
   if (self.mutates) separate_writes(self, self.arguments(stack));
   self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
-    return write_backs.replace(param, tensor, copy_to(tensor, at::kCPU));
+    return write_backs.replace(param, tensor, moved(tensor, at::kCPU));
   });
   run_kernel(self, kCpu, at::kCPU, stack);
   write_backs.commit();
-  self.map_results(stack, [&](const at::Tensor& tensor) { return copy_to(tensor, device); });
+  self.map_results(stack, [&](const at::Tensor& tensor) { return moved(tensor, device); });
 }
 
 /// For a back end that the op has a kernel for.

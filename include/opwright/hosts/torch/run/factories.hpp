@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <ATen/ops/zeros.h>
 
 #include <opwright/hosts/torch/compat/tensor.hpp>
@@ -18,6 +19,11 @@ inline at::Tensor empty_tensor(c10::SymIntArrayRef sizes, at::ScalarType dtype,
 inline at::Tensor new_tensor(c10::IntArrayRef sizes, at::ScalarType dtype, c10::Device device) {
   if (device.is_cpu()) return empty_on_cpu(sizes, dtype);
   return empty_tensor(c10::fromIntArrayRefSlow(sizes), dtype, device);
+}
+
+inline at::Tensor strided_tensor(c10::SymIntArrayRef sizes, c10::SymIntArrayRef strides,
+                                 at::ScalarType dtype, c10::Device device) {
+  return at::empty_strided_symint(sizes, strides, at::TensorOptions(device).dtype(dtype));
 }
 
 inline at::Tensor meta_tensor(c10::SymIntArrayRef sizes, at::ScalarType dtype) {

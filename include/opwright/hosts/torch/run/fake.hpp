@@ -10,10 +10,14 @@
 OPWRIGHT_BEGIN_DETAIL
 
 inline void run_portable_fake(const TorchOp& self, Stack& stack) {
-  const PlannedResults planned(self.op, self.arguments(stack));
+  PlannedResults planned(self.op, self.arguments(stack));
   Stack results;
   for (const Param& result : self.op.results) {
-    results.emplace_back(meta_tensor(planned.sizes_of(result), planned.dtype_of(result)));
+    const SizeVector<c10::SymInt> sizes = planned.sizes_of(result);
+    const at::ScalarType dtype = planned.dtype_of(result);
+    results.emplace_back(self.op.is_elementwise()
+                             ? strided_tensor(sizes, planned.strides_of(result), dtype, at::kMeta)
+                             : meta_tensor(sizes, dtype));
   }
   self.finish(stack, results.data(), results.size());
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <opwright/call/layout.hpp>
 #include <opwright/call/plan.hpp>
 #include <opwright/call/values.hpp>
 #include <opwright/hosts/torch/compat/tensor.hpp>
@@ -97,7 +98,9 @@ class TorchOperands {
           const Param& param = op.arguments[i];
           if (is_given_tensor(arguments[i])) {
             const at::Tensor& tensor = arguments[i].toTensor();
-            return Operand(param, describe_type(tensor, traced.encode_all(tensor.sym_sizes())));
+            TensorRef type = describe_type(tensor, traced.encode_all(tensor.sym_sizes()));
+            if (op.is_elementwise()) type.strides = traced.encode_all(tensor.sym_strides()).data();
+            return Operand(param, type);
           }
           if (!param.type.is(OPWRIGHT_KIND_INTEGER)) return Operand(param, opwright_value{});
           return Operand(param, integer_value(traced.encode(arguments[i].toSymInt())));
@@ -141,12 +144,22 @@ class PlannedResults {
   }
 
   SizeVector<c10::SymInt> sizes_of(const Param& result) const {
-    SizeVector<c10::SymInt> sizes;
-    for (const int64_t code : plan_.sizes_of(result)) sizes.push_back(traced_.decode(code));
-    return sizes;
+    return decoded(plan_.sizes_of(result));
+  }
+
+  /// For an elementwise op. The results of any other are contiguous.
+  SizeVector<c10::SymInt> strides_of(const Param& result) {
+    const Layout layout(plan_.batch().size(), operands_.all(), &traced_);
+    return decoded(layout.strides_of(plan_.sizes_of(result)));
   }
 
  private:
+  SizeVector<c10::SymInt> decoded(Extents codes) const {
+    SizeVector<c10::SymInt> values;
+    for (const int64_t code : codes) values.push_back(traced_.decode(code));
+    return values;
+  }
+
   TracedSizes traced_;
   TorchOperands operands_;
   Plan plan_;

@@ -43,6 +43,21 @@ class TracedSizes final : public SymbolicSizes {
     return decode(code).sym_ge(0).expect_true(__FILE__, __LINE__);
   }
 
+  bool less(int64_t a, int64_t b) const override {
+    const c10::SymInt left = decode(a);
+    const c10::SymInt right = decode(b);
+    if (is_known(left.sym_lt(right))) return true;
+    if (is_known(left.sym_ge(right)) || is_known(left.sym_eq(0))) return false;
+    // With sizes that depend on data, a stride is taken to be less than its multiples.
+    return is_known((right % left).sym_eq(0));
+  }
+
+  std::optional<int64_t> broadcast(int64_t a, int64_t b) override {
+    if (is_known(decode(a).sym_eq(1))) return b;
+    if (is_known(decode(b).sym_eq(1)) || equal(a, b)) return a;
+    return std::nullopt;
+  }
+
   std::string text(int64_t code) const override {
     const c10::SymInt size = decode(code);
     return is_number(size) ? concat({size.as_int_unchecked()}) : size.toSymNode()->str();
@@ -50,6 +65,10 @@ class TracedSizes final : public SymbolicSizes {
 
  private:
   static bool is_number(const c10::SymInt& size) { return !size.is_heap_allocated(); }
+
+  static bool is_known(const c10::SymBool& claim) {
+    return claim.guard_or_false(__FILE__, __LINE__);
+  }
 
   static c10::SymInt apply(char operation, const c10::SymInt& a, const c10::SymInt& b) {
     if (is_number(a) && is_number(b)) {

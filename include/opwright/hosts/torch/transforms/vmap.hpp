@@ -23,11 +23,13 @@ class BatchedCall {
   void run() {
     const ExcludeKeys unbatched(c10::DispatchKey::FuncTorchBatched);
     if (!find_batch()) return handle_.callBoxed(stack_);
-    const Batching batching = plan();
+    const std::vector<BatchOperand> operands = describe_operands();
+    const Batching batching = self_.naming_errors([&] { return plan_batch(self_.op, operands); });
     if (batching != Batching::loop) {
-      add_batch_dimension(batching);
+      add_batch_dimension(batching, operands);
       batching == Batching::rule ? self_.vmap.call(anchored(stack_))
                                  : handle_.callBoxed(anchored(stack_));
+      drop_padding(batching, operands);
     } else if (size_ == 0) {
       run_empty();
     } else {
@@ -62,22 +64,35 @@ class BatchedCall {
     return level_ == current_transform_level(level_);
   }
 
-  Batching plan() const {
+  std::vector<BatchOperand> describe_operands() const {
     std::vector<BatchOperand> operands;
     for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
       operands.push_back({&param, static_cast<size_t>(tensor.dim()), batched(tensor) != nullptr});
     }
-    return self_.naming_errors([&] { return plan_batch(self_.op, operands); });
+    return operands;
   }
 
-  void add_batch_dimension(Batching batching) {
+  void add_batch_dimension(Batching batching, const std::vector<BatchOperand>& operands) {
     self_.map_arguments(arguments(), [&](const Param& param, const at::Tensor& tensor) {
-      if (const BatchWrapper* wrapper = batched(tensor)) {
-        return wrapper->value().movedim(wrapper->bdim(), 0);
+      const BatchWrapper* wrapper = batched(tensor);
+      const BatchOperand operand{&param, static_cast<size_t>(tensor.dim()), wrapper != nullptr};
+      if (!takes_batch(self_.op, batching, operand)) return tensor;
+      at::Tensor whole = wrapper != nullptr ? wrapper->value().movedim(wrapper->bdim(), 0)
+                                            : tensor.expand_symint(with_batch(tensor.sym_sizes()));
+      for (size_t i = batch_padding(self_.op, batching, operands, param.index); i > 0; --i) {
+        whole = whole.unsqueeze(1);
       }
-      if (!takes_batch(batching, param)) return tensor;
-      return tensor.expand_symint(with_batch(tensor.sym_sizes()));
+      return whole;
     });
+  }
+
+  void drop_padding(Batching batching, const std::vector<BatchOperand>& operands) {
+    for (const Param& result : self_.op.results) {
+      for (size_t i = batch_padding(self_.op, batching, operands, result.fake_like); i > 0; --i) {
+        IValue& padded = self_.results(stack_)[result.index];
+        padded = padded.toTensor().squeeze(1);
+      }
+    }
   }
 
   SizeVector<c10::SymInt> with_batch(c10::SymIntArrayRef sizes) const {

@@ -1,0 +1,139 @@
+// The loops of a Row on a GPU, where a warp or a block runs the row's body together.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cstdint>
+#include <cstring>
+
+#include <opwright/kernel/cuda_loop.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+inline constexpr int kWarp = 32;
+inline constexpr int kMostLanes = 512;
+
+/// Any plain value, in the pieces that a shuffle moves.
+template <class Value>
+struct Words {
+  static __device__ __forceinline__ Words of(const Value& value) {
+    Words words{};
+    memcpy(words.items, &value, sizeof(Value));
+    return words;
+  }
+
+  __device__ __forceinline__ Value value() const {
+    Value value;
+    memcpy(static_cast<void*>(&value), items, sizeof(Value));
+    return value;
+  }
+
+  uint32_t items[(sizeof(Value) + 3) / 4];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+/// The `value` of another lane of the warp. The whole warp must call it.
+template <class Value>
+__device__ __forceinline__ Value from_lane(const Value& value, int lane) {
+  auto words = Words<Value>::of(value);
+  for (uint32_t& word : words.items) word = __shfl_sync(~0U, word, (lane + kWarp) % kWarp);
+  return words.value();
+}
+
+/// Each loop stands between two barriers. So the body sees what it would on a CPU: all that earlier
+/// loops wrote, and nothing of later ones.
+class CudaRow {
+ public:
+  /// `lanes` is a warp, or the whole block.
+  __device__ explicit CudaRow(int lanes)
+      : lanes_(lanes), lane_(static_cast<int>(threadIdx.x) % lanes) {}
+
+  template <class F>
+  __device__ __forceinline__ void each(int64_t n, const F& f) const {
+    wait();
+    for (int64_t j = lane_; j < n; j += lanes_) f(j);
+    wait();
+  }
+
+  template <class Value, class F, class Combine>
+  __device__ __forceinline__ Value reduce(int64_t n, Value start, const F& f,
+                                          const Combine& combine) const {
+    if (n <= 0) return start;
+    wait();
+    Value own = lane_ < n ? static_cast<Value>(f(int64_t{lane_})) : start;
+    for (int64_t j = lane_ + lanes_; j < n; j += lanes_)
+      own = combine(own, static_cast<Value>(f(j)));
+    return join(start, own, n, combine).all;
+  }
+
+  template <class Value, class F, class Combine, class Write>
+  __device__ __forceinline__ Value scan(int64_t n, Value total, const F& f, const Combine& combine,
+                                        const Write& write) const {
+    wait();
+    for (int64_t first = 0; first < n; first += lanes_) {
+      const int64_t j = first + lane_;
+      const Joined<Value> joined =
+          join(total, j < n ? static_cast<Value>(f(j)) : total, n - first, combine);
+      if (j < n) write(j, joined.so_far);
+      total = joined.all;
+    }
+    wait();
+    return total;
+  }
+
+  template <class F>
+  __device__ __forceinline__ void once(const F& f) const {
+    wait();
+    if (lane_ == 0) f();
+    wait();
+  }
+
+ private:
+  template <class Value>
+  struct Joined {
+    Value so_far;  // Up to this lane.
+    Value all;
+  };
+
+  __device__ __forceinline__ void wait() const {
+    if (lanes_ == kWarp) {
+      __syncwarp();
+    } else {
+      __syncthreads();
+    }
+  }
+
+  /// Combines `start` with the values of the first `count` lanes, in their order.
+  template <class Value, class Combine>
+  __device__ __forceinline__ Joined<Value> join(const Value& start, Value own, int64_t count,
+                                                const Combine& combine) const {
+    const int last = (count < lanes_ ? static_cast<int>(count) : lanes_) - 1;
+    const int place = lane_ % kWarp;
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const Value before = from_lane(own, place - distance);
+      if (place >= distance && lane_ <= last) own = combine(before, own);
+    }
+    if (lanes_ == kWarp) {
+      if (lane_ <= last) own = combine(start, own);
+      wait();
+      return {own, from_lane(own, last)};
+    }
+
+    __shared__ Words<Value> warps[kMostLanes / kWarp];  // NOLINT(modernize-avoid-c-arrays)
+    if (lane_ == last || (lane_ < last && place == kWarp - 1)) {
+      warps[lane_ / kWarp] = Words<Value>::of(own);
+    }
+    wait();
+    Value all = start;
+    for (int warp = 0; warp <= last / kWarp; ++warp) {
+      if (warp == lane_ / kWarp && lane_ <= last) own = combine(all, own);
+      all = combine(all, warps[warp].value());
+    }
+    wait();
+    return {own, all};
+  }
+
+  int lanes_;
+  int lane_;
+};
+
+OPWRIGHT_END_DETAIL
+#endif

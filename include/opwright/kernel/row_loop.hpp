@@ -1,0 +1,49 @@
+// Hands rows to a device: to threads on a CPU, and to warps or blocks on a GPU.
+#pragma once
+
+#include <cstdint>
+
+#include <opwright/kernel/row.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+template <class Body>
+OPWRIGHT_DETAIL_FLAT void run_rows(const void* shared, int64_t begin, int64_t end) {
+  LocalCopy<Body> body = *static_cast<const Body*>(shared);
+  for (int64_t index = begin; index < end; ++index) body(Row(index, CpuRow()));
+}
+
+/// Whether more threads can work on the pieces of one row than on all the rows.
+inline bool splits_rows(const opwright_host& host, int64_t count, int64_t length) {
+  return count < RowPieces(length).count() && count < host.thread_count(host.self) &&
+         has_usual_vectors();
+}
+
+template <class Body>
+[[gnu::flatten]] void run_split_rows(const opwright_host& host, int64_t count, const Body& body) {
+  for (int64_t index = 0; index < count; ++index) body(Row(index, CpuRow(host)));
+}
+
+#ifdef __CUDACC__
+template <class Body>
+__global__ void __launch_bounds__(kMostLanes) cuda_rows(int64_t count, int lanes, Body body) {
+  const int64_t per_block = blockDim.x / lanes;
+  for (int64_t index = blockIdx.x * per_block + threadIdx.x / lanes; index < count;
+       index += gridDim.x * per_block) {
+    body(Row(index, CpuRow(), lanes));
+  }
+}
+
+template <class Body>
+void launch_cuda_rows(void* stream, int64_t count, int64_t length, const Body& body) {
+  // Enough work for each lane to outweigh the barriers.
+  constexpr int64_t kElementsPerLane = 16;
+  int lanes = kWarp;
+  while (lanes < kMostLanes && lanes * kElementsPerLane < length) lanes *= 2;
+  const int threads = lanes == kWarp ? kThreadsPerBlock : lanes;
+  launch_cuda(stream, &cuda_rows<Body>, (count - 1) / (threads / lanes) + 1, threads, count, lanes,
+              body);
+}
+#endif
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,156 @@
+// Maths for kernels: the same names on both devices, and vector code for floats on a CPU.
+// docs/maths.md has the error bound of each.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include <opwright/math/exponential.hpp>
+#include <opwright/math/logarithm.hpp>
+#include <opwright/math/trigonometry.hpp>
+#include <opwright/types/dtype.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+template <class T>
+concept Number = std::is_arithmetic_v<T> || kIsHalf<T>;
+
+/// The type that arithmetic on these gives.
+template <class... Ts>
+using Common = std::common_type_t<std::conditional_t<kIsHalf<Ts>, float, Ts>...>;
+
+/// The type that a function of these is computed in.
+template <class... Ts>
+using RealOf = std::conditional_t<std::same_as<Common<Ts...>, float>, float, double>;
+
+OPWRIGHT_END_DETAIL
+
+// A GPU has CUDA's function. A CPU has ours for a float, and the C library's for a double.
+#ifdef __CUDA_ARCH__
+#define OPWRIGHT_DETAIL_COMPUTE(Real, function, ...) return ::function(__VA_ARGS__)
+#else
+#define OPWRIGHT_DETAIL_COMPUTE(Real, function, ...) \
+  if constexpr (std::same_as<Real, float>) {         \
+    return detail::single::function(__VA_ARGS__);    \
+  } else                                             \
+    return __builtin_##function(__VA_ARGS__)
+#endif
+
+#define OPWRIGHT_DETAIL_FUNCTION(function)                             \
+  template <detail::Number T>                                          \
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> function(T x) { \
+    using Real = detail::RealOf<T>;                                    \
+    OPWRIGHT_DETAIL_COMPUTE(Real, function, static_cast<Real>(x));     \
+  }
+
+OPWRIGHT_BEGIN_NAMESPACE
+
+/// e to the power of `x`.
+OPWRIGHT_DETAIL_FUNCTION(exp)
+/// 2 to the power of `x`.
+OPWRIGHT_DETAIL_FUNCTION(exp2)
+/// `exp(x) - 1`, accurate near 0.
+OPWRIGHT_DETAIL_FUNCTION(expm1)
+/// The natural logarithm.
+OPWRIGHT_DETAIL_FUNCTION(log)
+/// `log(1 + x)`, accurate near 0.
+OPWRIGHT_DETAIL_FUNCTION(log1p)
+/// The hyperbolic tangent.
+OPWRIGHT_DETAIL_FUNCTION(tanh)
+/// The error function.
+OPWRIGHT_DETAIL_FUNCTION(erf)
+/// The sine of an angle in radians.
+OPWRIGHT_DETAIL_FUNCTION(sin)
+/// The cosine of an angle in radians.
+OPWRIGHT_DETAIL_FUNCTION(cos)
+
+/// `1 / (1 + exp(-x))`, which never overflows.
+template <detail::Number T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> sigmoid(T x) {
+  using Real = detail::RealOf<T>;
+#ifndef __CUDA_ARCH__
+  if constexpr (std::same_as<Real, float>) return detail::single::sigmoid(x);
+#endif
+  const auto value = static_cast<Real>(x);
+  const Real e = opwright::exp(value < 0 ? value : -value);
+  return (value < 0 ? e : 1) / (1 + e);
+}
+
+/// The square root.
+template <detail::Number T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> sqrt(T x) {
+  if constexpr (std::same_as<detail::RealOf<T>, float>) {
+    return __builtin_sqrtf(x);
+  } else {
+    return __builtin_sqrt(static_cast<double>(x));
+  }
+}
+
+/// `1 / sqrt(x)`.
+template <detail::Number T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> rsqrt(T x) {
+#ifdef __CUDA_ARCH__
+  return ::rsqrt(static_cast<detail::RealOf<T>>(x));
+#else
+  return 1 / opwright::sqrt(x);
+#endif
+}
+
+/// `x` to the power of `y`. An integer exponent leaves a float a float.
+template <detail::Number X, detail::Number Y>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<X, Y> pow(X x, Y y) {
+  using Real = detail::RealOf<X, Y>;
+  const auto base = static_cast<Real>(x);
+  const auto exponent = static_cast<Real>(y);
+  // Small powers are products. On a CPU, to ask at run time would keep a loop scalar.
+  bool is_known = true;
+#ifndef __CUDA_ARCH__
+  is_known = __builtin_constant_p(exponent);
+#endif
+  if (is_known && exponent == 1) return base;
+  if (is_known && exponent == 2) return base * base;
+  if (is_known && exponent == 3) return base * base * base;
+  OPWRIGHT_DETAIL_COMPUTE(Real, pow, base, exponent);
+}
+
+/// `condition ? a : b`, which leaves a loop fit for vectors. Both are computed.
+template <detail::Number A, detail::Number B>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(bool condition, A a, B b) {
+  using Common = detail::Common<A, B>;
+  return detail::select(condition, static_cast<Common>(a), static_cast<Common>(b));
+}
+
+/// The absolute value.
+template <detail::Number T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> abs(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return x > 0 ? x : static_cast<T>(-x);
+  } else if constexpr (std::same_as<detail::Common<T>, float>) {
+    return __builtin_fabsf(x);
+  } else {
+    return __builtin_fabs(x);
+  }
+}
+
+/// The larger of two numbers, or NaN if either is.
+template <detail::Number A, detail::Number B>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> max(A a, B b) {
+  const auto first = static_cast<detail::Common<A, B>>(a);
+  const auto second = static_cast<detail::Common<A, B>>(b);
+  // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
+  return detail::select(second != second, second, second > first ? second : first);
+}
+
+/// The smaller of two numbers, or NaN if either is.
+template <detail::Number A, detail::Number B>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> min(A a, B b) {
+  const auto first = static_cast<detail::Common<A, B>>(a);
+  const auto second = static_cast<detail::Common<A, B>>(b);
+  // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
+  return detail::select(second != second, second, second < first ? second : first);
+}
+
+OPWRIGHT_END_NAMESPACE
+
+#undef OPWRIGHT_DETAIL_FUNCTION
+#undef OPWRIGHT_DETAIL_COMPUTE

@@ -1,0 +1,92 @@
+// Formulas and rows on an emulated GPU, against the CPU.
+#include <cuda_runtime.h>
+#include <gmock/gmock.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "host.hpp"
+
+namespace emulator {
+namespace {
+
+using Shape = std::vector<int64_t>;
+
+Array floats(const Shape& sizes) { return Array::random(OPWRIGHT_FLOAT32, sizes); }
+
+struct Broadcast {
+  Shape x, scale, shift, all;
+};
+
+TEST(CudaFormula, BroadcastsAndSumsAtAnyLength) {
+  std::vector<Broadcast> cases{{{}, {}, {}, {}},
+                               {{0, 8}, {8}, {}, {0, 8}},
+                               {{40, 16}, {16}, {40, 1}, {40, 16}},
+                               {{3, 1, 5}, {70, 1}, {}, {3, 70, 5}},
+                               {{2, 600}, {2, 1}, {600}, {2, 600}}};
+  for (const int64_t n : {0, 1, 3, 8, 9, 1027, 2051}) cases.push_back({{n}, {n}, {1}, {n}});
+  for (const auto& [x, scale, shift, all] : cases) {
+    for (const auto dtype : {OPWRIGHT_FLOAT32, OPWRIGHT_FLOAT64, OPWRIGHT_BFLOAT16}) {
+      SCOPED_TRACE(testing::PrintToString(all));
+      const auto draw = [&](const Shape& sizes) { return Array::random(dtype, sizes); };
+      Arguments arguments{draw(x), draw(scale), draw(shift), 0.5};
+      EXPECT_TRUE(matches_cpu("formula::affine", "CUDA", arguments));
+      arguments.emplace_back(draw(all));
+      EXPECT_TRUE(matches_cpu("formula::affine_derived_backward", "CUDA", arguments));
+      arguments.insert(arguments.end(), {draw(scale), draw(shift)});
+      EXPECT_TRUE(matches_cpu("formula::affine_derived_jvp", "CUDA", arguments));
+    }
+  }
+}
+
+TEST(CudaFormula, AThreadTakesSixteenBytes) {
+  cuda = {};
+  call("formula::multiply", "CUDA", {floats({8, 1024}), floats({1024})});
+  EXPECT_EQ(cuda.launches, 1);
+  EXPECT_EQ(gridDim.x * blockDim.x, 8 * 1024 / 4);
+}
+
+class CudaRows : public testing::TestWithParam<int64_t> {};
+
+TEST_P(CudaRows, EachMethodAgreesWithTheCpu) {
+  const Shape sizes{GetParam() < 200 ? 11 : 2, GetParam()};
+  for (const auto dtype : {OPWRIGHT_FLOAT32, OPWRIGHT_BFLOAT16, OPWRIGHT_INT32}) {
+    EXPECT_TRUE(matches_cpu("formula::extremes", "CUDA", {Array::random(dtype, sizes)}, 1e-4));
+  }
+  EXPECT_TRUE(matches_cpu("formula::argmax", "CUDA", {floats(sizes)}));
+  EXPECT_TRUE(
+      matches_cpu("formula::scans", "CUDA", {Array::random(OPWRIGHT_FLOAT64, sizes)}, 1e-11));
+  EXPECT_TRUE(
+      matches_cpu("formula::mirror", "CUDA", {floats(sizes), Array(OPWRIGHT_INT64, {sizes[0]})}));
+  for (const int64_t length : {1, 100'000}) {
+    EXPECT_TRUE(matches_cpu("formula::centre", "CUDA", {floats(sizes), length}));
+  }
+}
+
+TEST_P(CudaRows, TheExamplesAgreeWithTheCpu) {
+  const int64_t n = GetParam();
+  const Array x = floats({3, n});
+  const Array other = floats({3, n});
+  EXPECT_TRUE(matches_cpu("examples::softmax", "CUDA", {x}));
+  EXPECT_TRUE(matches_cpu("examples::softmax_backward", "CUDA", {other, x}, 1e-4));
+  EXPECT_TRUE(matches_cpu("examples::rms_norm", "CUDA", {x, floats({n}), 0.1}));
+  EXPECT_TRUE(matches_cpu("examples::rms_norm_backward", "CUDA", {other, x, floats({n}), 0.1}));
+  if (n == 0) return;
+  const Array target(OPWRIGHT_INT64, {3}, {0, -100, static_cast<double>(n - 1)});
+  EXPECT_TRUE(matches_cpu("examples::cross_entropy", "CUDA", {x, target, int64_t{-100}}));
+  EXPECT_TRUE(matches_cpu("examples::cross_entropy_backward", "CUDA",
+                          {floats({3}), x, target, floats({3}), int64_t{-100}}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Lengths, CudaRows, testing::Values(0, 1, 31, 32, 33, 109, 1031, 5000));
+
+TEST(CudaRowWidth, AShortRowGetsAWarpAndALongOneABlock) {
+  call("examples::softmax", "CUDA", {floats({16, 64})});
+  EXPECT_EQ(gridDim.x * blockDim.x, 16 * 32);
+  call("examples::softmax", "CUDA", {floats({2, 9000})});
+  EXPECT_EQ(gridDim.x, 2);
+  EXPECT_EQ(blockDim.x, 512);
+}
+
+}  // namespace
+}  // namespace emulator

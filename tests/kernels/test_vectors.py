@@ -1,0 +1,88 @@
+"""The loops become vector code, and each width of vectors gives right results."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64" or sys.platform != "linux",
+    reason="it reads x86-64 code on Linux",
+)
+
+CALLS = """
+import sys, numpy as np, opwright
+lib = opwright.load(sys.argv[1])
+x = np.random.default_rng(0).standard_normal((50, 109), np.float32)
+assert not lib.square_less(x, x * x).any()
+np.testing.assert_allclose(lib.softplus(x), np.logaddexp(0, x), rtol=1e-6)
+np.testing.assert_allclose(lib.centre(x), x - x.mean(1, keepdims=True), atol=1e-6)
+"""
+
+
+def run_with(vectors, library):
+    command, env = (
+        [sys.executable, "-c", CALLS, library],
+        {**os.environ, "OPWRIGHT_VECTORS": vectors},
+    )
+    return subprocess.run(command, env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("vectors", ["baseline", "avx2", "avx512"])
+def test_each_width_runs_and_parallel_for_never_fuses(built_library, vectors):
+    done = run_with(vectors, built_library("formula_ops"))
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_wrong_setting_is_refused(built_library):
+    assert "OPWRIGHT_VECTORS is sse, not" in run_with("sse", built_library("formula_ops")).stderr
+
+
+def functions_of(library):
+    """The instructions of each function, by its mangled name."""
+    text = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", library], text=True)
+    return dict(re.findall(r"^\w+ <(\w+)>:\n(.*?)\n\n", text, re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.parametrize(
+    ("library", "op", "copies"),
+    [
+        *[
+            ("formula_ops", op, 3)
+            for op in ("softplus", "smooth", "waves", "power", "kinks", "roots")
+        ],
+        ("formula_ops", "affine", 9),
+        ("examples_portable", "swiglu", 9),
+        *[("examples_portable", op, 3) for op in ("rms_norm", "softmax", "cross_entropy")],
+        *[
+            ("examples_portable", f"{op}_backward", 3)
+            for op in ("rms_norm", "softmax", "cross_entropy")
+        ],
+    ],
+)
+def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
+    """One copy for each dtype but double, and for each derivative of a formula."""
+    functions = functions_of(built_library(library))
+    own = "|".join(
+        f"{len(name)}{name}" for name in (f"opwright_formula_{op}", f"opwright_tag_{op}")
+    )
+    for clone, register in (("6avx512E", "zmm"), ("4avx2E", "ymm")):
+        loops = [
+            code
+            for name, code in functions.items()
+            if clone in name and re.search(own, name) and "run_pieces" not in name
+        ]
+        assert (
+            sum(bool(re.search(rf"v(mul|fmadd\d+)ps .*%{register}", code)) for code in loops)
+            >= copies
+        )
+
+
+def test_no_wide_instruction_lies_outside_the_clones(built_library):
+    functions = functions_of(built_library("formula_ops"))
+    wide = [name for name, code in functions.items() if re.search("%[yz]mm", code)]
+    assert wide
+    assert [name for name in wide if "6Clones" not in name] == []
