@@ -12,6 +12,7 @@ dependencies:
   - ccache
   - gtest
   - libhwy>=1.4
+  - pkg-config
   - onnxruntime-cpp=*=*cpu
   - actionlint
   - pip

@@ -9,6 +9,7 @@ from measure import BUILD_DIR, Row, built_library, interleaved, shape
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 SDPA = "scaled_dot_product_attention"
+PRODUCTS = [(128, 256, 512), (1024, 1024, 1024), (1500, 384, 1536)]
 
 
 def at_peak(multiplications: int) -> Callable[[], object]:
@@ -106,17 +107,23 @@ def add_constant_row() -> Row:
     return Row("add_constant, 4M floats", times["ours"], "x + 10", times["torch"], 1.05)
 
 
-def rows() -> Iterator[Row]:
+def load_tuned() -> bool:
     if not any((BUILD_DIR / "lib").glob("libfma_peak.*")):
         print("Skipping the tuned kernels, because Highway was not found", file=sys.stderr)
-        return
+        return False
     for library in ("examples_torch", "fma_peak"):
         torch.ops.load_library(built_library(library))  # type: ignore[no-untyped-call]
+    return True
+
+
+def rows() -> Iterator[Row]:
+    if not load_tuned():
+        return
     yield from attention_rows(6, 1500, 64, causal=False, target=1 / 1.2)
     yield from attention_rows(8, 4096, 128, causal=True, target=1.0)
     yield one_query_row()
     yield backward_row()
-    for sizes in [(128, 256, 512), (1024, 1024, 1024), (1500, 384, 1536)]:
+    for sizes in PRODUCTS:
         yield from matmul_rows(*sizes)
     yield from grayscale_rows()
     yield add_constant_row()

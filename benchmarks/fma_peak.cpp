@@ -4,6 +4,8 @@
 
 #include <opwright/kernel.hpp>
 
+#include "../examples/common/tuned/simd/targets.hpp"
+
 #define HWY_TARGET_INCLUDE "fma_peak.cpp"
 #include <hwy/foreach_target.h>
 // highway.h must come second.

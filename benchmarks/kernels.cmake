@@ -1,7 +1,7 @@
-if(TARGET example_highway AND TARGET opwright::torch)
+if(TARGET hwy::hwy AND TARGET opwright::torch)
   opwright_add_library(fma_peak SOURCES fma_peak.cpp HOSTS torch)
   target_include_directories(fma_peak PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(fma_peak PRIVATE example_highway)
+  target_link_libraries(fma_peak PRIVATE hwy::hwy)
   add_dependencies(benchmarks fma_peak)
 endif()
 

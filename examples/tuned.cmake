@@ -5,12 +5,6 @@ if(NOT hwy_FOUND)
   return()
 endif()
 
-# Highway builds a file once for each instruction set. This leaves AVX-512, AVX2, NEON and scalar.
-add_library(example_highway INTERFACE)
-target_link_libraries(example_highway INTERFACE hwy::hwy)
-target_compile_definitions(example_highway INTERFACE
-  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")
-
 target_sources(example_kernels PRIVATE
   addition/tuned/add.cpp
   attention/tuned/attention.cpp
@@ -18,7 +12,7 @@ target_sources(example_kernels PRIVATE
   grayscale/tuned/grayscale.cpp
   matmul/tuned/matmul.cpp
   common/tuned/simd/routines.cpp)
-target_link_libraries(example_kernels PRIVATE example_highway)
+target_link_libraries(example_kernels PRIVATE hwy::hwy)
 # The routines fuse a multiplication with an addition only where they say MulAdd.
 set_source_files_properties(common/tuned/simd/routines.cpp PROPERTIES
   COMPILE_OPTIONS -ffp-contract=off

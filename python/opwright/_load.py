@@ -11,6 +11,7 @@ from pathlib import Path
 from ._binary import Binary, File
 from ._library import Library
 from .build import compile, sources, toolchain
+from .build.recipe import recipe_for
 from .hosts.torch import libraries as torch_libraries
 from .hosts.torch import routes
 
@@ -31,7 +32,8 @@ def load(
     new code, and without one the same Library.
 
     Args:
-        path: a .cpp, .cc, .cxx, .c++ or .cu file, a folder with such files, or a shared library.
+        path: a .cpp, .cc, .cxx, .c++ or .cu file, a folder with such files or an opwright.toml,
+            or a shared library.
         flags: more options for compiling, such as ["-Iinclude", "-DTILE=8"].
         link_flags: more options for linking, such as ["-lz"].
         cuda: whether nvcc compiles the .cu files. By default it does if there is an NVIDIA driver
@@ -48,14 +50,11 @@ def load(
     if not source.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
     if source.is_dir() or sources.is_source(source):
-        built = compile.library(
-            source.stem,
-            sources.sources_in(source) if source.is_dir() else [source],
-            flags=flags,
-            link_flags=link_flags,
-            cuda=cuda,
-            cuda_flags=cuda_flags,
-        )
+        recipe = recipe_for(source)
+        recipe.flags += flags
+        recipe.link_flags += link_flags
+        recipe.cuda_flags += cuda_flags
+        built = compile.library(source.stem, recipe, cuda)
         if b"opwright_registry_v1" not in built.read_bytes():
             raise _no_ops(source)
     elif source.suffix.lower() in sources.OTHER_SUFFIXES:

@@ -76,7 +76,7 @@ def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
             if clone in name and re.search(own, name) and "run_pieces" not in name
         ]
         assert (
-            sum(bool(re.search(rf"v(mul|fmadd\d+)ps .*%{register}", code)) for code in loops)
+            sum(bool(re.search(rf"v(mul|sqrt|fmadd\d+)ps .*%{register}", code)) for code in loops)
             >= copies
         )
 

@@ -19,7 +19,7 @@ using BitsOf = std::conditional_t<
 
 /// std::bit_cast, also for device code.
 template <class To, class From>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD To bit_cast(From from) {
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(static_cast<void*>(&to), &from, sizeof(To));

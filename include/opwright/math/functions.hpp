@@ -3,6 +3,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <type_traits>
 
 #include <opwright/math/exponential.hpp>
@@ -115,9 +116,11 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<X, Y> pow(X x, Y y) {
 
 /// `condition ? a : b`, which leaves a loop fit for vectors. Both are computed.
 template <detail::Number A, detail::Number B>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(bool condition, A a, B b) {
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(const bool& condition, A a, B b) {
   using Common = detail::Common<A, B>;
-  return detail::select(condition, static_cast<Common>(a), static_cast<Common>(b));
+  // GCC 12 cannot vectorise the load of a bool, as from a mask, but that of a byte.
+  return detail::select(detail::bit_cast<uint8_t>(condition) != 0, static_cast<Common>(a),
+                        static_cast<Common>(b));
 }
 
 /// The absolute value.

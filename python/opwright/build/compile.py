@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._paths import include_dir
 from . import cache, errors, inputs, toolchain
+from .recipe import Recipe
 from .sources import check_encoding, include_torch
 from .toolchain import Compiler
 
@@ -26,16 +27,11 @@ _NVCC_FLAGS = (
 _ARCHITECTURE_FLAGS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
 
 
-def library(
-    name: str,
-    sources: Sequence[Path],
-    *,
-    flags: Sequence[str],
-    link_flags: Sequence[str],
-    cuda: bool | None,
-    cuda_flags: Sequence[str],
-) -> Path:
+def library(name: str, recipe: Recipe, cuda: bool | None) -> Path:
     """Builds a user's sources, with the PyTorch host if they need it."""
+    uses_nvcc = toolchain.can_run_cuda() if cuda is None else cuda
+    sources = [*recipe.sources, *(recipe.cuda_sources if uses_nvcc else ())]
+    flags, link_flags = [*_VECTOR_FLAGS, *recipe.flags], recipe.link_flags
     cxx = toolchain.cxx()
     jobs: list[Callable[[], Path]] = []
     key: list[str] = []
@@ -45,14 +41,13 @@ def library(
         key.append(torch.identity)
         jobs.append(_torch_host_object)
 
-    flags = [*_VECTOR_FLAGS, *flags]
     linker = cxx
     for source in sources:
         check_encoding(source)
         compiler, own_flags = cxx, [*flags, "-x", "c++"]
-        if source.suffix.lower() == ".cu" and (toolchain.can_run_cuda() if cuda is None else cuda):
+        if source.suffix.lower() == ".cu" and uses_nvcc:
             compiler = linker = toolchain.nvcc()
-            own_flags = [*flags, *_NVCC_FLAGS, *cuda_flags, "-x", "cu"]
+            own_flags = [*flags, *_NVCC_FLAGS, *recipe.cuda_flags, "-x", "cu"]
             if not any(flag.startswith(_ARCHITECTURE_FLAGS) for flag in own_flags):
                 own_flags.append("-arch=native")
         jobs.append(partial(_object, compiler, source, own_flags, key, str(source)))

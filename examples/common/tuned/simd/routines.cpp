@@ -13,6 +13,8 @@
 
 #include <opwright/kernel.hpp>
 
+#include "targets.hpp"
+
 // foreach_target.h includes this file again for each instruction set, so the headers with the
 // routines have no include guard.
 #define HWY_TARGET_INCLUDE "common/tuned/simd/routines.cpp"
