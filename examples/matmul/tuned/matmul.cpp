@@ -18,6 +18,8 @@ constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockRows = 768;
 // The rows of `a` that are converted at a time.
 constexpr int64_t kStripRows = 48;
+// The rows of `b` that are packed at a time, few enough for the prefetcher to follow each.
+constexpr int64_t kPackedRows = 16;
 // With so few rows or columns, packing `b` would cost more than it gains.
 constexpr int64_t kThin = 4;
 
@@ -123,9 +125,12 @@ class Worker {
   /// Copies `b` into panels as wide as a tile, so that a tile reads consecutive memory.
   Rows<const float> pack(const Source& b) const {
     const int64_t size = simd_.panel_size;
-    for (int64_t j = 0; j < b.columns; j += size) {
-      const Source panel = b.block(0, j, b.rows, std::min(size, b.columns - j));
-      simd_.read(panel, 1, {panels_ + j * b.rows, size});
+    for (int64_t i = 0; i < b.rows; i += kPackedRows) {
+      for (int64_t j = 0; j < b.columns; j += size) {
+        const Source part =
+            b.block(i, j, std::min(kPackedRows, b.rows - i), std::min(size, b.columns - j));
+        simd_.read(part, 1, {panels_ + j * b.rows + i * size, size});
+      }
     }
     return {panels_, size};
   }
