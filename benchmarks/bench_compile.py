@@ -1,6 +1,7 @@
 """How long files take to compile at -O2, and how compiling and loading grow with the ops."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -94,10 +95,25 @@ def load_time(library: Path) -> float:
     return min(float(subprocess.check_output(command)) for _ in range(3))
 
 
+def forward_of(example: str) -> str:
+    """A file with only the first kernel of an example, for two dtypes."""
+    text = (SOURCE_DIR / "examples" / example / f"{example}.cu").read_text()
+    kernel = re.split(rf"OPWRIGHT_LIBRARY|OPWRIGHT_KERNEL\({example}_backward", text)[0]
+    return f"{kernel}OPWRIGHT_LIBRARY(one, m) {{ m.def({example}).dtypes<float, ow::bfloat16>(); }}"
+
+
+def vector_rows(output: Path) -> Iterator[Row]:
+    files = {name: forward_of(name) for name in ("swiglu", "rms_norm", "softmax")}
+    plain = (SOURCE_DIR / "tests/python/sources/scale_add.cpp").read_text()
+    took = best_times({**files, "plain": plain}, output)
+    for name in files:
+        yield Row(f"Compile `{name}`", took[name], "one `parallel_for`", took["plain"], 2.5)
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        portable = (SOURCE_DIR / "examples" / "starter" / "ops.cpp").read_text()
+        portable = (SOURCE_DIR / "benchmarks" / "portable_op.cpp").read_text()
         files = {
             "portable": portable,
             "with checker": "#include <opwright/opwright.hpp>\n" + portable,
@@ -119,6 +135,7 @@ def rows() -> Iterator[Row]:
             took["minimal"],
             0.25,
         )
+        yield from vector_rows(folder / "out.o")
         peer = "with Meta and Autograd by hand"
         yield Row("Compile an ATen op, host apart", took["apart"], peer, took["by hand"], 1)
         work = "Compile an ATen op, host included"

@@ -3,13 +3,15 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 
 import torch
 from measure import Row, built_library, interleaved
+from torch.nn import functional
 from torch.nn.functional import scaled_dot_product_attention
 
-# Both are bounds on our time over the peer's, and were set for an H100.
-OF_COPY_BANDWIDTH = 1 / 0.85
+# The targets bound our time over the peer's, and were set for an H100.
 HALF_THE_SPEED = 2.0
 
 Work = Callable[[], object]
@@ -42,9 +44,9 @@ class Bench:
         target = target if self.device == "cuda" else None
         return Row(work, times["ours"] / calls, name, times["peer"] / calls, target)
 
-    def against_copy(self, work: str, ours: Work, moved_bytes: int) -> Row:
+    def against_copy(self, work: str, ours: Work, moved_bytes: int, share: float = 0.85) -> Row:
         source, copy = torch.ones(2, moved_bytes // 2, dtype=torch.uint8, device=self.device)
-        return self.compare(work, ours, "copy", lambda: copy.copy_(source), OF_COPY_BANDWIDTH)
+        return self.compare(work, ours, "copy", lambda: copy.copy_(source), 1 / share)
 
     def addition(self, dtype: torch.dtype) -> Iterator[Row]:
         x, y = self.random(dtype, 2, 2**26 // self.shrink**2)
@@ -55,6 +57,23 @@ class Bench:
 
         yield self.compare(work, ours, "torch.add", lambda: x + y, None)
         yield self.against_copy(work, ours, 3 * x.nbytes)
+
+    def formulas(self, dtype: torch.dtype, columns: int) -> Iterator[Row]:
+        x, y = self.random(dtype, 2, max(2**26 // self.shrink**2 // columns, 1), columns)
+        target = torch.zeros(len(x), dtype=torch.int64, device=self.device)
+        cases: list[tuple[str, Callable[..., object], tuple[torch.Tensor, ...], int]] = [
+            ("swiglu", lambda gate, up: functional.silu(gate) * up, (x, y), 3),
+            ("rms_norm", lambda x, w: functional.rms_norm(x, w.shape, w, 1e-6), (x, y[0]), 2),
+            ("softmax", lambda x: x.softmax(-1), (x,), 2),
+            ("cross_entropy", partial(functional.cross_entropy, reduction="none"), (x, target), 1),
+        ]
+        torch.compiler.reset()
+        for name, peer, inputs, passes in cases:
+            work = f"{name}, {list(x.shape)}, {dtype}"
+            ours = partial(getattr(torch.ops.examples, name), *inputs)
+            yield self.against_copy(work, ours, passes * x.nbytes, share=0.8)
+            compiled = partial(torch.compile(peer, dynamic=False), *inputs)
+            yield self.compare(work, ours, "Inductor", compiled, 1.0)
 
     def grayscale(self) -> Iterator[Row]:
         side = 8192 // self.shrink
@@ -121,6 +140,8 @@ class Bench:
             yield from self.products(torch.bfloat16, tensor_cores=True)
         if self.device != "mps":
             yield from self.roi_align()
+            for dtype, columns in product((torch.float32, torch.bfloat16), (64, 2048, 49152)):
+                yield from self.formulas(dtype, columns)
 
 
 def main(device: str) -> None:

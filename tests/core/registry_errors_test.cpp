@@ -24,7 +24,9 @@ OPWRIGHT_KERNEL(zeros, (Out<T, "3"> out)) {}
 OPWRIGHT_KERNEL(silent, (In<float, "n"> x, Out<float, "n", ow::saved_only> out)) {}
 OPWRIGHT_KERNEL(filter, (In<float, "... n"> x, Out<float, "n"> kept, Out<float, "... n"> rows,
                          Out<int32_t, ""> count)) {}
+OPWRIGHT_KERNEL(by_hand, (In<T, "..."> x, Out<T, "..."> out)) {}
 // NOLINTEND(misc-unused-parameters)
+OPWRIGHT_ELEMENTWISE(negate, (auto x)) { return -x; }
 
 constexpr auto kUnary = kFunction<Tensor(Tensor)>;
 constexpr auto kOtherUnary = kFunction<Tensor(Tensor), 1>;
@@ -109,6 +111,16 @@ TEST(WrongDefinition, Kernels) {
   EXPECT_REFUSED("two kernels for MPS", m.def(axpy).mps("a", "b").mps("c", "d"));
   EXPECT_REFUSED("two kernels for MPS",
                  m.def(axpy).mps("a", "b").mps(kFunction<Tensor(Tensor, Tensor, int)>));
+}
+
+TEST(WrongDefinition, Formulas) {
+  constexpr const char* kMixed = "all of its kernels come from OPWRIGHT_ELEMENTWISE, or none";
+  EXPECT_REFUSED(kMixed, m.def(negate).cpu(by_hand).dtypes<float>());
+  EXPECT_REFUSED(kMixed, m.def(by_hand).cpu(negate).dtypes<float>());
+  EXPECT_REFUSED(kMixed, m.def(negate).dtypes<float>().mps("source", "entry"));
+  EXPECT_REFUSED("negate uses T", m.def(negate));
+  EXPECT_REFUSED("is derived from a formula, and serves only that",
+                 m.def(negate).dtypes<float>().backward("negate_derived_jvp"));
 }
 
 TEST(WrongDefinition, FakesAndModes) {

@@ -58,6 +58,9 @@ OPWRIGHT_ELEMENTWISE(cube_backward, (auto grad_out, auto x)) { return 3 * x * x 
 
 OPWRIGHT_ELEMENTWISE(masked, (auto a, auto b)) { return a * b; }
 
+OPWRIGHT_ELEMENTWISE(gated, (auto x, auto gate)) { return x * gate; }
+OPWRIGHT_ELEMENTWISE(gated_backward, (auto grad_out, auto gate)) { return 2 * grad_out * gate; }
+
 OPWRIGHT_LIBRARY(formula, m) {
   m.def(affine).dtypes<float, double, ow::float16, ow::bfloat16>();
   m.def(multiply).dtypes<float, int32_t>();
@@ -71,6 +74,7 @@ OPWRIGHT_LIBRARY(formula, m) {
   m.def(series).dtypes<double>();
   m.def(cancels).dtypes<float, ow::bfloat16>();
   m.def(sign).dtypes<float>().backward(straight_through);
+  m.def(gated).dtypes<float>().non_differentiable("gate").backward(gated_backward);
   m.def(cube).backward(cube_backward).dtypes<double>();
   m.def(masked, ow::arg("x"), ow::arg("mask"))
       .name("renamed")

@@ -86,6 +86,15 @@ def test_an_explicit_backward_wins(lib):
     assert jax.grad(lambda x: lib.sign(x).sum())(jnp.array([0.5, 2])).tolist() == [1, 0]
 
 
+def test_the_result_of_a_formula_as_backward_is_summed(lib):
+    for transforms, arrays in ((torch.func, torch), (jax, jnp)):
+        gate = arrays.ones((3, 2, 4))
+        gradient = transforms.grad(lambda x, gate: lib.gated(x, gate).sum())(
+            arrays.ones((2, 1)), gate
+        )
+        assert gradient.tolist() == [[24], [24]]
+
+
 def test_second_derivatives_are_right_or_raise(lib):
     x = torch.randn(5, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradgradcheck(lib.cube, x, check_fwd_over_rev=True)

@@ -16,8 +16,7 @@ BUILD = """
 import sys
 from pathlib import Path
 from opwright.build import compile
-sources = [Path(sys.argv[1])]
-print(compile.library("x", sources, flags=(), link_flags=(), cuda=None, cuda_flags=()))
+print(compile.library("x", compile.Recipe([Path(sys.argv[1])]), cuda=None))
 """
 
 
@@ -45,9 +44,8 @@ class Project:
         self.compiler.chmod(0o755)
 
     def build(self, *flags, link_flags=()):
-        return compile.library(
-            "x", [self.source], flags=flags, link_flags=link_flags, cuda=None, cuda_flags=()
-        )
+        recipe = compile.Recipe([self.source], flags=list(flags), link_flags=list(link_flags))
+        return compile.library("x", recipe, cuda=None)
 
     def start_build(self, **options):
         command = [sys.executable, "-c", BUILD, self.source]
@@ -239,6 +237,7 @@ def test_a_child_forked_during_a_build_does_not_wait_for_itself(project, python)
     code = f"""
         import os, signal, sys, threading, time
         build = lambda: exec({BUILD!r}, {{}})
+        signal.alarm(120)
         threading.Thread(target=build).start()
         folder = os.path.dirname(sys.argv[1])
         while not os.path.exists(folder + "/log"):

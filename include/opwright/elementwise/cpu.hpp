@@ -13,13 +13,17 @@
 OPWRIGHT_BEGIN_DETAIL
 
 // NOLINTBEGIN(modernize-avoid-c-arrays)
-template <class Step, class T, class Formula, size_t... K>
-OPWRIGHT_DETAIL_FLAT void run_strip(const void* shared, void* const* pointers, int64_t count) {
-  const Formula formula = *static_cast<const Formula*>(shared);
-  T* const tensors[] = {static_cast<T*>(pointers[K])...};
-  const int64_t whole = whole_blocks(count);
+template <class Step, class T, class Formula, class... Ts>
+OPWRIGHT_DETAIL_FLAT void run_blocks(Formula formula, int64_t count, Ts* __restrict... pointers) {
+  T* const tensors[] = {pointers...};
   OPWRIGHT_DETAIL_INDEPENDENT
-  for (int64_t j = 0; j < whole; ++j) run_step<Step, T>(formula, tensors, j);
+  for (int64_t j = 0; j < count; ++j) run_step<Step, T>(formula, tensors, j);
+}
+
+template <class Step, class T, class Formula, size_t... K>
+OPWRIGHT_DETAIL_FLAT void run_strip(const void* formula, void* const* pointers, int64_t count) {
+  run_blocks<Step, T>(*static_cast<const Formula*>(formula), whole_blocks(count),
+                      static_cast<T*>(pointers[K])...);
 }
 
 template <class T>

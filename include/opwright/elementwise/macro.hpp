@@ -16,18 +16,15 @@ template <class... Ps>
 TypeList<std::remove_cvref_t<Ps>...> plain_params(void (*signature)(Ps...));
 
 /// The parameters of a formula. Each `auto` is a template parameter, so this tries more of them
-/// until they fit.
+/// until they fit, or are too many.
 template <class Source, class T, class... Inputs>
 constexpr auto formula_params() {
   if constexpr (requires { plain_params(&Source::template signature<T, Inputs...>); }) {
-    static_assert(sizeof...(Inputs) > 0,
-                  "opwright: a formula needs a tensor. Declare it as `auto`");
     return decltype(plain_params(&Source::template signature<T, Inputs...>))();
-  } else if constexpr (sizeof...(Inputs) < kMostFormulaInputs) {
+  } else if constexpr (sizeof...(Inputs) <= kMostFormulaInputs) {
     return formula_params<Source, T, Inputs..., FormulaInput>();
   } else {
-    static_assert(kNever<Source>, "opwright: a formula takes at most 12 tensors");
-    return TypeList<FormulaInput>();
+    return TypeList<Inputs...>();
   }
 }
 
@@ -46,6 +43,9 @@ struct StepKernel;
 
 template <class Source, class StepType, class... Ps, size_t... Further>
 struct StepKernel<Source, StepType, TypeList<Ps...>, std::index_sequence<Further...>> {
+  static_assert(kInputCount<Ps...> > 0, "opwright: a formula needs a tensor. Declare it as `auto`");
+  static_assert(kInputCount<Ps...> <= kMostFormulaInputs,
+                "opwright: a formula takes at most 12 tensors");
   static_assert((FormulaParam<Ps> && ...),
                 "opwright: a formula takes `auto` for each tensor, and else numbers, bools, enums "
                 "or optional numbers. For more, write an OPWRIGHT_KERNEL");

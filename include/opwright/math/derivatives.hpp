@@ -56,8 +56,8 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual min(X x, Y y) {
 /// `x` to the power of `y`. Where a factor of a derivative is 0 and the other infinite, it is 0.
 template <class X, class Y, class Dual = detail::DualOf<X, Y>>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual pow(X x, Y y) {
-  const auto [base, base_slope] = Dual(x);
-  const auto [exponent, exponent_slope] = Dual(y);
+  const auto [base_slope, base] = Dual(x);
+  const auto [exponent_slope, exponent] = Dual(y);
   const auto power = Dual(pow(base, exponent)).value;
   const auto by_base = where(exponent == 0, 0, exponent * pow(base, exponent - 1));
   const auto by_exponent = where(power == 0, 0, power * log(where(base == 0, 1, base)));

@@ -34,7 +34,7 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Slope<A> either(bool first, Slope<A> a, Slope
 template <class A>
 struct Dual {
   Dual() = default;
-  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(A number, Slope<A> rate) : value(number), slope(rate) {}
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(A number, Slope<A> rate) : slope(rate), value(number) {}
 
   template <Number Constant>
   // NOLINTNEXTLINE(google-explicit-constructor)
@@ -85,8 +85,10 @@ struct Dual {
   OPWRIGHT_DETAIL_FRIEND bool operator>=(Dual a, Dual b) { return a.value >= b.value; }
 #undef OPWRIGHT_DETAIL_FRIEND
 
-  A value = 0;
+  // In this order no two floats are adjacent. Clang would pass those as a small vector, and then
+  // not vectorise the loop.
   Slope<A> slope;
+  A value = 0;
 };
 
 template <class T>

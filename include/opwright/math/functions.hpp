@@ -24,6 +24,16 @@ using Common = std::common_type_t<std::conditional_t<kIsHalf<Ts>, float, Ts>...>
 template <class... Ts>
 using RealOf = std::conditional_t<std::same_as<Common<Ts...>, float>, float, double>;
 
+/// GCC 12 cannot vectorise the load of a bool, as from a mask, but it can that of a byte.
+template <class Condition>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD bool holds(const Condition& condition) {
+  if constexpr (std::same_as<Condition, const bool&>) {
+    return bit_cast<uint8_t>(condition) != 0;
+  } else {
+    return static_cast<bool>(condition);
+  }
+}
+
 OPWRIGHT_END_DETAIL
 
 // A GPU has CUDA's function. A CPU has ours for a float, and the C library's for a double.
@@ -115,11 +125,10 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<X, Y> pow(X x, Y y) {
 }
 
 /// `condition ? a : b`, which leaves a loop fit for vectors. Both are computed.
-template <detail::Number A, detail::Number B>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(const bool& condition, A a, B b) {
+template <class Condition, detail::Number A, detail::Number B>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(Condition&& condition, A a, B b) {
   using Common = detail::Common<A, B>;
-  // GCC 12 cannot vectorise the load of a bool, as from a mask, but that of a byte.
-  return detail::select(detail::bit_cast<uint8_t>(condition) != 0, static_cast<Common>(a),
+  return detail::select(detail::holds<Condition>(condition), static_cast<Common>(a),
                         static_cast<Common>(b));
 }
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+WITHOUT_METAL = {"roi_align", "swiglu", "rms_norm", "softmax", "cross_entropy"}
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -30,6 +31,8 @@ class Case:
         if self.op == "roi_align":
             boxes = [[0, 0.3, 1.1, 7.2, 6.1], [1, -3.2, 2.3, 12.1, 20.4]]
             tensors.append(torch.tensor(boxes, dtype=self.dtype))
+        if self.op == "cross_entropy":
+            tensors.append(torch.randint(self.shapes[0][-1], self.shapes[0][:-1]))
         return tensors
 
     def __call__(self, *tensors):
@@ -49,6 +52,13 @@ def all_cases():
         yield Case("matmul", dtype, [(2, 67, 35), (2, 35, 131)])
         yield attention(dtype, 70, 131, 19, 67)
         yield attention(dtype, 131, 70, 64, 8, causal=True, scale=0.2)
+        for other in [(3, 1024), (1024,), (3, 1), ()]:
+            yield Case("swiglu", dtype, [(3, 1024), other])
+        for n in (1, 109, 5000):
+            yield Case("swiglu", dtype, [(11, n)] * 2)
+            yield Case("rms_norm", dtype, [(11, n), (n,)])
+            yield Case("softmax", dtype, [(11, n)])
+            yield Case("cross_entropy", dtype, [(11, n)])
     for dtype in FLOATS[:2]:
         yield Case("roi_align", dtype, [(2, 3, 9, 8)], pooling)
     for dtype in FLOATS[2:]:
@@ -67,8 +77,8 @@ def all_cases():
 @pytest.fixture(params=all_cases(), ids=str)
 def case(request, examples, device, monkeypatch):
     case = request.param
-    if device == "mps" and (case.dtype == torch.float64 or case.op == "roi_align"):
-        pytest.skip("MPS has no float64, and ROIAlign has no Metal kernel")
+    if device == "mps" and (case.dtype == torch.float64 or case.op in WITHOUT_METAL):
+        pytest.skip("MPS has no float64, and not every op has a Metal kernel")
     if case.tensor_cores and device != "cuda":
         pytest.skip("tensor cores need a CUDA device")
     monkeypatch.setenv("OPWRIGHT_EXAMPLES_TENSOR_CORES", str(int(case.tensor_cores)))

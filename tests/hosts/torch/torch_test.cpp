@@ -43,6 +43,8 @@ OPWRIGHT_KERNEL(square, (In<T, "..."> x, Out<T, "..."> out, Out<T, "...", ow::sa
   }
 }
 
+OPWRIGHT_ELEMENTWISE(blend, (auto x, auto y, double weight = 3)) { return x + weight * y; }
+
 OPWRIGHT_KERNEL(square_backward,
                 (In<T, "..."> grad_out, In<T, "..."> slope, Out<T, "..."> grad_x)) {
   for (int64_t i = 0; i < slope.numel(); ++i) grad_x[i] = grad_out[i] * slope[i];
@@ -56,6 +58,7 @@ OPWRIGHT_LIBRARY(plain, m) {
   m.def(scale_add).fake(ow::like("x")).doc("x + alpha y");
   m.def(pad);
   m.def(bump);
+  m.def(blend).dtypes<float>();
   m.def(square).dtypes<float, double>().backward(square_backward);
 }
 
@@ -75,6 +78,10 @@ Tensor call_by_name(const char* name, const Tensor& x) {
 template <class Body>
 void expect_refused(Body body, const char* message) {
   EXPECT_THAT([&] { ow::define("wrong", body); }, ThrowsMessage<ow::Error>(HasSubstr(message)));
+}
+
+TEST(Calls, ReachAFormula) {
+  EXPECT_EQ(blend(at::ones({2, 1}), at::ones({3})).sum().item<float>(), 24);
 }
 
 TEST(Calls, TakeDefaults) {

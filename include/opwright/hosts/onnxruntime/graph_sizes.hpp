@@ -45,7 +45,8 @@ class GraphSizes final : public SymbolicSizes {
     const GraphSize left = decode(a);
     const GraphSize right = decode(b);
     if (left.value && right.value) return detail::broadcast(a, b);
-    if (left.value || right.value) return left.value.value_or(1) != 1 || right.value == 1 ? a : b;
+    if (left.value) return a == 1 ? b : a;
+    if (right.value) return b == 1 ? a : b;
     // Either may turn out to be 1.
     return std::string_view(left.name) == right.name ? a : encode({});
   }

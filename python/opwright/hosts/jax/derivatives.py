@@ -86,7 +86,7 @@ class _Linear:
         found = dict(zip(rule.outputs, outputs, strict=True))
         if rule is site.op.backward:
             return {
-                i: sharding.placed_like(x, argument_types[i])
+                i: _as_gradient(x, argument_types[i])
                 for i, x in found.items()
                 if i in site.positions
             }
@@ -145,6 +145,15 @@ def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[A
         sources = op.native.plan_backward(set(seeds), wanted)
     found = linear.call(op.backward, sources, given[:-count], seeds)
     return [None] * (len(given) - count) + [found[i] if i in wanted else None for i in arguments]
+
+
+def _as_gradient(gradient: Any, whole: Any) -> Any:
+    """A backward that is a formula broadcasts. As in PyTorch, its result is then summed."""
+    extra = gradient.ndim - whole.ndim
+    ones = [extra + d for d, size in enumerate(whole.shape) if size == 1]
+    if gradient.shape != whole.shape:
+        gradient = gradient.sum(ones, keepdims=True).sum(range(extra))
+    return sharding.placed_like(gradient, whole)
 
 
 def _as_tangent(result: Param, tangent: Any, whole: Any) -> Any:
