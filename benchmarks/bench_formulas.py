@@ -92,7 +92,7 @@ def forward_row(case: Case, sizes: tuple[int, int], dtype: torch.dtype) -> Row:
     functions = {name: partial(f, *inputs) for name, f in {"ours": case.ours, **peers}.items()}
     times = interleaved(functions, rounds=31, calls=5)
     peer = min(peers, key=times.__getitem__)
-    return Row(work(case.name, sizes, dtype), times["ours"], peer, times[peer], 1.25)
+    return Row(work(case.name, sizes, dtype), times["ours"], peer, times[peer], 1.25, charted=False)
 
 
 def backward_rows(sizes: tuple[int, int], dtype: torch.dtype) -> Iterator[Row]:
@@ -111,7 +111,7 @@ def backward_rows(sizes: tuple[int, int], dtype: torch.dtype) -> Iterator[Row]:
         functions = {"ours": partial(case.ours, *inputs), "peer": partial(case.peer, *inputs)}
         times = interleaved(functions, rounds=31, calls=5)
         name = work(f"derived backward of {case.name}", sizes, dtype)
-        yield Row(name, times["ours"], "by hand", times["peer"], 1.2)
+        yield Row(name, times["ours"], "by hand", times["peer"], 1.2, charted=False)
 
 
 def rows() -> Iterator[Row]:

@@ -11,7 +11,7 @@ def main() -> None:
     rows = [
         row for row in rows if row.target is not None and row.peer_name not in ("limit", "20 ops")
     ]
-    rows = [row for row in rows if row.unit == "s"]
+    rows = [row for row in rows if row.unit == "s" and row.charted]
     places = range(len(rows))
     targets = [row.target or 0 for row in rows]
 

@@ -22,6 +22,7 @@ class Row:
     peer: float
     target: float | None = None
     unit: Literal["s", "B"] = "s"
+    charted: bool = True
 
     @property
     def ratio(self) -> float:
