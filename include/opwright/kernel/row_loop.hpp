@@ -25,8 +25,9 @@ template <class Body>
 }
 
 #ifdef __CUDACC__
+// Without the second bound, a large body would spill registers so that two blocks fit.
 template <class Body>
-__global__ void __launch_bounds__(kMostLanes) cuda_rows(int64_t count, int lanes, Body body) {
+__global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int64_t count, int lanes, Body body) {
   const int64_t per_block = blockDim.x / lanes;
   for (int64_t index = blockIdx.x * per_block + threadIdx.x / lanes; index < count;
        index += gridDim.x * per_block) {

@@ -7,17 +7,21 @@ import pytest
 import torch
 
 
-@pytest.fixture(scope="module")
-def kernels(built_library):
-    """The PTX of each kernel of the examples, by its mangled name."""
-    text = subprocess.check_output(
-        ["cuobjdump", "-ptx", built_library("examples_portable")], text=True
-    )
-    return dict(re.findall(r"\.entry (\w+)\((.*?)\n\}\n\n", text, re.DOTALL))
+@pytest.fixture
+def kernels(source_dir):
+    """Gives the PTX of an example's kernels whose mangled names match a pattern."""
+
+    def find(example, pattern):
+        command = ["nvcc", "-std=c++20", "--extended-lambda", "--expt-relaxed-constexpr", "-ptx"]
+        command += [f"-I{source_dir}/include", f"{source_dir}/examples/{example}/{example}.cu"]
+        text = subprocess.check_output([*command, "-o", "-"], text=True)
+        return [ptx for ptx in text.split(".entry ")[1:] if re.match(rf"\w*{pattern}", ptx)]
+
+    return find
 
 
 def test_formulas_load_and_store_sixteen_bytes_at_once(kernels):
-    wide = [ptx for name, ptx in kernels.items() if re.search("cuda_elementwise.*Li[248]E", name)]
+    wide = kernels("swiglu", r"cuda_elementwise\w*Li[248]E")
     assert len(wide) == 3 * 4  # SwiGLU and its derivatives, in each dtype.
     for ptx in wide:
         for access in ("ld", "st"):
@@ -27,7 +31,7 @@ def test_formulas_load_and_store_sixteen_bytes_at_once(kernels):
 
 @pytest.mark.parametrize("op", ["rms_norm", "softmax", "cross_entropy"])
 def test_rows_reduce_by_shuffles(kernels, op):
-    rows = [ptx for name, ptx in kernels.items() if re.search(rf"cuda_rows.*tag_{op}(?!_)", name)]
+    rows = kernels(op, rf"cuda_rows\w*tag_{op}(?!_)")
     assert len(rows) == 4
     for ptx in rows:
         assert all(word in ptx for word in ("shfl.sync", "bar.sync", "st.global"))
