@@ -43,7 +43,7 @@ static_assert(sizeof(intptr_t) == sizeof(int64_t), "opwright needs a 64-bit Pyth
 inline nb::object make_array(nb::handle make, const TensorRef& type, nb::handle dtype) {
   if (type.strides == nullptr) return make(to_tuple(type.sizes), dtype);
   Buffer<int64_t> order(type.rank(), [](size_t d) { return d; });
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return type.strides[d]; });
+  std::ranges::sort(order, std::greater(), [&](int64_t d) { return type.strides[d]; });
   const Buffer<int64_t> sizes(type.rank(), [&](size_t d) { return type.sizes[order[d]]; });
   const Buffer<int64_t> axes(type.rank(),
                              [&](size_t d) { return std::ranges::find(order, d) - order.begin(); });

@@ -19,6 +19,7 @@ using Floats = std::vector<float>;
 using Limits = std::numeric_limits<float>;
 
 constexpr float kInfinity = Limits::infinity();
+constexpr double kHuge = std::numeric_limits<double>::infinity();
 constexpr float kNaN = Limits::quiet_NaN();
 
 Floats special_values() {
@@ -39,9 +40,9 @@ void apply(const float* x, const float* y, float* out, int64_t count) {
 /// In units in the last place. Infinities, NaN and the sign of zero must be right.
 double error_of(float got, double exact) {
   const auto rounded = static_cast<float>(exact);
-  if (std::isnan(exact)) return std::isnan(got) ? 0 : kInfinity;
-  if (std::isnan(got) || std::signbit(got) != std::signbit(exact)) return kInfinity;
-  if (exact == 0 || std::isinf(rounded)) return got == rounded ? 0 : kInfinity;
+  if (std::isnan(exact)) return std::isnan(got) ? 0 : kHuge;
+  if (std::isnan(got) || std::signbit(got) != std::signbit(exact)) return kHuge;
+  if (exact == 0 || std::isinf(rounded)) return got == rounded ? 0 : kHuge;
   return std::ldexp(std::abs(got - exact), 23 - std::max(std::ilogb(exact), -126));
 }
 
@@ -152,7 +153,7 @@ double rounded(double x) {
   if (x == 0 || !std::isfinite(x)) return x;
   const int last = std::max(std::ilogb(x) + 1, HalfLimits::min_exponent) - HalfLimits::digits;
   const double nearest = std::ldexp(std::nearbyint(std::ldexp(x, -last)), last);
-  return std::abs(nearest) > HalfLimits::max() ? x * kInfinity : nearest;
+  return std::abs(nearest) > HalfLimits::max() ? x * kHuge : nearest;
 }
 
 TEST_BOUND(Float16, 0, ow::float16(x), rounded<ow::float16>(x))
