@@ -38,6 +38,10 @@ def test_a_wrong_fake_cannot_mislead_a_compiler(suspect, name):
 
 def test_a_fake_that_pins_a_size_is_named(suspect):
     function = torch.compile(lambda x: suspect.negate(x), dynamic=True, backend="eager")
+    if torch.__version__.startswith("2.10."):  # It cannot read a symbolic size as a number at all.
+        with pytest.raises(RuntimeError, match="suspect::negate"):
+            function(torch.ones(3))
+        return
     with pytest.warns(UserWarning, match="suspect::negate: .*sym_size"):
         assert function(torch.ones(3)).tolist() == [-1] * 3
 

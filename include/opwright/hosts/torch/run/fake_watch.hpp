@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/call/operand.hpp>
 #include <opwright/hosts/torch/api/function.hpp>
 #include <opwright/hosts/torch/run/factories.hpp>
 #include <opwright/hosts/torch/run/torch_op.hpp>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <opwright/call/operand.hpp>
 #include <opwright/hosts/torch/run/torch_op.hpp>
 
 OPWRIGHT_BEGIN_DETAIL

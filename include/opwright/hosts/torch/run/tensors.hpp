@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <opwright/hosts/torch/api/box.hpp>
+#include <opwright/signature/literal.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
