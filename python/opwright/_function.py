@@ -57,10 +57,6 @@ class Function:
             raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
         return arrays.call(self._library._binary, self._portable, args, kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Function":
-        """With this, `help` and `inspect` take it for a function."""
-        return self
-
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self._library, self._name)
 

@@ -36,7 +36,11 @@ class Library:
                 overloads[name] = [name]
         for name, full_names in overloads.items():
             function = Function(self, name, full_names)
-            function.__doc__ = "\n\n".join(filter(None, (t for n in full_names for t in texts[n])))
+            parts = [text for full_name in full_names for text in texts[full_name] if text]
+            # `help` shows a signature only for a descriptor, which PyTorch 2.10 cannot trace here.
+            if hasattr(function, "__signature__"):
+                parts.append(f"{function.__name__}{function.__signature__}")
+            function.__doc__ = "\n\n".join(parts)
             self._functions[name] = function
         for name, function in self._functions.items():
             short = name.partition("::")[2]
