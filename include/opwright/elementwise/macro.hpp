@@ -81,17 +81,22 @@ struct StepKernel<Source, StepType, TypeList<Ps...>, std::index_sequence<Further
   }
 };
 
-template <class Source, template <size_t...> class Step, class... Ps, size_t... K>
-auto step_kernel(TypeList<Ps...> /*params*/, std::index_sequence<K...> /*inputs*/) -> StepKernel<
-    Source, Step<K...>, TypeList<Ps...>,
-    std::make_index_sequence<Step<K...>::kInputs + Step<K...>::kResults - sizeof...(K)>>;
-
 template <class... Ps>
 std::make_index_sequence<kInputCount<Ps...>> inputs_of(TypeList<Ps...> params);
 
+template <class Source, template <size_t...> class Step, class Inputs>
+struct StepOf;
+
+template <class Source, template <size_t...> class Step, size_t... K>
+struct StepOf<Source, Step, std::index_sequence<K...>> {
+  using Sized = Step<K...>;
+  using Further = std::make_index_sequence<Sized::kInputs + Sized::kResults - sizeof...(K)>;
+  using Kernel = StepKernel<Source, Sized, FormulaParams<Source>, Further>;
+};
+
 template <class Source, template <size_t...> class Step>
-using StepKernelOf = decltype(step_kernel<Source, Step>(FormulaParams<Source>(),
-                                                        inputs_of(FormulaParams<Source>())));
+using StepKernelOf =
+    typename StepOf<Source, Step, decltype(inputs_of(FormulaParams<Source>()))>::Kernel;
 
 /// A derivative of a formula. It is bound by position, so it needs no names.
 template <class Source, template <size_t...> class Step>
