@@ -67,6 +67,10 @@ def test_a_hosts_header_compiles_alone(header, torch_includes):
     compile_alone(header, *flags)
 
 
+def test_users_may_define_letters_as_macros():
+    compile_alone("opwright.hpp", *(f"-D{letter}=2" for letter in "ABFKXY"))
+
+
 def test_the_abi_is_c():
     compile_alone("abi.h", language="c", standard="c11")
     compile_alone("base/abi.h", language="c", standard="c11")

@@ -20,10 +20,10 @@ OPWRIGHT_DETAIL_FLAT void run_blocks(Formula formula, int64_t count, Ts* __restr
   for (int64_t j = 0; j < count; ++j) run_step<Step, T>(formula, tensors, j);
 }
 
-template <class Step, class T, class Formula, size_t... K>
+template <class Step, class T, class Formula, size_t... Nth>
 OPWRIGHT_DETAIL_FLAT void run_strip(const void* formula, void* const* pointers, int64_t count) {
   run_blocks<Step, T>(*static_cast<const Formula*>(formula), whole_blocks(count),
-                      static_cast<T*>(pointers[K])...);
+                      static_cast<T*>(pointers[Nth])...);
 }
 
 template <class T>
@@ -43,11 +43,11 @@ void gather_elements(void* to, const void* from, int64_t offset, int64_t stride,
 template <class T>
 OPWRIGHT_DETAIL_FLAT void add_elements(void* sums, const void* from, int64_t offset, int64_t stride,
                                        int64_t count) {
-  using A = acc_t<T>;
-  A* target = static_cast<A*>(sums) + offset;
-  const auto term = [=](int64_t j) { return static_cast<A>(static_cast<const T*>(from)[j]); };
+  using Acc = acc_t<T>;
+  Acc* target = static_cast<Acc*>(sums) + offset;
+  const auto term = [=](int64_t j) { return static_cast<Acc>(static_cast<const T*>(from)[j]); };
   if (stride == 0) {
-    *target += reduce_in_lanes<A>(0, count, term, Plus());
+    *target += reduce_in_lanes<Acc>(0, count, term, Plus());
   } else {
     each_in_lanes(0, count, [&](int64_t j) { target[j] += term(j); });
   }
@@ -79,7 +79,7 @@ class SummingWalk {
   }
 
   void run(Context<Device::cpu> ctx) {
-    for (size_t k = 0; k < kernel_.tensors; ++k) sums_[k] = ctx.scratch<A>(pieces_ * counts_[k]);
+    for (size_t k = 0; k < kernel_.tensors; ++k) sums_[k] = ctx.scratch<Acc>(pieces_ * counts_[k]);
     ctx.parallel_for(pieces_, [&](int64_t piece) { sum_piece(piece); }, 1);
     for (size_t k = kernel_.inputs; k < kernel_.tensors; ++k) {
       const auto finish = [&](int64_t begin, int64_t end) { sum_pieces(k, begin, end); };
@@ -88,7 +88,7 @@ class SummingWalk {
   }
 
  private:
-  using A = acc_t<T>;
+  using Acc = acc_t<T>;
   static constexpr int64_t kMostPieces = 64;
   static constexpr int64_t kShortestPiece = 32768;
 
@@ -98,14 +98,14 @@ class SummingWalk {
       own[k] = tensors_[k];
       if (counts_[k] == 0) continue;
       own[k].data = sums_[k] + piece * counts_[k];
-      std::memset(own[k].data, 0, static_cast<size_t>(counts_[k]) * sizeof(A));
+      std::memset(own[k].data, 0, static_cast<size_t>(counts_[k]) * sizeof(Acc));
     }
     const int64_t step = whole_blocks(nest_.count / pieces_);
     CpuWalk(kernel_, own).run(piece * step, piece + 1 < pieces_ ? (piece + 1) * step : nest_.count);
   }
 
   [[gnu::noinline]] void sum_pieces(size_t k, int64_t begin, int64_t end) const {
-    const auto add = Clones<&add_elements<A>>::widest_exact();
+    const auto add = Clones<&add_elements<Acc>>::widest_exact();
     for (int64_t piece = 1; piece < pieces_; ++piece) {
       add(sums_[k], sums_[k] + piece * counts_[k] + begin, begin, 1, end - begin);
     }
@@ -117,23 +117,23 @@ class SummingWalk {
   Nest nest_;
   int64_t pieces_;
   int64_t counts_[kMostNestedTensors]{};  // 0 for a tensor that is no sum.
-  A* sums_[kMostNestedTensors]{};
+  Acc* sums_[kMostNestedTensors]{};
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
-template <class Step, class T, class Formula, size_t... K>
+template <class Step, class T, class Formula, size_t... Nth>
 void run_elementwise(Context<Device::cpu> ctx, const Formula& formula, const NestedTensor* tensors,
-                     std::index_sequence<K...> /*tensors*/) {
-  StripKernel kernel{.run = Clones<&run_strip<Step, T, Formula, K...>>::widest(),
+                     std::index_sequence<Nth...> /*tensors*/) {
+  StripKernel kernel{.run = Clones<&run_strip<Step, T, Formula, Nth...>>::widest(),
                      .gather = &gather_elements<T>,
                      .add = nullptr,
                      .formula = &formula,
                      .inputs = Step::kInputs,
-                     .tensors = sizeof...(K),
+                     .tensors = sizeof...(Nth),
                      .item_bytes = sizeof(T)};
   if constexpr (Step::kMaySum) {
     const Nest nest(tensors[0].sizes);
-    if (((K >= Step::kInputs && !nest.is_dense(tensors[K].strides)) || ...)) {
+    if (((Nth >= Step::kInputs && !nest.is_dense(tensors[Nth].strides)) || ...)) {
       kernel.add = Clones<&add_elements<T>>::widest_exact();
       return SummingWalk<T>(kernel, tensors).run(ctx);
     }

@@ -91,19 +91,19 @@ void launch_elementwise(void* stream, const Formula& formula, const NestedTensor
 }
 
 /// A result that is a sum first gets all its terms, in scratch memory.
-template <class Step, class T, class Formula, size_t... K>
+template <class Step, class T, class Formula, size_t... Nth>
 void run_elementwise(Context<Device::cuda> ctx, const Formula& formula, const NestedTensor* tensors,
-                     std::index_sequence<K...> /*tensors*/) {
+                     std::index_sequence<Nth...> /*tensors*/) {
   const Nest nest(tensors[0].sizes);
   int64_t dense[OPWRIGHT_MOST_LOOPS + 1] = {1};
   for (int d = 0; d < nest.depth; ++d) dense[d + 1] = dense[d] * nest.sizes[d];
-  const bool is_sum[] = {(K >= Step::kInputs && !nest.is_dense(tensors[K].strides))...};
+  const bool is_sum[] = {(Nth >= Step::kInputs && !nest.is_dense(tensors[Nth].strides))...};
   const NestedTensor terms[] = {
-      (is_sum[K] ? NestedTensor(ctx.template scratch<T>(nest.count), nest.sizes, dense)
-                 : tensors[K])...};
+      (is_sum[Nth] ? NestedTensor(ctx.template scratch<T>(nest.count), nest.sizes, dense)
+                   : tensors[Nth])...};
   launch_elementwise<Step, T>(ctx.stream(), formula, terms);
   if constexpr (Step::kMaySum) {
-    for (size_t k = Step::kInputs; k < sizeof...(K); ++k) {
+    for (size_t k = Step::kInputs; k < sizeof...(Nth); ++k) {
       if (is_sum[k]) sum_on_gpu<T>(ctx, terms[k], tensors[k]);
     }
   }

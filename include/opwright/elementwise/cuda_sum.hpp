@@ -12,7 +12,7 @@ OPWRIGHT_BEGIN_DETAIL
 /// Each element of the result is summed in `parts`, by a thread each.
 template <class T>
 struct CudaSum {
-  using A = acc_t<T>;
+  using Acc = acc_t<T>;
 
   /// The first pass. Adjacent threads read adjacent terms.
   __device__ void operator()(int64_t thread) const {
@@ -20,11 +20,11 @@ struct CudaSum {
     const int64_t part = parts_are_adjacent ? thread % parts : thread / kept.count;
     int64_t first = 0;
     kept.find(element, &first);
-    A total = 0;
+    Acc total = 0;
     for (int64_t term = part; term < summed.count; term += parts) {
       int64_t offset = 0;
       summed.find(term, &offset);
-      total += static_cast<A>(terms[first + offset]);
+      total += static_cast<Acc>(terms[first + offset]);
     }
     if (parts == 1) {
       result[element] = static_cast<T>(total);
@@ -35,7 +35,7 @@ struct CudaSum {
 
   /// The second pass.
   __device__ void operator()(Row row) const {
-    const A total =
+    const Acc total =
         row.sum(parts, [&](int64_t part) { return totals[row.index() * parts + part]; });
     row.once([&] { result[row.index()] = static_cast<T>(total); });
   }
@@ -46,7 +46,7 @@ struct CudaSum {
   CudaNest<1> kept{};
   CudaNest<1> summed{};
   int64_t parts = 1;
-  A* totals = nullptr;
+  Acc* totals = nullptr;
 };
 
 template <class T>

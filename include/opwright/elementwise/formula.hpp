@@ -49,57 +49,57 @@ struct Formula<Source, T, std::index_sequence<Positions...>, Params...>
 };
 
 // Each step turns one element of each of its inputs into one of each of its results. The inputs
-// start with the formula's own, which `K` counts.
+// start with the formula's own, which `Nth` counts.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not usable in device code.
 
-template <size_t... K>
+template <size_t... Nth>
 struct ValueStep {
   static constexpr const char* kName = "formula";
-  static constexpr size_t kInputs = sizeof...(K);
+  static constexpr size_t kInputs = sizeof...(Nth);
   static constexpr size_t kResults = 1;
   static constexpr bool kMaySum = false;
 
-  template <class A>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const A* in, A* out) {
-    const Dual<A> inputs[] = {in[K]...};
+  template <class Acc>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const Acc* in, Acc* out) {
+    const Dual<Acc> inputs[] = {in[Nth]...};
     out[0] = formula(inputs).value;
   }
 };
 
 /// Its last input is the result's gradient. It runs the formula once for each input, and the
 /// compiler shares what the runs have in common.
-template <size_t... K>
+template <size_t... Nth>
 struct BackwardStep {
   static constexpr const char* kName = "backward";
-  static constexpr size_t kInputs = sizeof...(K) + 1;
-  static constexpr size_t kResults = sizeof...(K);
+  static constexpr size_t kInputs = sizeof...(Nth) + 1;
+  static constexpr size_t kResults = sizeof...(Nth);
   static constexpr bool kMaySum = kResults > 1;  // One input alone is never broadcast.
 
-  template <class A>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const A* in, A* out) {
-    ((out[K] = gradient<K>(formula, in)), ...);
+  template <class Acc>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const Acc* in, Acc* out) {
+    ((out[Nth] = gradient<Nth>(formula, in)), ...);
   }
 
-  template <size_t Of, class A>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static A gradient(const auto& formula, const A* in) {
-    const Slope<A> seed{in[sizeof...(K)], 1};
-    const Dual<A> inputs[] = {{in[K], K == Of ? seed : Slope<A>()}...};
+  template <size_t Of, class Acc>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static Acc gradient(const auto& formula, const Acc* in) {
+    const Slope<Acc> seed{in[sizeof...(Nth)], 1};
+    const Dual<Acc> inputs[] = {{in[Nth], Nth == Of ? seed : Slope<Acc>()}...};
     return formula(inputs).slope.value;
   }
 };
 
 /// Its further inputs are the tangents. A host passes zeros for an input that has none.
-template <size_t... K>
+template <size_t... Nth>
 struct JvpStep {
   static constexpr const char* kName = "jvp";
-  static constexpr size_t kInputs = 2 * sizeof...(K);
+  static constexpr size_t kInputs = 2 * sizeof...(Nth);
   static constexpr size_t kResults = 1;
   static constexpr bool kMaySum = false;
 
-  template <class A>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const A* in, A* out) {
-    const A* tangents = in + sizeof...(K);
-    const Dual<A> inputs[] = {{in[K], Slope<A>{tangents[K], tangents[K] != 0}}...};
+  template <class Acc>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const auto& formula, const Acc* in, Acc* out) {
+    const Acc* tangents = in + sizeof...(Nth);
+    const Dual<Acc> inputs[] = {{in[Nth], Slope<Acc>{tangents[Nth], tangents[Nth] != 0}}...};
     out[0] = formula(inputs).slope.value;
   }
 };

@@ -55,9 +55,9 @@ struct StepKernel<Source, StepType, TypeList<Ps...>, std::index_sequence<Further
 
   template <class Param, class T>
   using Own = std::conditional_t<kInputCount<Param> == 1, ElementwiseView<const T>, Param>;
-  template <size_t K, class T>
+  template <size_t Nth, class T>
   using Added =
-      ElementwiseView<std::conditional_t<(kInputCount<Ps...> + K < Step::kInputs), const T, T>>;
+      ElementwiseView<std::conditional_t<(kInputCount<Ps...> + Nth < Step::kInputs), const T, T>>;
 
   template <class T>
   static void signature(Own<Ps, T>..., Added<Further, T>...);
@@ -87,10 +87,10 @@ std::make_index_sequence<kInputCount<Ps...>> inputs_of(TypeList<Ps...> params);
 template <class Source, template <size_t...> class Step, class Inputs>
 struct StepOf;
 
-template <class Source, template <size_t...> class Step, size_t... K>
-struct StepOf<Source, Step, std::index_sequence<K...>> {
-  using Sized = Step<K...>;
-  using Further = std::make_index_sequence<Sized::kInputs + Sized::kResults - sizeof...(K)>;
+template <class Source, template <size_t...> class Step, size_t... Nth>
+struct StepOf<Source, Step, std::index_sequence<Nth...>> {
+  using Sized = Step<Nth...>;
+  using Further = std::make_index_sequence<Sized::kInputs + Sized::kResults - sizeof...(Nth)>;
   using Kernel = StepKernel<Source, Sized, FormulaParams<Source>, Further>;
 };
 

@@ -25,8 +25,8 @@ OPWRIGHT_DETAIL_FLAT void visit_blocks(int64_t& j, int64_t end, const Visit& vis
   }
 }
 
-template <class F>
-OPWRIGHT_DETAIL_FLAT void each_in_lanes(int64_t j, int64_t end, const F& f) {
+template <class Function>
+OPWRIGHT_DETAIL_FLAT void each_in_lanes(int64_t j, int64_t end, const Function& f) {
   const auto visit = [&](int64_t at, int64_t /*lane*/) { f(at); };
   visit_blocks<kBlock>(j, end, visit);
   visit_blocks<kShortBlock>(j, end, visit);
@@ -46,8 +46,8 @@ template <class Combine, class Value>
 concept HasNeutral = requires { Combine::template kNeutral<Value>; };
 
 /// Combines `f(j)` from `j` to `end`, which is later. Each lane keeps a result of its own.
-template <class Value, class F, class Combine>
-OPWRIGHT_DETAIL_FLAT Value reduce_in_lanes(int64_t j, int64_t end, const F& f,
+template <class Value, class Function, class Combine>
+OPWRIGHT_DETAIL_FLAT Value reduce_in_lanes(int64_t j, int64_t end, const Function& f,
                                            const Combine& combine) {
   const auto term = [&](int64_t at) { return static_cast<Value>(f(at)); };
   Value total;

@@ -35,15 +35,15 @@ class CpuRow {
   /// Each loop of the row goes to the host's threads.
   explicit CpuRow(const opwright_host& host) : host_(&host), is_split_(true) {}
 
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT void each(int64_t n, const F& f) const {
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT void each(int64_t n, const Function& f) const {
     if (!is_split_) return each_in_lanes(0, n, f);
     const RowPieces pieces(n);
     split(pieces, [&](int64_t piece) { each_in_lanes(pieces.begin(piece), pieces.end(piece), f); });
   }
 
-  template <class Value, class F, class Combine>
-  OPWRIGHT_DETAIL_FLAT Value reduce(int64_t n, Value total, const F& f,
+  template <class Value, class Function, class Combine>
+  OPWRIGHT_DETAIL_FLAT Value reduce(int64_t n, Value total, const Function& f,
                                     const Combine& combine) const {
     const RowPieces pieces(n);
     if (is_split_) {
@@ -61,8 +61,8 @@ class CpuRow {
     return total;
   }
 
-  template <class Value, class F, class Combine, class Write>
-  OPWRIGHT_DETAIL_FLAT Value scan(int64_t n, Value total, const F& f, const Combine& combine,
+  template <class Value, class Function, class Combine, class Write>
+  OPWRIGHT_DETAIL_FLAT Value scan(int64_t n, Value total, const Function& f, const Combine& combine,
                                   const Write& write) const {
     for (int64_t j = 0; j < n; ++j) {
       total = combine(total, static_cast<Value>(f(j)));
@@ -71,8 +71,8 @@ class CpuRow {
     return total;
   }
 
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT void once(const F& f) const {
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT void once(const Function& f) const {
     f();
   }
 

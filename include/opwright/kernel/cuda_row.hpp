@@ -46,15 +46,15 @@ class CudaRow {
   __device__ explicit CudaRow(int lanes)
       : lanes_(lanes), lane_(static_cast<int>(threadIdx.x) % lanes) {}
 
-  template <class F>
-  __device__ __forceinline__ void each(int64_t n, const F& f) const {
+  template <class Function>
+  __device__ __forceinline__ void each(int64_t n, const Function& f) const {
     wait();
     for (int64_t j = lane_; j < n; j += lanes_) f(j);
     wait();
   }
 
-  template <class Value, class F, class Combine>
-  __device__ __forceinline__ Value reduce(int64_t n, Value start, const F& f,
+  template <class Value, class Function, class Combine>
+  __device__ __forceinline__ Value reduce(int64_t n, Value start, const Function& f,
                                           const Combine& combine) const {
     if (n <= 0) return start;
     wait();
@@ -64,9 +64,9 @@ class CudaRow {
     return join(start, own, n, combine).all;
   }
 
-  template <class Value, class F, class Combine, class Write>
-  __device__ __forceinline__ Value scan(int64_t n, Value total, const F& f, const Combine& combine,
-                                        const Write& write) const {
+  template <class Value, class Function, class Combine, class Write>
+  __device__ __forceinline__ Value scan(int64_t n, Value total, const Function& f,
+                                        const Combine& combine, const Write& write) const {
     wait();
     for (int64_t first = 0; first < n; first += lanes_) {
       const int64_t j = first + lane_;
@@ -79,8 +79,8 @@ class CudaRow {
     return total;
   }
 
-  template <class F>
-  __device__ __forceinline__ void once(const F& f) const {
+  template <class Function>
+  __device__ __forceinline__ void once(const Function& f) const {
     wait();
     if (lane_ == 0) f();
     wait();

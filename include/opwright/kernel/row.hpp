@@ -11,12 +11,13 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-template <class F>
-using ElementOf = std::remove_cvref_t<std::invoke_result_t<const F&, int64_t>>;
+template <class Function>
+using ElementOf = std::remove_cvref_t<std::invoke_result_t<const Function&, int64_t>>;
 
 /// What `combine` makes of `start` and an element.
-template <class Start, class F, class Combine>
-using Combined = std::remove_cvref_t<std::invoke_result_t<const Combine&, Start, ElementOf<F>>>;
+template <class Start, class Function, class Combine>
+using Combined =
+    std::remove_cvref_t<std::invoke_result_t<const Combine&, Start, ElementOf<Function>>>;
 
 struct Plus {
   template <class T>
@@ -65,59 +66,60 @@ class OPWRIGHT_VISIBLE Row {
   OPWRIGHT_HD int64_t index() const { return index_; }
 
   /// Calls `f(j)` for each `j` below `n`.
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void each(int64_t n, const F& f) const {
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void each(int64_t n, const Function& f) const {
     OPWRIGHT_DETAIL_IN_LANES(each(n, f));
   }
 
   /// Calls `f()` once for the row. Every write outside a loop belongs here.
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void once(const F& f) const {
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void once(const Function& f) const {
     OPWRIGHT_DETAIL_IN_LANES(once(f));
   }
 
   /// The sum of `f(j)`, in `acc_t` of its type.
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto sum(int64_t n, const F& f) const {
-    return reduce(n, acc_t<detail::ElementOf<F>>{0}, f, detail::Plus());
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto sum(int64_t n, const Function& f) const {
+    return reduce(n, acc_t<detail::ElementOf<Function>>{0}, f, detail::Plus());
   }
 
   /// The largest `f(j)`, or NaN if one is. With none, it is minus infinity or the least integer.
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto max(int64_t n, const F& f) const {
-    using Value = detail::Common<detail::ElementOf<F>>;
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto max(int64_t n, const Function& f) const {
+    using Value = detail::Common<detail::ElementOf<Function>>;
     return reduce(n, detail::Larger::kNeutral<Value>, f, detail::Larger());
   }
 
   /// The smallest `f(j)`, or NaN if one is. With none, it is infinity or the greatest integer.
-  template <class F>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto min(int64_t n, const F& f) const {
-    using Value = detail::Common<detail::ElementOf<F>>;
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto min(int64_t n, const Function& f) const {
+    using Value = detail::Common<detail::ElementOf<Function>>;
     return reduce(n, detail::Smaller::kNeutral<Value>, f, detail::Smaller());
   }
 
   /// Combines `start`, once, with every `f(j)`. `combine(a, b)` must not mind their order or
   /// grouping, which are the same from run to run. The values are numbers or plain structs.
-  template <class Start, class F, class Combine>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto reduce(int64_t n, Start start, const F& f,
+  template <class Start, class Function, class Combine>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto reduce(int64_t n, Start start, const Function& f,
                                                const Combine& combine) const {
-    const auto first = as_value<detail::Combined<Start, F, Combine>>(start);
+    const auto first = as_value<detail::Combined<Start, Function, Combine>>(start);
     OPWRIGHT_DETAIL_IN_LANES(reduce(n, first, f, combine));
   }
 
   /// Calls `write(j, total)` with the combination of `start`, `f(0)`, ..., `f(j)`, and returns that
   /// of all. The order is kept, but `combine(a, b)` must not mind the grouping.
-  template <class Start, class F, class Combine, class Write>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, Start start, const F& f,
+  template <class Start, class Function, class Combine, class Write>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, Start start, const Function& f,
                                              const Combine& combine, const Write& write) const {
-    const auto first = as_value<detail::Combined<Start, F, Combine>>(start);
+    const auto first = as_value<detail::Combined<Start, Function, Combine>>(start);
     OPWRIGHT_DETAIL_IN_LANES(scan(n, first, f, combine, write));
   }
 
   /// Calls `write(j, total)` with the running sums of `f(j)`, and returns the whole sum.
-  template <class F, class Write>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, const F& f, const Write& write) const {
-    return scan(n, acc_t<detail::ElementOf<F>>{0}, f, detail::Plus(), write);
+  template <class Function, class Write>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, const Function& f,
+                                             const Write& write) const {
+    return scan(n, acc_t<detail::ElementOf<Function>>{0}, f, detail::Plus(), write);
   }
 
  private:

@@ -11,9 +11,9 @@ OPWRIGHT_BEGIN_DETAIL
 /// `sqrt(x) + y` is 1 at x = 0, and a branch that is not taken adds no NaN.
 ///
 /// Once a formula is inlined, the compiler mostly knows which slopes exist and computes no others.
-template <class A>
+template <class Acc>
 struct Slope {
-  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Slope operator*(A factor) const {
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Slope operator*(Acc factor) const {
     return {select(exists != 0, value * factor, Slope().value), exists};
   }
 
@@ -21,25 +21,26 @@ struct Slope {
     return {value + other.value, exists | other.exists};
   }
 
-  A value = -A(0);       // To add this zero changes nothing, so the compiler drops the addition.
-  BitsOf<A> exists = 0;  // As wide as a lane: GCC does not vectorise all logic on bools.
+  Acc value = -Acc(0);     // To add this zero changes nothing, so the compiler drops the addition.
+  BitsOf<Acc> exists = 0;  // As wide as a lane: GCC does not vectorise all logic on bools.
 };
 
-template <class A>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Slope<A> either(bool first, Slope<A> a, Slope<A> b) {
+template <class Acc>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Slope<Acc> either(bool first, Slope<Acc> a, Slope<Acc> b) {
   return {select(first, a.value, b.value), select(first, a.exists, b.exists)};
 }
 
-/// Any other number converts to it, so a formula computes in `A` whatever its literals are.
-template <class A>
+/// Any other number converts to it, so a formula computes in `Acc` whatever its literals are.
+template <class Acc>
 struct Dual {
   Dual() = default;
-  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(A number, Slope<A> rate) : slope(rate), value(number) {}
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(Acc number, Slope<Acc> rate)
+      : slope(rate), value(number) {}
 
   template <Number Constant>
   // NOLINTNEXTLINE(google-explicit-constructor)
-  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(Constant number) : value(static_cast<A>(number)) {
-    static_assert(std::is_floating_point_v<A> || std::is_integral_v<Constant>,
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual(Constant number) : value(static_cast<Acc>(number)) {
+    static_assert(std::is_floating_point_v<Acc> || std::is_integral_v<Constant>,
                   "opwright: with an integer dtype, a formula would cut this real number to an "
                   "integer. List only floating-point types in .dtypes<>()");
   }
@@ -66,10 +67,10 @@ struct Dual {
     return {a.value * b.value, a.slope * b.value + b.slope * a.value};
   }
   OPWRIGHT_DETAIL_FRIEND Dual operator/(Dual a, Dual b) {
-    static_assert(std::is_floating_point_v<A>,
+    static_assert(std::is_floating_point_v<Acc>,
                   "opwright: a formula cannot divide integers, which fails for a divisor of 0. "
                   "List only floating-point types in .dtypes<>()");
-    const A quotient = a.value / b.value;
+    const Acc quotient = a.value / b.value;
     return {quotient, (a.slope + b.slope * -quotient) * (1 / b.value)};
   }
 
@@ -87,18 +88,18 @@ struct Dual {
 
   // In this order no two floats are adjacent. Clang would pass those as a small vector, and then
   // not vectorise the loop.
-  Slope<A> slope;
-  A value = 0;
+  Slope<Acc> slope;
+  Acc value = 0;
 };
 
 template <class T>
 inline constexpr bool kIsDual = false;
-template <class A>
-inline constexpr bool kIsDual<Dual<A>> = true;
+template <class Acc>
+inline constexpr bool kIsDual<Dual<Acc>> = true;
 
 /// The Dual among two operands.
-template <class X, class Y>
-  requires(kIsDual<X> || kIsDual<Y>)
-using DualOf = std::conditional_t<kIsDual<X>, X, Y>;
+template <class Left, class Right>
+  requires(kIsDual<Left> || kIsDual<Right>)
+using DualOf = std::conditional_t<kIsDual<Left>, Left, Right>;
 
 OPWRIGHT_END_DETAIL

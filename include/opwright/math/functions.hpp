@@ -108,9 +108,9 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> rsqrt(T x) {
 }
 
 /// `x` to the power of `y`. An integer exponent leaves a float a float.
-template <detail::Number X, detail::Number Y>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<X, Y> pow(X x, Y y) {
-  using Real = detail::RealOf<X, Y>;
+template <detail::Number Base, detail::Number Exponent>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<Base, Exponent> pow(Base x, Exponent y) {
+  using Real = detail::RealOf<Base, Exponent>;
   const auto base = static_cast<Real>(x);
   const auto exponent = static_cast<Real>(y);
   // Small powers are products. On a CPU, to ask at run time would keep a loop scalar.
@@ -125,9 +125,10 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<X, Y> pow(X x, Y y) {
 }
 
 /// `condition ? a : b`, which leaves a loop fit for vectors. Both are computed.
-template <class Condition, detail::Number A, detail::Number B>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> where(Condition&& condition, A a, B b) {
-  using Common = detail::Common<A, B>;
+template <class Condition, detail::Number Left, detail::Number Right>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> where(Condition&& condition, Left a,
+                                                                     Right b) {
+  using Common = detail::Common<Left, Right>;
   return detail::select(detail::holds<Condition>(condition), static_cast<Common>(a),
                         static_cast<Common>(b));
 }
@@ -145,19 +146,19 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> abs(T x) {
 }
 
 /// The larger of two numbers, or NaN if either is.
-template <detail::Number A, detail::Number B>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> max(A a, B b) {
-  const auto first = static_cast<detail::Common<A, B>>(a);
-  const auto second = static_cast<detail::Common<A, B>>(b);
+template <detail::Number Left, detail::Number Right>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> max(Left a, Right b) {
+  const auto first = static_cast<detail::Common<Left, Right>>(a);
+  const auto second = static_cast<detail::Common<Left, Right>>(b);
   // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
   return detail::select(second != second, second, second > first ? second : first);
 }
 
 /// The smaller of two numbers, or NaN if either is.
-template <detail::Number A, detail::Number B>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<A, B> min(A a, B b) {
-  const auto first = static_cast<detail::Common<A, B>>(a);
-  const auto second = static_cast<detail::Common<A, B>>(b);
+template <detail::Number Left, detail::Number Right>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> min(Left a, Right b) {
+  const auto first = static_cast<detail::Common<Left, Right>>(a);
+  const auto second = static_cast<detail::Common<Left, Right>>(b);
   // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
   return detail::select(second != second, second, second < first ? second : first);
 }
