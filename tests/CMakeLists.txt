@@ -32,6 +32,16 @@ function(add_pytest name)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow SKIP_RETURN_CODE 5)
 endfunction()
 
+# Likewise, for tests that need JAX and the Python package. Without them, the test says so.
+function(add_pytest_with_jax name)
+  if(TARGET python_package AND TARGET opwright::xla)
+    add_pytest(${name})
+  else()
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: it needs JAX and OPWRIGHT_PYTHON")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+endfunction()
+
 foreach(folder core core/compile_errors core/fuzz
                devices/emulator devices/simulated
                examples/programs examples/tuned examples/whisper

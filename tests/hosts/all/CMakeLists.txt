@@ -1,7 +1,2 @@
 opwright_add_library(gradient_ops SOURCES gradient_ops.cpp)
-if(TARGET python_package AND TARGET opwright::xla)
-  add_pytest(all_hosts)
-else()
-  add_test(NAME all_hosts COMMAND ${CMAKE_COMMAND} -E echo "skipped: it needs JAX and OPWRIGHT_PYTHON")
-  set_tests_properties(all_hosts PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
-endif()
+add_pytest_with_jax(all_hosts)

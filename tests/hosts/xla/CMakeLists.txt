@@ -1,6 +1,1 @@
-if(TARGET python_package AND TARGET opwright::xla)
-  add_pytest(xla)
-else()
-  add_test(NAME xla COMMAND ${CMAKE_COMMAND} -E echo "skipped: it needs JAX and OPWRIGHT_PYTHON")
-  set_tests_properties(xla PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
-endif()
+add_pytest_with_jax(xla)
