@@ -1,5 +1,6 @@
 # The portable kernels of all examples. They include no framework.
 opwright_add_library(example_kernels STATIC SOURCES
+  adamw/adamw.cu
   addition/add.cu
   attention/attention.cpp
   cross_entropy/cross_entropy.cu
@@ -8,6 +9,7 @@ opwright_add_library(example_kernels STATIC SOURCES
   nms/nms.cpp
   rms_norm/rms_norm.cu
   roi_align/roi_align.cu
+  rotary/rotary.cu
   softmax/softmax.cu
   swiglu/swiglu.cu)
 # Grayscale rounds after each step, so no multiplication may be fused with an addition.

@@ -10,13 +10,17 @@ import torch
 BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", Path(__file__).parents[1] / "build" / "dev"))
 
 
-def load_examples() -> Any:
-    """Returns torch.ops.examples, and says which CPU kernels it has."""
+def examples_library() -> str:
     found = list((BUILD_DIR / "lib").glob("libexamples_torch.*"))
     if not found:
         raise SystemExit(f"There is no libexamples_torch in {BUILD_DIR}. Run: ./dev build examples")
-    torch.ops.load_library(str(found[0]))  # type: ignore[no-untyped-call]
-    if hasattr(ctypes.CDLL(str(found[0])), "tuned_use_instruction_set"):
+    return str(found[0])
+
+
+def load_examples() -> Any:
+    """Returns torch.ops.examples, and says which CPU kernels it has."""
+    torch.ops.load_library(examples_library())  # type: ignore[no-untyped-call]
+    if hasattr(ctypes.CDLL(examples_library()), "tuned_use_instruction_set"):
         print("Kernels: those in each example's tuned/ folder, where they take the dtype.")
     else:
         print("Kernels: the plain ones, since Highway was not found.")

@@ -10,7 +10,7 @@ export CUDAFLAGS="-Xptxas=--verbose,--warn-on-spills,--warning-as-error"
 cmake --preset dev -B "$OPWRIGHT_BUILD_DIR" -DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_FLAGS="$CUDAFLAGS" \
   -DCMAKE_CUDA_ARCHITECTURES="75-real;80-real;90" -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/devices/cuda/checks.cmake" \
   -DOPWRIGHT_TESTS=OFF -DOPWRIGHT_BENCHMARKS=OFF -DOPWRIGHT_PYTHON=OFF
-cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks formula_ops simulated_devices |
+cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cuda_checks formula_ops signature_ops simulated_devices |
   tee "$OPWRIGHT_BUILD_DIR/build.log" | { grep --line-buffered -v -e '^ptxas info' -e ' 0 bytes spill stores' || true; }
 oldest=$dev_dir/cmake-3.25.0
 [[ -d $oldest ]] ||

@@ -19,3 +19,6 @@ python examples/training/main.py
 
 heading whisper
 python examples/whisper/main.py
+
+heading llama
+python examples/llama/generate.py

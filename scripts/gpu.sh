@@ -10,7 +10,7 @@ targets=(examples_torch)
 if [[ $device == cuda ]]; then
   options=(-DOPWRIGHT_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=native -DCMAKE_CUDA_FLAGS=-lineinfo
     -DCMAKE_PROJECT_opwright_INCLUDE="$PWD/tests/devices/cuda/checks.cmake")
-  targets+=(cuda_checks)
+  targets+=(cuda_checks signature_ops)
 fi
 # Only the tests of other frameworks need the Python package.
 if "$python" -c "import nanobind" 2>/dev/null; then

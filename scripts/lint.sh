@@ -9,7 +9,7 @@ ruff format --check
 mypy
 for folder in benchmarks scripts examples examples/*/ examples/starter/my_ops; do
   if compgen -G "$folder/*.py" >/dev/null; then
-    MYPYPATH=python:examples:examples/whisper mypy "${folder%/}"/*.py
+    MYPYPATH=python:examples:examples/whisper:examples/llama mypy "${folder%/}"/*.py
   fi
 done
 if command -v actionlint >/dev/null; then actionlint; else echo "Skipped actionlint: it comes from conda-forge."; fi

@@ -44,11 +44,12 @@ endfunction()
 
 foreach(folder core core/compile_errors core/fuzz
                devices/emulator devices/simulated
-               examples/programs examples/tuned examples/whisper
+               examples/llama examples/programs examples/tuned examples/whisper
                harness
                hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/xla hosts/all
                kernels
                python
-               shipping/install shipping/manual shipping/releases)
+               shipping/install shipping/manual shipping/releases
+               signatures)
   add_subdirectory(${folder})
 endforeach()

@@ -8,6 +8,8 @@
 
 #include <opwright/kernel.hpp>
 
+#include "mask.hpp"
+
 using opwright::In, opwright::Out, opwright::acc_t, opwright::bfloat16, opwright::float16;
 
 namespace {
@@ -47,14 +49,22 @@ Real scale_or_default(std::optional<double> scale, int64_t dim) {
   return scale.value_or(1 / std::sqrt(std::max(static_cast<double>(dim), 1.0)));
 }
 
+void require_whole_groups(opwright::Dims& d) {
+  d.require(d["past"] >= 0, "past counts keys, so it cannot be negative");
+  d.require(d["group"] >= 1, "a group has at least one query");
+  d.require(d["n"] % d["group"] == 0, "the queries must divide into whole groups");
+}
+
 }  // namespace
 
 OPWRIGHT_CPU_KERNEL(attention,
                     (In<T, "... n d"> q, In<T, "... m d"> k, In<T, "... m e"> v,
                      Out<T, "... n e"> out, Out<acc_t<T>, "... n", opwright::saved_only> lse,
-                     bool causal = false, std::optional<double> scale = std::nullopt)) {
+                     bool causal = false, std::optional<double> scale = std::nullopt,
+                     int64_t group = 1, int64_t past = 0)) {
   constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
   const Real factor = scale_or_default(scale, q.size(2));
+  const examples::Mask mask(k.size(1), causal, group, past);
   const int64_t queries = q.size(1);
 
   ctx.parallel_for(lse.numel(), [=](int64_t begin, int64_t end) {
@@ -62,7 +72,7 @@ OPWRIGHT_CPU_KERNEL(attention,
     for (int64_t row = begin; row < end; ++row) {
       const int64_t batch = row / queries;
       const int64_t i = row % queries;
-      const int64_t keys = causal ? std::min(i + 1, k.size(1)) : k.size(1);
+      const int64_t keys = mask.keys_of(i);
 
       // `total` and `sums` are weighted by exp(score - peak), and shrink when the peak rises.
       Real peak = -kInfinity;
@@ -91,8 +101,10 @@ OPWRIGHT_CPU_KERNEL(attention_backward,
                     (In<T, "... n e"> grad_out, In<T, "... n d"> q, In<T, "... m d"> k,
                      In<T, "... m e"> v, In<T, "... n e"> out, In<acc_t<T>, "... n"> lse,
                      Out<T, "... n d"> grad_q, Out<T, "... m d"> grad_k, Out<T, "... m e"> grad_v,
-                     bool causal, std::optional<double> scale)) {
+                     bool causal, std::optional<double> scale, int64_t group = 1,
+                     int64_t past = 0)) {
   const Real factor = scale_or_default(scale, q.size(2));
+  const examples::Mask mask(k.size(1), causal, group, past);
   const int64_t queries = q.size(1);
   const int64_t keys = k.size(1);
   Real* mean_grad = ctx.template scratch<Real>(lse.numel());
@@ -112,7 +124,7 @@ OPWRIGHT_CPU_KERNEL(attention_backward,
       const int64_t i = row % queries;
       mean_grad[row] = dot<T>({grad_out, batch, i}, {out, batch, i});
       std::fill_n(sums, q.size(2), 0);
-      for (int64_t j = 0; j < (causal ? std::min(i + 1, keys) : keys); ++j) {
+      for (int64_t j = 0; j < mask.keys_of(i); ++j) {
         add_scaled<T>(sums, probability(batch, i, j) * centred_grad(batch, i, j), {k, batch, j});
       }
       store_scaled<T>({grad_q, batch, i}, factor, sums);
@@ -127,7 +139,7 @@ OPWRIGHT_CPU_KERNEL(attention_backward,
       const int64_t j = row % keys;
       std::fill_n(key_sums, k.size(2), 0);
       std::fill_n(value_sums, v.size(2), 0);
-      for (int64_t i = causal ? j : 0; i < queries; ++i) {
+      for (int64_t i = mask.first_query_of(j); i < queries; ++i) {
         const Real weight = probability(batch, i, j);
         add_scaled<T>(key_sums, weight * centred_grad(batch, i, j), {q, batch, i});
         add_scaled<T>(value_sums, weight, {grad_out, batch, i});
@@ -141,7 +153,11 @@ OPWRIGHT_CPU_KERNEL(attention_backward,
 OPWRIGHT_LIBRARY(examples, m) {
   m.def(attention)
       .dtypes<float, double, float16, bfloat16>()
+      .shape(require_whole_groups)
       .backward(attention_backward)
       .autocast(opwright::Autocast::lower_precision)
-      .doc("Computes softmax(scale q k^T) v, with the arguments of scaled_dot_product_attention.");
+      .doc(
+          "Computes softmax(scale q k^T) v, as scaled_dot_product_attention does. If causal, each "
+          "group of adjacent queries is at one position, and the first is behind past keys.");
+  m.impl("attention_backward").shape(require_whole_groups);
 }

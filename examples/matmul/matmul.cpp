@@ -1,6 +1,7 @@
 // A matrix product and its gradients, threaded and plain.
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include <opwright/kernel.hpp>
 
@@ -39,11 +40,11 @@ OPWRIGHT_CPU_KERNEL(matmul, (In<T, "... m k"> a, In<T, "... k n"> b, Out<T, "...
   multiply<T>(ctx, c, a.size(2), a, b);
 }
 
-OPWRIGHT_CPU_KERNEL(matmul_backward,
-                    (In<T, "... m n"> grad_c, In<T, "... m k"> a, In<T, "... k n"> b,
-                     Out<T, "... m k"> grad_a, Out<T, "... k n"> grad_b)) {
-  multiply<T>(ctx, grad_a, b.size(2), grad_c, transposed(b));
-  multiply<T>(ctx, grad_b, a.size(1), transposed(a), grad_c);
+OPWRIGHT_CPU_KERNEL(matmul_backward, (In<T, "... m n"> grad_c, In<T, "... m k"> a,
+                                      In<T, "... k n"> b, std::optional<Out<T, "... m k">> grad_a,
+                                      std::optional<Out<T, "... k n">> grad_b)) {
+  if (grad_a) multiply<T>(ctx, *grad_a, b.size(2), grad_c, transposed(b));
+  if (grad_b) multiply<T>(ctx, *grad_b, a.size(1), transposed(a), grad_c);
 }
 
 OPWRIGHT_LIBRARY(examples, m) {

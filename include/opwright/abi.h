@@ -50,7 +50,11 @@ typedef enum opwright_dtype OPWRIGHT_ENUM_BASE {
   OPWRIGHT_FLOAT16 = 10,
   OPWRIGHT_BFLOAT16 = 11,
   OPWRIGHT_FLOAT32 = 12,
-  OPWRIGHT_FLOAT64 = 13
+  OPWRIGHT_FLOAT64 = 13,
+  OPWRIGHT_FLOAT8_E4M3FN = 14,
+  OPWRIGHT_FLOAT8_E5M2 = 15,
+  OPWRIGHT_COMPLEX64 = 16,
+  OPWRIGHT_COMPLEX128 = 17
 } opwright_dtype;
 
 /** What a parameter holds. Portable kernels use the first five. */
@@ -82,7 +86,9 @@ typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
   OPWRIGHT_PARAM_ZEROED = 8,          /**< The host fills it with zeros first. */
   OPWRIGHT_PARAM_SAVED_ONLY = 16,     /**< Seen by derivatives, not by callers. */
   OPWRIGHT_PARAM_UNREAD_DEFAULT = 32, /**< Has a default that an ARG option must give. */
-  OPWRIGHT_PARAM_ELEMENTWISE = 64     /**< A tensor of an elementwise op: see opwright_value. */
+  OPWRIGHT_PARAM_ELEMENTWISE = 64,    /**< A tensor of an elementwise op: see opwright_value. */
+  OPWRIGHT_PARAM_BROADCAST = 128,     /**< The host repeats it to the sizes of its shape text. */
+  OPWRIGHT_PARAM_SEED = 256           /**< Two int32 that the host draws, unless they are given. */
 } opwright_param_flag;
 
 /** One parameter or result. */
@@ -160,7 +166,7 @@ typedef struct opwright_error {
 /** A portable kernel, compiled for one device and one element type. */
 typedef struct opwright_kernel {
   size_t size;
-  uint32_t element_type; /**< The opwright_dtype of `T`, or none if the kernel has no `T`. */
+  uint32_t element_type; /**< The opwright_dtype of its first type variable, or none. */
   const uint8_t* dtypes; /**< The opwright_dtype of each parameter that is a view. */
   /** Takes one value per parameter and returns 0 on success. */
   int (*run)(const opwright_value* values, const opwright_host* host, opwright_error* error);
@@ -199,7 +205,10 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_METAL = 26,              /**< key: entry name; value: source. */
   OPWRIGHT_OPTION_ELEMENTWISE = 27,        /**< key: "formula", or "backward" or "jvp" of one. */
   OPWRIGHT_OPTION_DERIVED_BACKWARD = 28,   /**< Like BACKWARD, which replaces it. */
-  OPWRIGHT_OPTION_DERIVED_JVP = 29         /**< Likewise. */
+  OPWRIGHT_OPTION_DERIVED_JVP = 29,        /**< Likewise. */
+  OPWRIGHT_OPTION_CONDITION = 30,          /**< key: message; value: postfix formula, == or >=. */
+  OPWRIGHT_OPTION_OUT_DTYPE = 31,          /**< key: the position of the result that it sets. */
+  OPWRIGHT_OPTION_NEW_SIGNATURE = 32       /**< No fields. Hosts that would misread it refuse. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

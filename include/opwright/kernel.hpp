@@ -6,7 +6,9 @@
 #include <opwright/define/library.hpp>
 #include <opwright/elementwise/macro.hpp>
 #include <opwright/kernel/atomic.hpp>
+#include <opwright/kernel/list.hpp>
 #include <opwright/kernel/macros.hpp>
+#include <opwright/kernel/random.hpp>
 #include <opwright/kernel/view.hpp>
 #include <opwright/math/functions.hpp>
 // IWYU pragma: end_exports

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <opwright/call/match.hpp>
-#include <opwright/call/operand.hpp>
+#include <opwright/call/plan.hpp>
 #include <opwright/call/values.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -44,6 +44,10 @@ inline nb::object to_python(const Value& value) {
   return nb::tuple(items);
 }
 
+inline bool is_sequence(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
 /// One borrowed object per argument, or null where the default applies.
 class Objects : public Buffer<nb::handle> {
  public:
@@ -66,6 +70,23 @@ class Objects : public Buffer<nb::handle> {
     const nb::handle object = (*this)[param.index];
     return object && param.type.holds_tensors() && !object.is_none();
   }
+
+  /// Whether `holds(array)` is true of every array, also in lists.
+  template <class Predicate>
+  bool all_arrays(const Op& op, const Predicate& holds) const {
+    for (const Param& param : op.arguments) {
+      if (!has_array(param)) continue;
+      const nb::handle object = (*this)[param.index];
+      if (!param.is_tensor_list() || !is_sequence(object)) {
+        if (!holds(object)) return false;
+        continue;
+      }
+      for (const nb::handle item : object) {
+        if (!holds(item)) return false;
+      }
+    }
+    return true;
+  }
 };
 
 /// Runs `action`, and puts the op's name into what the engine throws.
@@ -85,12 +106,19 @@ class OperandReader {
  public:
   explicit OperandReader(const Op& op) : op_(op) {}
 
-  /// `describe(param, array)` gives a TensorRef.
+  /// `describe(slot, array)` gives a TensorRef.
   template <class Describe>
   Buffer<Operand> read(const Objects& objects, const Describe& describe) {
     return {objects.size(), [&](size_t i) {
               const Param& param = op_.arguments[i];
-              if (objects.has_array(param)) return Operand(param, describe(param, objects[i]));
+              if (param.is_tensor_list()) {
+                const nb::tuple items = keep_items(param, param.type, objects[i]);
+                return tensor_lists_.add(param, items.size(), [&](size_t k) {
+                  return describe(Slot{param, k}, items[k]);
+                });
+              }
+              if (objects.has_array(param))
+                return Operand(param, describe(Slot{param}, objects[i]));
               return Operand(param, objects[i] ? convert(param, param.type, objects[i])
                                                : store_.from(*param.default_value));
             }};
@@ -112,13 +140,17 @@ class OperandReader {
     if (object.is_none() && type.is_optional()) return {};
     type = type.required();
     PyObject* raw = object.ptr();
-    if (type.is_list() && (PyList_Check(raw) || PyTuple_Check(raw))) {
-      // Another thread could change a list while the kernel reads its strings.
-      const auto items = nb::borrow<nb::tuple>(keep(nb::tuple(object)));
+    if (type.is_list()) {
+      const nb::tuple items = keep_items(param, type, object);
       return store_.list(items.size(),
                          [&](size_t i) { return convert(param, type.unwrapped(), items[i]); });
     }
     if (type.is(OPWRIGHT_KIND_STRING) && PyUnicode_Check(raw)) return string_value(text_of(object));
+    if (type.is(OPWRIGHT_KIND_DTYPE)) {
+      const nb::object name =
+          nb::module_::import_("opwright._description").attr("dtype_name")(object);
+      if (!name.is_none()) return string_value(text_of(keep(name)));
+    }
     if (type.is(OPWRIGHT_KIND_BOOLEAN) && is_boolean(object)) {
       return integer_value(PyObject_IsTrue(raw));
     }
@@ -134,6 +166,12 @@ class OperandReader {
   }
 
  private:
+  /// Another thread could change a list while the kernel reads its items.
+  nb::tuple keep_items(const Param& param, TypeCode type, nb::handle list) {
+    if (!is_sequence(list)) wrong_type(op_, param, type, nb::inst_name(list).c_str());
+    return nb::borrow<nb::tuple>(keep(nb::tuple(list)));
+  }
+
   static bool is_boolean(nb::handle object) {
     const std::string_view type = Py_TYPE(object.ptr())->tp_name;
     return PyBool_Check(object.ptr()) || type == "numpy.bool" || type == "numpy.bool_";
@@ -151,17 +189,31 @@ class OperandReader {
 
   const Op& op_;
   ValueStore store_;
+  TensorLists tensor_lists_;
   std::vector<nb::object> kept_;
   std::vector<std::vector<int64_t>> integers_;
 };
 
-/// What callers get: None, the one visible result, or a tuple. `object_for(result)` gives one.
+/// One result: a list, an array, or None if it is not needed. `object_for(slot)` gives a tensor.
 template <class ObjectFor>
-nb::object visible_results(const Op& op, const ObjectFor& object_for) {
-  if (op.results.size() == 1 && !op.results[0].hidden) return object_for(op.results[0]);
+nb::object result_object(const Plan& plan, const Param& result, const ObjectFor& object_for) {
+  if (!result.is_tensor_list()) {
+    return plan.count_of(result) != 0 ? nb::object(object_for(Slot{result})) : nb::none();
+  }
+  nb::list items;
+  plan.for_each_tensor(result, [&](Slot slot) { items.append(object_for(slot)); });
+  return items;
+}
+
+/// What callers get: None, the one visible result, or a tuple.
+template <class ObjectFor>
+nb::object visible_results(const Op& op, const Plan& plan, const ObjectFor& object_for) {
+  if (op.results.size() == 1 && !op.results[0].hidden) {
+    return result_object(plan, op.results[0], object_for);
+  }
   nb::list results;
   for (const Param& result : op.results) {
-    if (!result.hidden) results.append(object_for(result));
+    if (!result.hidden) results.append(result_object(plan, result, object_for));
   }
   const size_t count = results.size();
   if (count == 0) return nb::none();

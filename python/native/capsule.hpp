@@ -27,14 +27,14 @@ Managed* managed_in(PyObject* capsule) {
 }
 
 /// Borrows the tensor, so the capsule stays usable.
-inline dl::Borrowed read_capsule(const Op& op, const Param& param, nb::handle capsule) {
+inline dl::Borrowed read_capsule(const Op& op, Slot slot, nb::handle capsule) {
   try {
     if (auto* managed = managed_in<dl::ManagedTensorVersioned>(capsule.ptr()))
       return dl::Borrowed(*managed);
     if (auto* managed = managed_in<dl::ManagedTensor>(capsule.ptr())) return dl::Borrowed(*managed);
     fail({"it is no DLPack capsule, or one that has been consumed"});
   } catch (const Error& error) {
-    wrong_call(op, {param.name, ": ", error.what()});
+    wrong_call(op, {slot.name(), ": ", error.what()});
   }
 }
 
@@ -43,8 +43,8 @@ inline dlpack::Array copy_of(const dlpack::Array& array) {
   const TensorRef tensor = borrowed.describe();
   const Param only;
   ArrayAdapter adapter;
-  std::memcpy(adapter.allocate(only, tensor, /*zeroed=*/false), tensor.data, tensor.bytes());
-  return adapter.result(only);
+  std::memcpy(adapter.allocate({only}, tensor, /*zeroed=*/false), tensor.data, tensor.bytes());
+  return adapter.result({only});
 }
 
 template <class Managed>
@@ -65,15 +65,17 @@ inline nb::object call_dlpack(const Op& op, const Objects& objects, nb::handle w
   OperandReader reader(op);
   std::forward_list<dl::Borrowed> arrays;
   CommonDevice<dl::Device> device;
-  const auto operands = reader.read(objects, [&](const Param& param, nb::handle capsule) {
-    const dl::Borrowed& array = arrays.emplace_front(read_capsule(op, param, capsule));
-    device.add(param, array.device());
+  const auto operands = reader.read(objects, [&](Slot slot, nb::handle capsule) {
+    const dl::Borrowed& array = arrays.emplace_front(read_capsule(op, slot, capsule));
+    device.add(slot.param, array.device());
     return array.describe();
   });
   dl::require_cpu(device);
   InPython<ArrayAdapter> adapter;
-  Call(op, operands, adapter).run();
-  return visible_results(op, [&](const Param& result) { return wrap(adapter.result(result)); });
+  Call call(op, operands, adapter);
+  call.run();
+  return visible_results(op, call.plan(),
+                         [&](Slot result) { return wrap(adapter.result(result)); });
 }
 
 OPWRIGHT_END_DETAIL

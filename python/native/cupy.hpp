@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -21,11 +22,11 @@ inline std::byte* cupy_data(nb::handle array) {
   return reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(array.attr("data").attr("ptr")));
 }
 
-inline TensorRef describe_cupy(OperandReader& reader, const Param& param, nb::handle array) {
+inline TensorRef describe_cupy(OperandReader& reader, Slot slot, nb::handle array) {
   TensorRef described =
-      describe_type(reader, param, array.attr("dtype"), reader.keep_integers(array.attr("shape")));
+      describe_type(reader, slot, array.attr("dtype"), reader.keep_integers(array.attr("shape")));
   if (described.byte_swapped) {
-    wrong_call(reader.op(), {param.name, ": its byte order is not that of the GPU"});
+    wrong_call(reader.op(), {slot.name(), ": its byte order is not that of the GPU"});
   }
   described.data = cupy_data(array);
   described.strides = reader.keep_integers(array.attr("strides")).data();
@@ -36,31 +37,35 @@ inline TensorRef describe_cupy(OperandReader& reader, const Param& param, nb::ha
 /// Works on the current device and stream.
 class CupyAdapter final : public InPython<Adapter> {
  public:
-  explicit CupyAdapter(const Objects& objects)
-      : InPython(kCuda), objects_(objects), copies_(objects.size()) {}
+  CupyAdapter(const Objects& objects, ResultArrays& results)
+      : InPython(kCuda), objects_(objects), results_(results) {}
 
-  void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
     const nb::object make = cupy_.attr(zeroed ? "zeros" : "empty");
-    return cupy_data(results_.emplace_back(make_array(make, type, nb::cast(type.dtype_name()))));
+    return cupy_data(results_.add(result, make_array(make, type, nb::cast(type.dtype_name()))));
   }
 
   std::optional<int64_t> read_count(const Param& count, const void* /*data*/) override {
-    return nb::cast<int64_t>(results_[count.index].attr("item")());
+    return nb::cast<int64_t>(results_({count}).attr("item")());
   }
 
   void trim(const Param& result, const void* /*data*/, int64_t rows) override {
-    results_[result.index] = first_rows(results_[result.index], rows);
+    results_.trim(result, rows);
   }
 
-  void* copy_in(const Param& argument, const TensorRef& array) override {
+  void* copy_in(Slot argument, const TensorRef& array) override {
     // CuPy's own kernels would fault on it too.
     if (!array.is_addressable())
-      fail({argument.name, " is not aligned to the size of its elements"});
-    return cupy_data(copies_[argument.index] = objects_[argument.index].attr("copy")("C"));
+      fail({argument.name(), " is not aligned to the size of its elements"});
+    nb::object whole = given(argument);
+    if (argument.param.broadcasts) whole = cupy_.attr("broadcast_to")(whole, to_tuple(array.sizes));
+    const nb::object copy = whole.attr("copy")("C");
+    return copies_.emplace(cupy_data(copy), copy)->first;
   }
 
-  void copy_out(const Param& argument, const TensorRef& /*array*/, void* /*copy*/) override {
-    cupy_.attr("copyto")(objects_[argument.index], copies_[argument.index]);
+  void copy_out(Slot argument, const TensorRef& array, void* copy) override {
+    // Empty arrays may all have one address.
+    if (array.bytes() != 0) cupy_.attr("copyto")(given(argument), copies_.find(copy)->second);
   }
 
   Stream stream() override { return stream_; }
@@ -76,9 +81,12 @@ class CupyAdapter final : public InPython<Adapter> {
     return cupy_data(scratch_.emplace_back(cupy_.attr("empty")(bytes, "uint8")));
   }
 
-  nb::object result(const Param& param) const { return results_[param.index]; }
-
  private:
+  nb::object given(Slot slot) const {
+    const nb::handle argument = objects_[slot.param.index];
+    return slot.item == kNone ? nb::borrow(argument) : nb::object(argument[slot.item]);
+  }
+
   Stream current_stream() const {
     const nb::object cuda = cupy_.attr("cuda");
     const auto handle = nb::cast<uintptr_t>(cuda.attr("get_current_stream")().attr("ptr"));
@@ -87,23 +95,25 @@ class CupyAdapter final : public InPython<Adapter> {
   }
 
   const Objects& objects_;
+  ResultArrays& results_;
   nb::object cupy_ = nb::module_::import_("cupy");
   Stream stream_ = current_stream();
-  std::vector<nb::object> copies_;
-  std::vector<nb::object> results_;
+  std::multimap<void*, nb::object> copies_;  // By address.
   std::vector<nb::object> scratch_;
 };
 
 inline nb::object call_cupy(const Op& op, const Objects& objects) {
   OperandReader reader(op);
   CommonDevice<dl::Device> device;
-  const auto operands = reader.read(objects, [&](const Param& param, nb::handle array) {
-    device.add(param, {dl::kCuda, nb::cast<int32_t>(array.attr("device").attr("id"))});
-    return describe_cupy(reader, param, array);
+  const auto operands = reader.read(objects, [&](Slot slot, nb::handle array) {
+    device.add(slot.param, {dl::kCuda, nb::cast<int32_t>(array.attr("device").attr("id"))});
+    return describe_cupy(reader, slot, array);
   });
-  CupyAdapter adapter(objects);
-  Call(op, operands, adapter).run();
-  return visible_results(op, [&](const Param& result) { return adapter.result(result); });
+  ResultArrays results(op);
+  CupyAdapter adapter(objects, results);
+  Call call(op, operands, adapter);
+  call.run();
+  return visible_results(op, call.plan(), results);
 }
 
 OPWRIGHT_END_DETAIL

@@ -37,7 +37,8 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   const bool is_argument =
       param.index < op.arguments.size() && &op.arguments[param.index] == &param;
   const auto kind = is_argument ? Source::Kind::argument : Source::Kind::result;
-  bool sets_size = false;
+  bool sets_size =
+      is_argument && std::ranges::count(op.results, param.index, &Param::needed_by) > 0;
   for (size_t i = 0; is_argument && i < op.symbols.size(); ++i) {
     sets_size = sets_size || op.symbols[i].argument == param.index;
   }
@@ -60,7 +61,9 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   fields["mutated"] = param.mutated;
   fields["differentiable"] = param.differentiable;
   fields["hidden"] = param.hidden;
-  fields["like"] = param.fake_like == kNone ? nb::none() : nb::cast(param.fake_like);
+  fields["is_seed"] = param.is_seed;
+  fields["needed_by"] = param.needed_by == kNone ? nb::none() : nb::cast(param.needed_by);
+  fields["like"] = param.sizes_like == kNone ? nb::none() : nb::cast(param.sizes_like);
   fields["cut_to"] = param.cut_to == kNone ? nb::none() : nb::cast(param.cut_to);
   return fields;
 }
@@ -72,10 +75,24 @@ inline nb::object describe_derivative(const Derivative& derivative) {
 
 inline nb::tuple describe_node(const Op& op) {
   const NodeLayout layout(op);
-  const auto describe = [&](const Param* output) { return describe_param(op, *output); };
+  const auto describe = [](const Param* output) {
+    return nb::make_tuple(output->mutated, output->index);
+  };
+  nb::dict marks;
+  if (op.first_list != kNone) marks[kSinglesAttribute] = layout.single_inputs;
   return nb::make_tuple(namespace_of(op), op_type_of(op), kOpsetVersion,
                         tuple_of(layout.inputs, std::identity()),
-                        tuple_of(layout.outputs, describe));
+                        tuple_of(layout.outputs, describe), marks);
+}
+
+inline bool has_complex(const Op& op) {
+  return std::ranges::any_of(op.kernels, [&](const Kernel& kernel) {
+    const auto holds_complex = [&](const Param& param) {
+      return param.type.holds_tensors() && is_complex(kernel.dtype(param));
+    };
+    return kernel.portable() != nullptr && (std::ranges::any_of(op.arguments, holds_complex) ||
+                                            std::ranges::any_of(op.results, holds_complex));
+  });
 }
 
 inline nb::dict describe_op(const Op& op) {
@@ -89,7 +106,8 @@ inline nb::dict describe_op(const Op& op) {
   fields["devices"] = tuple_of(info_of(op).devices, std::identity());
   fields["portable"] = op.portable();
   fields["side_effects"] = op.side_effects;
-  fields["slices_are_independent"] = slices_are_independent(op);
+  fields["runs_on_shards"] = runs_on_shards(op);
+  fields["has_complex"] = has_complex(op);
   fields["backward_runs_on_shards"] = backward_runs_on_shards(op);
   fields["arguments"] = tuple_of(op.arguments, params);
   fields["results"] = tuple_of(op.results, params);

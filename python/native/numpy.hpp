@@ -10,8 +10,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <opwright/call/run.hpp>
 #include <opwright/hosts/dlpack/adapter.hpp>
@@ -117,13 +119,12 @@ class Numpy {
 };
 
 /// Enough to plan a call, for a dtype of NumPy or CuPy.
-inline TensorRef describe_type(OperandReader& reader, const Param& param, nb::handle dtype,
-                               Extents sizes) {
+inline TensorRef describe_type(OperandReader& reader, Slot slot, nb::handle dtype, Extents sizes) {
   const std::string_view name = text_of(reader.keep(dtype.attr("name")));
   const bool holds_numbers =
       std::string_view("biufc").find(nb::cast<char>(dtype.attr("kind"))) != std::string_view::npos;
   if (!holds_numbers && dtype_called(name) == OPWRIGHT_NO_DTYPE) {
-    wrong_call(reader.op(), {param.name, ": no kernel can take the dtype ", name});
+    wrong_call(reader.op(), {slot.name(), ": no kernel can take the dtype ", name});
   }
   return {.dtype = dtype_called(name),
           .other_dtype = name,
@@ -131,11 +132,11 @@ inline TensorRef describe_type(OperandReader& reader, const Param& param, nb::ha
           .byte_swapped = !nb::cast<bool>(dtype.attr("isnative"))};
 }
 
-inline TensorRef describe_numpy(OperandReader& reader, const Param& param, nb::handle object) {
+inline TensorRef describe_numpy(OperandReader& reader, Slot slot, nb::handle object) {
   const Numpy& numpy = Numpy::get();
   const bool is_scalar = !numpy.is_plain(object) && numpy.is_scalar(object);
   if (!numpy.is_plain(object) && nb::hasattr(object, "mask")) {
-    wrong_call(reader.op(), {param.name, ": a kernel would ignore its mask. Use .filled()"});
+    wrong_call(reader.op(), {slot.name(), ": a kernel would ignore its mask. Use .filled()"});
   }
   const auto& array =
       NumpyArray::of(is_scalar ? reader.keep(numpy.array_of_scalar(object)) : object);
@@ -143,7 +144,7 @@ inline TensorRef describe_numpy(OperandReader& reader, const Param& param, nb::h
   const opwright_dtype usual = numpy.recognise(array.dtype);
   TensorRef described = usual != OPWRIGHT_NO_DTYPE
                             ? TensorRef{.dtype = usual, .sizes = sizes}
-                            : describe_type(reader, param, array.dtype, sizes);
+                            : describe_type(reader, slot, array.dtype, sizes);
   described.data = array.data;
   described.strides = array.strides;
   described.stride_unit = 1;
@@ -171,39 +172,61 @@ class InPython : public Base {
   }
 };
 
-inline nb::object first_rows(nb::handle array, int64_t rows) { return array[nb::slice(rows)]; }
+/// The arrays that NumPy or CuPy has made for a call's results.
+class ResultArrays {
+ public:
+  explicit ResultArrays(const Op& op) : singles_(op.results.size()) {}
+
+  nb::handle add(Slot slot, nb::object array) {
+    if (slot.item == kNone) return singles_[slot.param.index] = std::move(array);
+    return items_[{slot.param.index, slot.item}] = std::move(array);
+  }
+
+  void trim(const Param& result, int64_t rows) {
+    nb::object& array = singles_[result.index];
+    array = nb::object(array[nb::slice(rows)]);
+  }
+
+  nb::object operator()(Slot slot) const {
+    if (slot.item == kNone) return singles_[slot.param.index];
+    return items_.at({slot.param.index, slot.item});
+  }
+
+ private:
+  Buffer<nb::object, 4> singles_;
+  std::map<std::pair<size_t, size_t>, nb::object> items_;  // Of lists.
+};
 
 class NumpyAdapter final : public InPython<CpuArrayAdapter> {
  public:
-  explicit NumpyAdapter(const Op& op) : results_(op.results.size()) {}
+  explicit NumpyAdapter(ResultArrays& results) : results_(results) {}
 
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
-    return NumpyArray::of(results_[result.index] = Numpy::get().make(type, zeroed)).data;
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
+    return NumpyArray::of(results_.add(result, Numpy::get().make(type, zeroed))).data;
   }
 
   void trim(const Param& result, const void* /*data*/, int64_t rows) override {
-    results_[result.index] = first_rows(results_[result.index], rows);
+    results_.trim(result, rows);
   }
 
-  nb::object result(const Param& param) const { return results_[param.index]; }
-
  private:
-  Buffer<nb::object, 4> results_;
+  ResultArrays& results_;
 };
 
 /// Returns NotImplemented if an array is not NumPy's.
 inline nb::object call_numpy(const Op& op, const Objects& objects) {
-  for (const Param& param : op.arguments) {
-    if (objects.has_array(param) && !Numpy::is_array(objects[param.index]))
-      return nb::not_implemented();
-  }
+  if (!objects.all_arrays(op, Numpy::is_array)) return nb::not_implemented();
   OperandReader reader(op);
-  const auto operands = reader.read(objects, [&](const Param& param, nb::handle array) {
-    return describe_numpy(reader, param, array);
+  const auto operands = reader.read(objects, [&](Slot slot, nb::handle array) {
+    // Reading an earlier argument may have run code that changed a list.
+    if (slot.item != kNone && !Numpy::is_array(array)) fail({slot.name(), " has been replaced"});
+    return describe_numpy(reader, slot, array);
   });
-  NumpyAdapter adapter(op);
-  Call(op, operands, adapter).run();
-  return visible_results(op, [&](const Param& result) { return adapter.result(result); });
+  ResultArrays results(op);
+  NumpyAdapter adapter(results);
+  Call call(op, operands, adapter);
+  call.run();
+  return visible_results(op, call.plan(), results);
 }
 
 OPWRIGHT_END_DETAIL

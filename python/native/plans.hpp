@@ -22,14 +22,16 @@ OPWRIGHT_BEGIN_DETAIL
 
 inline nb::tuple ask_results(const Op& op, const nb::tuple& values) {
   OperandReader reader(op);
-  const auto operands = reader.read(Objects(op, values), [&](const Param&, nb::handle pair) {
+  const auto operands = reader.read(Objects(op, values), [&](Slot, nb::handle pair) {
     const std::string_view name = text_of(pair[1]);
     return TensorRef{
         .dtype = dtype_called(name), .other_dtype = name, .sizes = reader.keep_integers(pair[0])};
   });
   const Plan plan(op, operands, kAnyDevice);
   return tuple_of(op.results, [&](const Param& result) {
-    return nb::make_tuple(to_tuple(plan.sizes_of(result)), dtype_info(plan.dtype_of(result)).name);
+    return result_object(plan, result, [&](Slot slot) {
+      return nb::make_tuple(to_tuple(plan.sizes_of(slot)), dtype_info(plan.dtype_of(result)).name);
+    });
   });
 }
 
@@ -41,13 +43,11 @@ inline nb::tuple ask_batch(const Op& op, const nb::list& given) {
                         nb::cast<bool>(item[2])});
   }
   const Batching batching = plan_batch(op, operands);
-  const auto padding = [&](size_t argument) {
-    return batch_padding(op, batching, operands, argument);
-  };
+  const auto padding = [&](size_t argument) { return batch_padding(operands, argument); };
   const auto of_operand = [&](const BatchOperand& each) {
     return takes_batch(op, batching, each) ? nb::cast(padding(each.param->index)) : nb::none();
   };
-  const auto of_result = [&](const Param& result) { return padding(result.fake_like); };
+  const auto of_result = [&](const Param& result) { return padding(result.sizes_like); };
   return nb::make_tuple(kNames[static_cast<size_t>(batching)], tuple_of(operands, of_operand),
                         tuple_of(op.results, of_result));
 }
@@ -62,7 +62,7 @@ inline nb::tuple ask_batch_axes(const Op& op, const nb::list& given) {
   }
   OperandReader reader(op);
   return tuple_of(given, [&](nb::handle item) {
-    return tuple_of(batch_axes(op, param_of(item), reader.keep_integers(item[1]), rank),
+    return tuple_of(batch_axes(param_of(item), reader.keep_integers(item[1]), rank),
                     [](size_t axis) { return axis != kNone ? nb::cast(axis) : nb::none(); });
   });
 }
@@ -73,8 +73,18 @@ inline Buffer<bool> flags_of(const std::vector<Param>& params, const nb::set& in
 }
 
 inline nb::tuple describe_sources(const Buffer<Source>& sources) {
-  static constexpr std::array kKinds{"argument",      "result",      "gradient", "tangent",
-                                     "argument_size", "result_size", "none"};
+  static constexpr std::array kKinds{"argument",
+                                     "result",
+                                     "gradient",
+                                     "tangent",
+                                     "argument_size",
+                                     "result_size",
+                                     "argument_dtype",
+                                     "result_dtype",
+                                     "need",
+                                     "yes",
+                                     "no",
+                                     "none"};
   return tuple_of(sources, [](const Source& source) {
     return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.from_end,
                           source.cut_to != kNone);
@@ -88,7 +98,7 @@ inline nb::tuple ask_backward(const Op& op, const nb::set& flowing, const nb::se
     const std::string obstacle = backward_obstacle(op, argument, flags);
     if (!obstacle.empty()) fail({obstacle});
   }
-  return describe_sources(plan_derivative(op.backward, flags));
+  return describe_sources(plan_derivative(op.backward, flags, flags_of(op.arguments, wanted)));
 }
 
 inline nb::tuple ask_jvp(const Op& op, const nb::set& flowing) {

@@ -1,13 +1,14 @@
 """What a library says about its ops, as plain data. For a plan, ask `Op.native`."""
 
-from collections.abc import Sequence
+import importlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from . import _native
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Param:
     """An argument or a result."""
 
@@ -18,21 +19,48 @@ class Param:
     type: str  # As a schema writes it.
     batched: bool  # Its shape text starts with `...`.
     dimensions: tuple[str | int, ...]  # The rest of its shape text.
-    sets_size: bool  # An integer that shape text or a shape function names.
+    sets_size: bool  # Shape text or a shape function names it, or it asks for a result.
     numeric: bool  # A graph can compute it: a number, a boolean or a flat list of them.
     has_default: bool
     default: Any
     keyword_only: bool
     mutated: bool
     differentiable: bool
+    is_seed: bool  # Of a Random.
     saved: bool  # A derivative needs its value.
     hidden: bool  # Saved-only, or the count of a trim.
+    needed_by: int | None  # The argument that says whether a result is computed.
     like: int | None  # The argument whose sizes a result has.
     cut_to: int | None  # The result that counts its valid rows.
 
     @property
     def optional(self) -> bool:
         return self.wrappers[:1] == ("optional",)
+
+    @property
+    def is_tensor_list(self) -> bool:
+        return self.kind == "tensor" and "list" in self.wrappers
+
+    def arrays_in(self, value: Any) -> list[Any]:
+        """The tensors of this parameter's value."""
+        if self.kind != "tensor" or value is None:
+            return []
+        return list(value) if self.is_tensor_list and isinstance(value, list | tuple) else [value]
+
+    def map_arrays(self, function: Callable[[Any], Any], value: Any) -> Any:
+        """The value with each of its tensors replaced."""
+        mapped = [function(array) for array in self.arrays_in(value)]
+        if self.is_tensor_list and isinstance(value, list | tuple):
+            return mapped
+        return mapped[0] if mapped else value
+
+
+def grouped(params: Iterable[Param], owners: Sequence[Param], leaves: Sequence[Any]) -> list[Any]:
+    """One value for each of `params`, from leaves that each have an owner: a list, one, or None."""
+    found: dict[Param, list[Any]] = {param: [] for param in params}
+    for owner, leaf in zip(owners, leaves, strict=True):
+        found.get(owner, []).append(leaf)
+    return [own if p.is_tensor_list else own[0] if own else None for p, own in found.items()]
 
 
 class Derivative(NamedTuple):
@@ -50,6 +78,7 @@ class Node(NamedTuple):
     opset_version: int
     inputs: tuple[Param, ...]
     outputs: tuple[Param, ...]
+    marks: dict[str, int]  # The attributes that are no arguments.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +92,8 @@ class Op:
     devices: tuple[str, ...]
     portable: bool
     side_effects: bool
-    slices_are_independent: bool  # Shards along `...` can run alone.
+    has_complex: bool  # In any of its kernels.
+    runs_on_shards: bool  # Shards along `...` can run alone.
     backward_runs_on_shards: bool  # Gradients without `...` are then sums over the shards.
     arguments: tuple[Param, ...]
     results: tuple[Param, ...]  # Hidden ones too.
@@ -80,16 +110,29 @@ class Op:
         """One value per argument, with the defaults filled in."""
         return self.native.bind(tuple(args), kwargs)
 
-    def plan_results(self, values: Sequence[Any]) -> tuple[tuple[tuple[int, ...], str], ...]:
-        """The untrimmed shape and the dtype of every result. Arrays need no data."""
-        return self.native.plan_results(
-            tuple(
-                (tuple(value.shape), str(value.dtype).removeprefix("torch."))
-                if param.kind == "tensor" and value is not None
-                else value
-                for param, value in zip(self.arguments, values, strict=True)
-            )
-        )
+    @property
+    def seeds(self) -> list[Param]:
+        return [param for param in self.arguments if param.is_seed]
+
+    def ports(self, params: Iterable[Param], values: Sequence[Any]) -> list[Param]:
+        """`params`, with each list repeated for each of its tensors in a call with these values."""
+        given = zip(self.arguments, values, strict=True)
+        length = next((len(value) for param, value in given if param.is_tensor_list), 0)
+        return [param for param in params for _ in range(length if param.is_tensor_list else 1)]
+
+    def is_needed(self, result: Param, values: Sequence[Any]) -> bool:
+        return result.needed_by is None or bool(values[result.needed_by])
+
+    def plan_results(self, values: Sequence[Any]) -> list[tuple[Param, tuple[int, ...], str]]:
+        """The untrimmed shape and the dtype of each tensor of each result. Arrays need no data."""
+
+        def type_of(array: Any) -> tuple[tuple[int, ...], str | None]:
+            return tuple(array.shape), dtype_name(array.dtype)
+
+        given = zip(self.arguments, values, strict=True)
+        types = self.native.plan_results(tuple(p.map_arrays(type_of, value) for p, value in given))
+        planned = zip(self.results, types, strict=True)
+        return [(p, *each) for p, found in planned for each in p.arrays_in(found)]
 
     def batch_axes(self, arrays: Sequence[tuple[Param, Any]]) -> "BatchAxes":
         """Sizes may be symbolic: it matters only which are 1."""
@@ -121,12 +164,25 @@ def describe(native: _native.Op) -> Op:
         fields[key] = tuple(Param(**param) for param in fields[key])
     for key in ("backward", "jvp"):
         fields[key] = fields[key] and Derivative(*fields[key])
-    domain, op_type, version, inputs, outputs = fields["node"]
+    domain, op_type, version, inputs, outputs, marks = fields["node"]
     inputs = tuple(fields["arguments"][index] for index in inputs)
-    fields["node"] = Node(domain, op_type, version, inputs, tuple(Param(**p) for p in outputs))
+    outputs = tuple(fields["arguments" if mutated else "results"][i] for mutated, i in outputs)
+    fields["node"] = Node(domain, op_type, version, inputs, outputs, marks)
     return Op(native, **fields)
 
 
 def as_returned(results: Sequence[Any]) -> Any:
     """None, the one result, or a tuple."""
     return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+def dtype_name(dtype: object) -> str | None:
+    """As in "float32", for a name or any library's dtype. None for anything else."""
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.") if type(dtype).__name__ == "dtype" else None
+    try:
+        return None if dtype is None else str(importlib.import_module("numpy").dtype(dtype).name)
+    except TypeError:
+        return None

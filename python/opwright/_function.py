@@ -29,7 +29,7 @@ class Function:
         self._first_tensor = _first_required_tensor(ops[0]) if ops else (0, "")
         self._needs_no_array = any(not _first_required_tensor(op)[1] for op in self._portable)
         is_simple = len(self._portable) == len(full_names) == 1 and not self._needs_no_array
-        self._call_numpy = ops[0].native.call_numpy if is_simple else None
+        self._call_numpy = ops[0].native.call_numpy if is_simple and not ops[0].seeds else None
 
         self._up_to_keyword = (
             _up_to_last_keyword(ops[0]) if len(ops) == len(full_names) == 1 else ()
@@ -64,9 +64,10 @@ class Function:
         return f"<opwright op {self._name}>"
 
     def _is_for_torch(self, values: tuple[Any, ...]) -> bool:
-        if any(arrays.is_torch(value) for value in values):
+        firsts = [v[0] if isinstance(v, list | tuple) and v else v for v in values]
+        if any(arrays.is_torch(value) for value in firsts):
             return True
-        if any(hasattr(value, "__dlpack__") for value in values):
+        if any(arrays.is_foreign(value) for value in firsts):
             return False
         return not self._portable or (self._needs_no_array and torch_libraries.is_imported())
 
@@ -129,7 +130,9 @@ def _default(param: Param) -> Any:
 
 def _annotation(op: Op, param: Param) -> str:
     text = _PYTHON_TYPES.get(param.kind, param.type.rstrip("[]?"))
-    if op.portable and param.kind == "tensor":
+    if param.is_seed:
+        text = "Generator | Key"
+    elif op.portable and param.kind == "tensor":
         shape = ["..."] * param.batched + [str(size) for size in param.dimensions]
         text = f"Array[{', '.join(shape) or '()'}]"
     for wrapper in reversed(param.wrappers):

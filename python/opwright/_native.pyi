@@ -17,8 +17,8 @@ class Op:
 
     def describe(self) -> dict[str, Any]: ...
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]: ...
-    def plan_results(self, values: tuple[Any, ...], /) -> tuple[tuple[tuple[int, ...], str], ...]:
-        """Takes (shape, dtype name) for each array, and gives that for each result."""
+    def plan_results(self, values: tuple[Any, ...], /) -> tuple[Any, ...]:
+        """Takes (shape, dtype name) for each array, and gives that, a list or None per result."""
 
     def plan_batch(
         self, operands: list[tuple[int, int, bool]], /

@@ -20,10 +20,17 @@ OPWRIGHT_KERNEL(reshaped, (In<float, "n"> x, In<float, "m"> y, Out<float, "n"> o
 OPWRIGHT_KERNEL(widened, (In<float, "n"> x, In<float, "n"> y, Out<double, "n"> out, int8_t a)) {}
 OPWRIGHT_KERNEL(generic, (In<T, "n"> x, In<T, "n"> y, Out<T, "n"> out, int8_t a)) {}
 OPWRIGHT_KERNEL(norm, (InOut<float, "n"> x, Out<float, ""> out, int n = 1, double eps = kEps)) {}
-OPWRIGHT_KERNEL(zeros, (Out<T, "3"> out)) {}
 OPWRIGHT_KERNEL(silent, (In<float, "n"> x, Out<float, "n", ow::saved_only> out)) {}
 OPWRIGHT_KERNEL(filter, (In<float, "... n"> x, Out<float, "n"> kept, Out<float, "... n"> rows,
                          Out<int32_t, ""> count)) {}
+OPWRIGHT_KERNEL_TEMPLATE((A, B), two_free, (Out<A, "3"> a, Out<B, "3"> b)) {}
+OPWRIGHT_KERNEL(no_length, (ow::List<Out<float, "3">> outs)) {}
+OPWRIGHT_KERNEL(repeats_items, (ow::List<In<float, "n", ow::broadcast>> xs, Out<float, ""> out)) {}
+OPWRIGHT_KERNEL(no_model, (In<float, "..."> x, Out<float, "...", ow::strided> out)) {}
+OPWRIGHT_KERNEL(maybe, (In<float, "n"> x, std::optional<Out<float, "n">> out)) {}
+OPWRIGHT_KERNEL(wrong_switch, (std::optional<Out<float, "3">> out, int needs_out)) {}
+OPWRIGHT_KERNEL(draws, (In<float, "n"> x, Out<float, "n"> out, ow::Random random)) {}
+OPWRIGHT_KERNEL(draws_anew, (In<float, "n"> grad_out, Out<float, "n"> grad_x, ow::Random x)) {}
 OPWRIGHT_KERNEL(by_hand, (In<T, "..."> x, Out<T, "..."> out)) {}
 // NOLINTEND(misc-unused-parameters)
 OPWRIGHT_ELEMENTWISE(negate, (auto x)) { return -x; }
@@ -64,6 +71,18 @@ TEST(WrongDefinition, Args) {
   EXPECT_THAT(schema("norm"), HasSubstr("float eps=1e-06"));
 }
 
+TEST(WrongDefinition, Signatures) {
+  using Floats = ow::Types<float, double>;
+  EXPECT_REFUSED("out_dtype can choose only one", m.def(two_free).dtypes<Floats, Floats>());
+  EXPECT_REFUSED("outs needs a list of inputs", m.def(no_length));
+  EXPECT_REFUSED("xs is a list, so it can neither broadcast", m.def(repeats_items));
+  EXPECT_REFUSED("out is strided, so it takes the order", m.def(no_model));
+  EXPECT_REFUSED("out is optional, so it cannot be hidden", m.def(maybe).saved_only("out"));
+  EXPECT_REFUSED("needs_out says whether out is computed", m.def(wrong_switch));
+  EXPECT_REFUSED("it has an optional Out, so Metal source", m.def(maybe).mps("", "f"));
+  EXPECT_REFUSED("x is a Random in only one of it and", m.def(draws).backward(draws_anew));
+}
+
 TEST(WrongDefinition, Mutation) {
   EXPECT_REFUSED("returns nothing and mutates nothing", m.def<kFunction<void(Tensor)>>("f"));
   EXPECT_REFUSED("returns nothing and mutates nothing", m.def(silent));
@@ -93,7 +112,6 @@ TEST(WrongDefinition, ATenOptionsOnAPortableKernel) {
 TEST(WrongDefinition, Kernels) {
   EXPECT_REFUSED("generic uses T. List its types", m.def(generic));
   EXPECT_REFUSED("generic uses T. List its types", m.def(axpy); m.impl("axpy").cpu(generic));
-  EXPECT_REFUSED("do not tell T = float32 from T = float64", m.def(zeros).dtypes<float, double>());
   EXPECT_REFUSED("it has two kernels for CPU",
                  m.def(axpy).cpu(axpy_again).cpu(generic).dtypes<float>());
   EXPECT_REFUSED("it has two kernels for CUDA", m.def<kUnary>("f").cuda(kUnary).cuda(kOtherUnary));

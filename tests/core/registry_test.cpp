@@ -203,7 +203,7 @@ TEST(Builder, RecordsWhatHostsNeed) {
   const Op& op = op_named("f");
   EXPECT_EQ(schema("f"), "(Tensor x, Tensor y) -> Tensor");
   EXPECT_EQ(op.results[0].cut_to, 2U);
-  EXPECT_EQ(op.results[0].fake_like, 1U);
+  EXPECT_EQ(op.results[0].sizes_like, 1U);
   EXPECT_TRUE(op.arguments[0].differentiable && !op.arguments[1].differentiable &&
               !op.results[0].differentiable);
   EXPECT_TRUE(!op.arguments[0].strided && op.arguments[1].strided);

@@ -19,10 +19,12 @@ TEST(ShapeText, HasASmallGrammar) {
   EXPECT_EQ(parse_shape(" ...  h_2 0 9223372036854775807 ").rank(), 4U);
   EXPECT_EQ(parse_shape("... a b c d e f g").rank(), kMaxViewRank);
   EXPECT_EQ(parse_shape("... a b c d e f g h").fault, ShapeFault::too_many_dimensions);
+  EXPECT_EQ(parse_shape("... n+1 (h + 2*g) * d d/2").rank(), 4U);
   EXPECT_EQ(parse_shape("n ...").fault, ShapeFault::late_ellipsis);
   EXPECT_EQ(parse_shape("... ...").fault, ShapeFault::late_ellipsis);
   for (const char* text :
-       {"m,n", "2n", "n+1", "-1", "03", "...n", "..", "a\tb", "9223372036854775808"}) {
+       {"m,n", "2n", "n -1", "n+ 1", "n+", "(n", "n)", "()", "2(n)", "n%2", "(((((((((n)))))))))",
+        "-1", "03", "...n", "..", "a\tb", "9223372036854775808"}) {
     EXPECT_EQ(parse_shape(text).fault, ShapeFault::bad_word) << text;
   }
 }
@@ -46,11 +48,60 @@ OPWRIGHT_KERNEL(windows,
 OPWRIGHT_KERNEL(halves, (In<float, "n"> x, In<float, "half"> y, Out<float, ""> out)) {}
 OPWRIGHT_KERNEL(by_optional, (std::optional<In<float, "n">> x, Out<float, "n"> out)) {}
 OPWRIGHT_KERNEL(batch_from_nowhere, (In<float, "n"> x, Out<float, "... n"> out)) {}
+OPWRIGHT_KERNEL(split, (In<float, "(h + 2*g) * d"> qkv, In<float, "g*d"> k, In<float, "d"> x,
+                        Out<float, "h 12/g h-g"> out,
+                        std::optional<In<float, "d/2">> half = std::nullopt)) {}
+OPWRIGHT_KERNEL(flat, (In<float, "h*w"> x, Out<float, "h*w"> out)) {}
+OPWRIGHT_KERNEL(unflat, (In<float, "h*w"> x, Out<float, "h+1"> out)) {}
+OPWRIGHT_KERNEL(two_sizes, (In<float, "a"> x, In<float, "b"> y, Out<float, ""> out)) {}
+OPWRIGHT_KERNEL(first_of, (ow::List<In<float, "n">> xs, Out<float, "n"> out)) {}
 OPWRIGHT_KERNEL(real_size, (Out<float, "n"> out, double n)) {}
 // NOLINTEND(misc-unused-parameters)
 
 Numbers shape_of(const char* name, const std::vector<Given>& given) {
   return call(op_named(name), given)[0].sizes;
+}
+
+TEST(Sizes, ArithmeticIsSolvedInAnyOrder) {
+  DEFINE(m.def(split); m.def(flat));
+  const auto split_of = [](int64_t qkv, int64_t k, int64_t d) {
+    return shape_of("split", {Array::of({qkv}), Array::of({k}), Array::of({d})});
+  };
+  // The odd d is no fault while `half` is left out.
+  EXPECT_THAT(split_of(75, 15, 5), ElementsAre(9, 4, 6));
+  EXPECT_ERROR("(h+2*g)*d = 76 (from qkv), which no whole size gives (g = 3, d = 5)",
+               split_of(76, 15, 5));
+  EXPECT_ERROR("12/g must be whole, but 12 does not divide by 5", split_of(75, 25, 5));
+  EXPECT_ERROR("out would have a negative size: h-g = -2", split_of(35, 15, 5));
+  EXPECT_ERROR(
+      "d/2 must be whole, but 5 does not divide by 2",
+      shape_of("split", {Array::of({75}), Array::of({15}), Array::of({5}), Array::of({2})}));
+  EXPECT_THAT(shape_of("flat", {Array::of({7})}), ElementsAre(7));
+  EXPECT_REFUSED("in the shape of out, h is not known", m.def(unflat));
+  EXPECT_REFUSED("Each tensor of a list has its own", m.def(first_of));
+}
+
+TEST(Sizes, ConditionsCompareAsNumbersDo) {
+  const auto expect_alike = [](const char* name, auto compare) {
+    const auto require = [&](Dims& d) { d.require(compare(d["a"], d["b"]), "no"); };
+    ASSERT_EQ(define([&](ow::Library& m) { m.def(two_sizes).name(name).shape(require); }), "");
+    for (const int64_t a : {1, 2, 3}) {
+      const auto run = [&] { shape_of(name, {Array::of({a}), Array::of({2})}); };
+      if (compare(a, 2)) {
+        EXPECT_NO_THROW(run()) << name << a;
+      } else {
+        EXPECT_ERROR("no (a = ", run());
+      }
+    }
+  };
+  expect_alike("eq", [](const auto& a, const auto& b) { return a == b; });
+  expect_alike("ne", [](const auto& a, const auto& b) { return a != b; });
+  expect_alike("lt", [](const auto& a, const auto& b) { return a < b; });
+  expect_alike("le", [](const auto& a, const auto& b) { return a <= b; });
+  expect_alike("gt", [](const auto& a, const auto& b) { return a > b; });
+  expect_alike("ge", [](const auto& a, const auto& b) { return a >= b; });
+  EXPECT_REFUSED("c is not known",
+                 m.def(two_sizes).shape([](Dims& d) { d.require(d["c"] > 0, "no"); }));
 }
 
 TEST(Sizes, FollowTheText) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <exception>
+#include <functional>
 #include <string>
 
 #include <opwright/opwright.hpp>
@@ -28,7 +29,7 @@ std::string error_of(const Action& action) {
 }
 
 /// Runs a library block in the test's namespace, and returns its errors.
-inline std::string define(void (*block)(ow::Library&)) {
+inline std::string define(const std::function<void(ow::Library&)>& block) {
   return error_of([&] { ow::define(space(), block); });
 }
 

@@ -110,20 +110,20 @@ struct Given {
 
 /// It makes no copies, so that tests see when the engine asks for one.
 class __attribute__((visibility("hidden"))) ThreadAdapter final : public opwright::detail::Adapter {
-  using Param = opwright::detail::Param;
+  using Slot = opwright::detail::Slot;
   using TensorRef = opwright::detail::TensorRef;
 
  public:
   explicit ThreadAdapter(ThreadHost& threads)
       : Adapter(opwright::detail::kCpu), abi_(threads.abi) {}
 
-  void* allocate(const Param& /*result*/, const TensorRef& type, bool zeroed) override {
+  void* allocate(Slot /*result*/, const TensorRef& type, bool zeroed) override {
     const Numbers sizes(type.sizes.begin(), type.sizes.end());
     return results.emplace_back(Array::filled(type.dtype, sizes, zeroed ? 0 : 0xAA)).bytes->data();
   }
 
-  void* copy_in(const Param& argument, const TensorRef& /*tensor*/) override {
-    throw std::logic_error(argument.name + " needs a copy");
+  void* copy_in(Slot argument, const TensorRef& /*tensor*/) override {
+    throw std::logic_error(argument.name() + " needs a copy");
   }
 
   int64_t thread_count() override { return ThreadHost::kThreads; }

@@ -55,6 +55,23 @@ TEST(Examples, RoiAlign) {
   EXPECT_TRUE(check("examples::roi_align").sample(at::rand({2, 3, 5, 7}), rois, 2, 3, 1.0, 0));
 }
 
+TEST(Examples, Rotary) { EXPECT_TRUE(check("examples::rotary")); }
+
+TEST(Examples, AdamW) {
+  const auto list = [] { return std::vector{at::rand({5, 7}), at::rand({9000})}; };
+  EXPECT_TRUE(check("examples::adamw").sample(list(), list(), list(), list(), 3));
+}
+
+TEST(Signatures, InputsAreDrawnForEveryKindOfParameter) {
+  for (const char* name :
+       {"embed", "convert", "quantize", "count_up", "mix", "complex_maths", "gated", "pair_sums",
+        "share_heads", "masked", "masked_backward", "outer_sum", "halve_width", "descend",
+        "squared_norms", "scale_rows", "dropout", "noise"}) {
+    EXPECT_TRUE(check(std::string("signatures::") + name));
+  }
+  EXPECT_TRUE(check("signatures::dropout").sample(matrix()));
+}
+
 TEST(Examples, Nms) { EXPECT_TRUE(check("examples::nms").with("n", 50)); }
 
 TEST(Harness, PassesListsMutationAndScalarResults) {

@@ -43,7 +43,7 @@ def check_ddp(examples):
     torch.testing.assert_close(ours.module.weight, plain.weight)
 
 
-def check_dtensor(examples, lib):
+def check_dtensor(examples, lib, signatures):
     # Imported after the libraries were loaded, as in a user's program it may be.
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
     from torch.distributed.tensor.debug import CommDebugMode
@@ -92,6 +92,26 @@ def check_dtensor(examples, lib):
     check(lib.accumulate, floats, [Shard(0), Replicate()], gathers=False, differentiable=False)
     check(lib.exchange, floats, [Shard(0), Shard(2)], gathers=True, differentiable=False)
 
+    # A broadcast input stays whole too. Lists are gathered.
+    mask = [a, random(4, 1)], [Shard(0), Replicate()]
+    check(signatures.masked, *mask, gathers=False, differentiable=False)
+    check(signatures.masked, *mask, gathers=True)
+    lists = [a, b], [Shard(0), Shard(2)]
+    check(lambda x, y: signatures.squared_norms([x, y]), *lists, gathers=True)
+    check(
+        lambda x, y: signatures.descend([x], [y], 0.5), *lists, gathers=True, differentiable=False
+    )
+
+    # All ranks drop the same elements, also in the backward, whatever their own seeds.
+    torch.manual_seed(dist.get_rank())
+    ones = distribute_tensor(torch.ones(64), mesh, [Shard(0)]).requires_grad_()
+    dropped = signatures.dropout(ones)
+    dropped.sum().backward()
+    assert torch.equal(
+        dropped.to_local(), distribute_tensor(dropped.to_local().detach().clone(), mesh).to_local()
+    )
+    assert torch.equal(ones.grad.full_tensor(), dropped.full_tensor())
+
     def chain(x, y):
         return examples.matmul(examples.add(x, y), y)
 
@@ -109,12 +129,12 @@ def check_dtensor(examples, lib):
 
 def main(rank, store, *libraries):
     torch.set_num_threads(1)
-    examples, lib = map(opwright.load, libraries)
+    examples, lib, signatures = map(opwright.load, libraries)
     dist.init_process_group(
         "gloo", f"file://{store}", timedelta(minutes=5), world_size=RANKS, rank=int(rank)
     )
     check_ddp(examples)
-    check_dtensor(examples, lib)
+    check_dtensor(examples, lib, signatures)
     dist.barrier()
     dist.destroy_process_group()
 
@@ -122,7 +142,7 @@ def main(rank, store, *libraries):
 def test_ddp_and_dtensor(built_library, tmp_path):
     if not dist.is_available() or not dist.is_gloo_available():
         pytest.skip("this PyTorch has no gloo")
-    libraries = built_library("examples_portable"), built_library("array_test_ops")
+    libraries = [*map(built_library, ["examples_portable", "array_test_ops", "signature_ops"])]
     env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     ranks = [
         subprocess.Popen(

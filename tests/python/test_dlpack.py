@@ -128,6 +128,10 @@ def cupy(monkeypatch):
         ndarray=Array,
         empty=lambda shape, dtype: Array(np.full(shape, 99, dtype)),
         zeros=lambda shape, dtype: Array(np.zeros(shape, dtype)),
+        asarray=lambda array: Array(array),
+        broadcast_to=lambda array, shape: Array(
+            np.broadcast_to(array.host, shape), array.device.id
+        ),
         copyto=lambda target, source: np.copyto(target.host, source.host),
         cuda=types.SimpleNamespace(Device=Device, get_current_stream=get_current_stream),
     )
@@ -140,6 +144,16 @@ def test_cupy_calls_use_the_device_of_the_array_and_its_current_stream(lib, cupy
     seen = lib.pretend_cuda(cupy.ndarray(x[::-2], device=3))
     assert (seen.device.id, seen.host.tolist()) == (3, [3003])
     assert x.tolist() == [0, 2, 2, 6]
+
+
+@pytest.mark.filterwarnings("ignore:.*copies all")
+def test_cupy_takes_lists_broadcasts_and_seeds(lib, cupy):
+    x = np.zeros((2, 2), np.float32)
+    add, batch = np.arange(3, dtype=np.float32)[:, None], np.ones((2, 3), np.float32)
+    columns = [cupy.ndarray(column, 1) for column in x.T]
+    lib.pretend_cuda_lists(columns, cupy.ndarray(add, 1), cupy.ndarray(batch, 1))
+    assert 2 <= x[0, 0] == x[0, 1] < 3
+    assert x[1].tolist() == [0, 0]
 
 
 def test_cupy_errors(lib, cupy):

@@ -25,7 +25,7 @@ __device__ __forceinline__ Patch<Real> scores_at(Multiplier<Real>& multiplier,
   Patch<Real> scores;
   multiplier.add_product(scores, in.q.from(query, 0), in.k.from(key, 0).transposed());
   for_patch([&](int i, int j) {
-    const bool seen = key + patch_column() + j < in.keys_of(query + patch_row() + i);
+    const bool seen = in.mask.sees(query + patch_row() + i, key + patch_column() + j);
     scores.at[i][j] = seen ? in.factor * scores.at[i][j] : -kInfinity<Real>;
   });
   return scores;
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kThreads)
   Real total[kPatch] = {};
   for (Real& start : peak) start = -kInfinity<Real>;
 
-  const int64_t keys = in.keys_of(corner.row + kTile - 1);
+  const int64_t keys = in.mask.keys_of(corner.row + kTile - 1);
   for (int64_t key = 0; key < keys; key += kTile) {
     Patch<Real> weights = scores_at(multiplier, in, corner.row, key);
 #pragma unroll
@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(kThreads)
   from = from.in_batch(corner.batch);
 
   Patch<Real> sums;
-  const int64_t keys = from.in.keys_of(corner.row + kTile - 1);
+  const int64_t keys = from.in.mask.keys_of(corner.row + kTile - 1);
   for (int64_t key = 0; key < keys; key += kTile) {
     Patch<Real> tile = from.probabilities(multiplier, corner.row, key);
     from.to_score_grads(tile, multiplier, corner.row, key);
@@ -151,7 +151,8 @@ __global__ void __launch_bounds__(kThreads)
   const Matrix<const T> weighted = of_keys ? from.in.q : from.grad_out;
 
   Patch<Real> sums;
-  for (int64_t query = from.in.causal ? corner.row : 0; query < weighted.rows; query += kTile) {
+  for (int64_t query = from.in.mask.first_query_of(corner.row); query < weighted.rows;
+       query += kTile) {
     Patch<Real> tile = from.probabilities(multiplier, query, corner.row);
     if (of_keys) from.to_score_grads(tile, multiplier, query, corner.row);
     multiplier.add_product(sums, shared.share(tile).transposed(),
@@ -175,9 +176,9 @@ using examples::Attention, examples::first_matrix;
 OPWRIGHT_CUDA_KERNEL(attention_cuda,
                      (In<T, "... n d"> q, In<T, "... m d"> k, In<T, "... m e"> v,
                       Out<T, "... n e"> out, Out<acc_t<T>, "... n", opwright::saved_only> lse,
-                      bool causal, std::optional<double> scale)) {
+                      bool causal, std::optional<double> scale, int64_t group, int64_t past)) {
   using namespace examples::tiles;
-  const auto in = Attention<T>::of(q, k, v, causal, scale);
+  const auto in = Attention<T>::of(q, k, v, {k.size(1), causal, group, past}, scale);
   if constexpr (sizeof(T) == 2) {
     using examples::tensor_cores::fits, examples::tensor_cores::try_attend;
     if (fits(q) && fits(k) && fits(v) && try_attend<T>(ctx, in, out, lse.data())) return;
@@ -191,7 +192,7 @@ OPWRIGHT_CUDA_KERNEL(attention_backward_cuda,
                      (In<T, "... n e"> grad_out, In<T, "... n d"> q, In<T, "... m d"> k,
                       In<T, "... m e"> v, In<T, "... n e"> out, In<acc_t<T>, "... n"> lse,
                       Out<T, "... n d"> grad_q, Out<T, "... m d"> grad_k, Out<T, "... m e"> grad_v,
-                      bool causal, std::optional<double> scale)) {
+                      bool causal, std::optional<double> scale, int64_t group, int64_t past)) {
   using namespace examples::tiles;
   auto* mean_grad = ctx.template scratch<acc_t<T>>(lse.numel());
   ctx.parallel_for(lse.numel(), [=] OPWRIGHT_HD(int64_t row) {
@@ -201,8 +202,8 @@ OPWRIGHT_CUDA_KERNEL(attention_backward_cuda,
     mean_grad[row] = sum;
   });
 
-  const Backward<T> from{Attention<T>::of(q, k, v, causal, scale), first_matrix(grad_out),
-                         lse.data(), mean_grad};
+  const Backward<T> from{Attention<T>::of(q, k, v, {k.size(1), causal, group, past}, scale),
+                         first_matrix(grad_out), lse.data(), mean_grad};
   grid_over(grad_q).launch(query_grads_tile<T>, kThreads, ctx.stream(), from, first_matrix(grad_q));
   grid_over(grad_k).launch(key_or_value_grads_tile<T>, kThreads, ctx.stream(), from,
                            first_matrix(grad_k), true);

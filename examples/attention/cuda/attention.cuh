@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "../../common/cuda/blocks.cuh"
+#include "../mask.hpp"
 
 namespace examples {
 
@@ -15,26 +16,21 @@ struct Attention {
   using Real = opwright::acc_t<T>;
 
   static Attention of(opwright::View<const T, 3> q, opwright::View<const T, 3> k,
-                      opwright::View<const T, 3> v, bool causal, std::optional<double> scale) {
+                      opwright::View<const T, 3> v, Mask mask, std::optional<double> scale) {
     const auto dim = static_cast<double>(q.size(2) > 0 ? q.size(2) : 1);
     return {first_matrix(q), first_matrix(k), first_matrix(v),
-            static_cast<Real>(scale.value_or(1 / std::sqrt(dim))), causal};
+            static_cast<Real>(scale.value_or(1 / std::sqrt(dim))), mask};
   }
 
   __device__ Attention in_batch(int64_t index) const {
-    return {q.in_batch(index), k.in_batch(index), v.in_batch(index), factor, causal};
-  }
-
-  /// How many keys a query sees. They are the first ones.
-  __device__ int64_t keys_of(int64_t query) const {
-    return causal ? smaller(query + 1, k.rows) : k.rows;
+    return {q.in_batch(index), k.in_batch(index), v.in_batch(index), factor, mask};
   }
 
   Matrix<const T> q;
   Matrix<const T> k;
   Matrix<const T> v;
   Real factor;
-  bool causal;
+  Mask mask;
 };
 
 template <class Real>

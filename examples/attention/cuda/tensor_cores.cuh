@@ -67,9 +67,9 @@ template <class T, int Keys>
 __device__ __forceinline__ void mask(Sums (&scores)[Keys], const Attention<T>& in, int64_t query,
                                      int64_t key) {
   constexpr int kAll = Keys * kFragment;
-  if (in.keys_of(query) - key >= kAll) return;
-  const int64_t seen[2] = {in.keys_of(query + Sums::row(0)) - key,
-                           in.keys_of(query + Sums::row(2)) - key};
+  if (in.mask.sees(query, key + kAll - 1)) return;
+  const int64_t seen[2] = {in.mask.keys_of(query + Sums::row(0)) - key,
+                           in.mask.keys_of(query + Sums::row(2)) - key};
   unrolled<Keys, Sums::kCount>([&](int j, int e) {
     if (j * kFragment + Sums::column(e) >= seen[Sums::half(e)]) scores[j].at[e] = -kInfinity<float>;
   });
@@ -97,7 +97,7 @@ static __global__ void __launch_bounds__(kThreads)
 
   Softmax softmax[kStrips];
   Sums sums[kStrips][kWidth];
-  const int64_t keys = in.keys_of(corner.row + kQueries - 1);
+  const int64_t keys = in.mask.keys_of(corner.row + kQueries - 1);
   for (int64_t key = 0; key < keys; key += kStep) {
     ptx::wait_for_copies<0>();
     __syncthreads();  // The keys have arrived, and no warp still reads the last values.

@@ -6,10 +6,15 @@ namespace {
 
 constexpr const char* kSource = R"metal(
 #pragma opwright attention threads(64, n, ...) group(64, 4, 1)
+inline long keys_of(long query, bool causal, constant Call& call) {
+  const long position = query / call.group;
+  return causal && position < call.m - call.past ? call.past + position + 1 : call.m;
+}
+
 kernel void attention(device const T* q [[buffer(0)]], device const T* k [[buffer(1)]],
                       device const T* v [[buffer(2)]], device T* out [[buffer(3)]],
                       device float* lse [[buffer(4)]], constant bool& causal [[buffer(5)]],
-                      constant float& scale [[buffer(6)]], constant Call& call [[buffer(7)]],
+                      constant float& scale [[buffer(6)]], constant Call& call [[buffer(9)]],
                       uint3 at [[thread_position_in_grid]],
                       uint3 in_group [[thread_position_in_threadgroup]]) {
   constexpr int kLanes = 64;
@@ -24,9 +29,8 @@ kernel void attention(device const T* q [[buffer(0)]], device const T* k [[buffe
   const float factor = call.has_scale ? scale : 1.0f / sqrt(float(call.d > 0 ? call.d : 1));
 
   // All threads of a group must reach each barrier, so they go as far as its last query.
-  const long group_end = query - in_group.y + kQueries;
-  const long group_keys = causal && group_end < call.m ? group_end : call.m;
-  const long keys = query >= call.n ? 0 : causal && query < call.m ? query + 1 : call.m;
+  const long group_keys = keys_of(query - in_group.y + kQueries - 1, causal, call);
+  const long keys = query < call.n ? keys_of(query, causal, call) : 0;
 
   // Even values with no columns have an lse.
   for (long first_column = 0; first_column == 0 || first_column < call.e; first_column += kLanes) {

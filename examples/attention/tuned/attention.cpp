@@ -36,7 +36,7 @@ class Worker {
     // Later causal panels take longer, so they go first.
     const int64_t first = (job_.panels() - 1 - task % job_.panels()) * kPanelQueries;
     const Span panel{first, std::min(kPanelQueries, job_.q.rows - first)};
-    if (!job_.causal || is_finite(values_, job_.v[batch], panel)) return attend(batch, panel);
+    if (is_finite(values_, job_.v[batch], job_.partly_hidden(panel))) return attend(batch, panel);
     for (int64_t query = first; query < panel.end(); ++query) attend(batch, {query, 1});
   }
 
@@ -48,12 +48,12 @@ class Worker {
     total_.fill(0);
     std::fill_n(sums_.data, panel.count * sums_.stride, 0.0F);
 
-    const int64_t visible = job_.visible_keys(panel.end());
+    const int64_t visible = job_.partly_hidden(panel).end();
     for (int64_t first = 0; first < visible; first += kBlockKeys) {
       const int64_t count = std::min(kBlockKeys, visible - first);
       const Rows<float> scores =
           queries_.times(keys_.read(job_.k[batch].slice(first, count)), count);
-      if (job_.causal) hide_later_keys(scores, {first, count}, panel, -kInfinity);
+      hide_later_keys(job_.mask, scores, {first, count}, panel, -kInfinity);
       simd.advance_softmax(scores, count, panel.count, {peak_.data(), total_.data(), sums_});
       add_to_queries(simd, sums_, panel.count, scores,
                      values_.read(job_.v[batch].slice(first, count)), count);
@@ -87,10 +87,11 @@ void attention(Context ctx, const Job& job) {
 OPWRIGHT_CPU_KERNEL(tuned_attention, (In<T, "... n d", strided> q, In<T, "... m d", strided> k,
                                       In<T, "... m e", strided> v, Out<T, "... n e"> out,
                                       Out<float, "... n", opwright::saved_only> lse, bool causal,
-                                      std::optional<double> scale)) {
+                                      std::optional<double> scale, int64_t group, int64_t past)) {
   using tuned::matrices;
+  const examples::Mask mask(k.size(1), causal, group, past);
   const tuned::Attention inputs{tuned::routines(), q.size(0), matrices(q), matrices(k),
-                                matrices(v),       causal,    scale};
+                                matrices(v),       mask,      scale};
   tuned::attention(ctx, {inputs, matrices(out), lse.data()});
 }
 

@@ -8,12 +8,21 @@
 #include <optional>
 
 #include "../../common/tuned/worker.hpp"
+#include "../mask.hpp"
 
 namespace tuned {
 
 /// The most queries in a panel, and the most keys in a block. Their scores take 24 KiB.
 inline constexpr int64_t kPanelQueries = 64;
 inline constexpr int64_t kBlockKeys = 96;
+
+/// The queries [first, first + count) of one batch, or its keys.
+struct Span {
+  int64_t first;
+  int64_t count;
+
+  int64_t end() const { return first + count; }
+};
 
 /// The inputs of one call.
 struct Attention {
@@ -22,7 +31,7 @@ struct Attention {
   Source q;
   Source k;
   Source v;
-  bool causal;
+  examples::Mask mask;
   std::optional<double> requested_scale;
 
   float scale() const {
@@ -34,20 +43,15 @@ struct Attention {
   int64_t panel_queries() const { return std::min(q.rows, kPanelQueries); }
   int64_t block_keys() const { return std::min(k.rows, kBlockKeys); }
 
-  /// How many keys the queries before `end` attend to.
-  int64_t visible_keys(int64_t end) const { return causal ? std::min(end, k.rows) : k.rows; }
+  /// The keys that only some queries of a panel see. None sees a later one.
+  Span partly_hidden(Span panel) const {
+    const int64_t first = mask.keys_of(panel.first);
+    return {first, mask.keys_of(panel.end() - 1) - first};
+  }
 
   int64_t threads(Context ctx) const {
     return useful_threads(ctx, batches, q.rows, k.rows, q.columns + v.columns);
   }
-};
-
-/// The queries [first, first + count) of one batch, or its keys.
-struct Span {
-  int64_t first;
-  int64_t count;
-
-  int64_t end() const { return first + count; }
 };
 
 /// Holds one row for each query of a panel, and multiplies blocks of keys or values with them.
@@ -113,23 +117,23 @@ inline void add_to_queries(const Routines& simd, Rows<float> sums, int64_t queri
                  .accumulate = true});
 }
 
-/// Sets the elements of a block of scores to `value` where the key comes after the query.
-inline void hide_later_keys(Rows<float> scores, Span keys, Span queries, float value) {
-  for (int64_t key = std::max(keys.first, queries.first + 1); key < keys.end(); ++key) {
-    std::fill_n(scores[key - keys.first], key - queries.first, value);
+/// Sets the elements of a block of scores to `value` where the query does not see the key.
+inline void hide_later_keys(const examples::Mask& mask, Rows<float> scores, Span keys, Span queries,
+                            float value) {
+  for (int64_t key = std::max(keys.first, mask.keys_of(queries.first)); key < keys.end(); ++key) {
+    std::fill_n(scores[key - keys.first], mask.first_query_of(key) - queries.first, value);
   }
 }
 
-/// Whether the rows of `matrix` in `span`, as far as it has them, are free of infinity and NaN.
+/// Whether the rows of `matrix` in `span` are free of infinity and NaN.
 ///
 /// A causal panel multiplies hidden rows by a weight of 0, which hides only finite numbers. A panel
 /// of one query has no hidden rows, so that is the way out for the others.
 inline bool is_finite(const Reader& reader, const Source& matrix, Span span) {
-  const int64_t count = std::min(span.end(), matrix.rows) - span.first;
-  if (count <= 0) return true;
-  const Rows<const float> rows = reader.read(matrix.slice(span.first, count));
+  if (span.count == 0) return true;
+  const Rows<const float> rows = reader.read(matrix.slice(span.first, span.count));
   uint32_t others = 0;
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0; i < span.count; ++i) {
     for (int64_t j = 0; j < matrix.columns; ++j) others |= std::isfinite(rows[i][j]) ? 0U : 1U;
   }
   return others == 0;

@@ -61,7 +61,7 @@ class Worker {
     for (int64_t index = task % job_.shares; index < job_.panels(); index += job_.shares) {
       const int64_t first = index * kPanelQueries;
       const Span panel{first, std::min(kPanelQueries, job_.q.rows - first)};
-      if (!job_.causal || can_hide_rows(batch, panel)) {
+      if (can_hide_rows(batch, panel)) {
         differentiate(batch, panel);
       } else {
         for (int64_t query = first; query < panel.end(); ++query) differentiate(batch, {query, 1});
@@ -77,8 +77,10 @@ class Worker {
   }
 
   bool can_hide_rows(int64_t batch, Span panel) const {
-    return is_finite(queries_, job_.q[batch], panel) && is_finite(keys_, job_.k[batch], panel) &&
-           is_finite(grads_, job_.grad_out[batch], panel);
+    const Span hidden = job_.partly_hidden(panel);
+    return hidden.count == 0 ||
+           (is_finite(queries_, job_.q[batch], panel) && is_finite(keys_, job_.k[batch], hidden) &&
+            is_finite(grads_, job_.grad_out[batch], panel));
   }
 
   void differentiate(int64_t batch, Span panel) {
@@ -96,7 +98,7 @@ class Worker {
     }
     std::fill_n(query_sums_.data, panel.count * query_sums_.stride, 0.0F);
 
-    const int64_t visible = job_.visible_keys(panel.end());
+    const int64_t visible = job_.partly_hidden(panel).end();
     for (int64_t first = 0; first < visible; first += kBlockKeys) {
       add_block(batch, {first, std::min(kBlockKeys, visible - first)}, panel, queries, grads);
     }
@@ -111,10 +113,8 @@ class Worker {
     const Rows<float> weights = query_panel_.times(keys, count);
     const Rows<float> grad_scores = grad_panel_.times(values, count);
     simd_.softmax_gradient(weights, grad_scores.data, count, lse_.data(), mean_grad_.data());
-    if (job_.causal) {
-      hide_later_keys(weights, block, panel, 0);
-      hide_later_keys(grad_scores, block, panel, 0);
-    }
+    hide_later_keys(job_.mask, weights, block, panel, 0);
+    hide_later_keys(job_.mask, grad_scores, block, panel, 0);
     add_to_keys(simd_, {value_sums_[first], value_sums_.stride}, count, weights, grads,
                 panel.count);
     add_to_keys(simd_, {key_sums_[first], key_sums_.stride}, count, grad_scores, queries,
@@ -180,10 +180,11 @@ OPWRIGHT_CPU_KERNEL(tuned_attention_backward,
                      In<T, "... m d", strided> k, In<T, "... m e", strided> v,
                      In<T, "... n e", strided> out, In<float, "... n"> lse,
                      Out<T, "... n d"> grad_q, Out<T, "... m d"> grad_k, Out<T, "... m e"> grad_v,
-                     bool causal, std::optional<double> scale)) {
+                     bool causal, std::optional<double> scale, int64_t group, int64_t past)) {
   using tuned::matrices;
+  const examples::Mask mask(k.size(1), causal, group, past);
   const tuned::Attention inputs{tuned::routines(), q.size(0), matrices(q), matrices(k),
-                                matrices(v),       causal,    scale};
+                                matrices(v),       mask,      scale};
   tuned::attention_backward(
       ctx, {inputs, matrices(grad_out), matrices(out), lse.data(), matrices(grad_q)},
       matrices(grad_k), matrices(grad_v));

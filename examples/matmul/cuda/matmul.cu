@@ -1,4 +1,6 @@
 // The matrix product and its gradients on CUDA, tiled in shared memory.
+#include <optional>
+
 #include <opwright/kernel.hpp>
 
 #include "../../common/cuda/tiles.cuh"
@@ -40,10 +42,13 @@ OPWRIGHT_CUDA_KERNEL(matmul_cuda, (In<T, "... m k"> a, In<T, "... k n"> b, Out<T
 
 OPWRIGHT_CUDA_KERNEL(matmul_backward_cuda,
                      (In<T, "... m n"> grad_c, In<T, "... m k"> a, In<T, "... k n"> b,
-                      Out<T, "... m k"> grad_a, Out<T, "... k n"> grad_b)) {
+                      std::optional<Out<T, "... m k">> grad_a,
+                      std::optional<Out<T, "... k n">> grad_b)) {
   using examples::tiles::multiply;
-  multiply<T>(ctx.stream(), first_matrix(grad_c), first_matrix(b).transposed(), grad_a);
-  multiply<T>(ctx.stream(), first_matrix(a).transposed(), first_matrix(grad_c), grad_b);
+  if (grad_a)
+    multiply<T>(ctx.stream(), first_matrix(grad_c), first_matrix(b).transposed(), *grad_a);
+  if (grad_b)
+    multiply<T>(ctx.stream(), first_matrix(a).transposed(), first_matrix(grad_c), *grad_b);
 }
 
 OPWRIGHT_LIBRARY(examples, m) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include <opwright/kernel.hpp>
 
@@ -197,10 +198,10 @@ OPWRIGHT_CPU_KERNEL(tuned_matmul, (In<T, "... m k", strided> a, In<T, "... k n",
 
 OPWRIGHT_CPU_KERNEL(tuned_matmul_backward,
                     (In<T, "... m n", strided> grad_c, In<T, "... m k", strided> a,
-                     In<T, "... k n", strided> b, Out<T, "... m k"> grad_a,
-                     Out<T, "... k n"> grad_b)) {
-  tuned::multiply<T>(ctx, matrices(grad_c), matrices(b).transposed(), grad_a);
-  tuned::multiply<T>(ctx, matrices(a).transposed(), matrices(grad_c), grad_b);
+                     In<T, "... k n", strided> b, std::optional<Out<T, "... m k">> grad_a,
+                     std::optional<Out<T, "... k n">> grad_b)) {
+  if (grad_a) tuned::multiply<T>(ctx, matrices(grad_c), matrices(b).transposed(), *grad_a);
+  if (grad_b) tuned::multiply<T>(ctx, matrices(a).transposed(), matrices(grad_c), *grad_b);
 }
 
 OPWRIGHT_LIBRARY(examples, m) {

@@ -33,8 +33,8 @@ class Adapter {
 
   /// Whether `allocate` may be given strides. They are dense, and count elements.
   virtual bool allocates_any_layout() const { return false; }
-  /// Memory for a result of that type, which the host then keeps.
-  virtual void* allocate(const Param& result, const TensorRef& type, bool zeroed) = 0;
+  /// Memory for a tensor of a result, which the host then keeps. They are asked for in order.
+  virtual void* allocate(Slot result, const TensorRef& type, bool zeroed) = 0;
   /// Whether anything will read a result, once it is allocated.
   virtual bool wants(const Param& result) const { return !result.hidden; }
   /// The value of the result that counts rows. None if the graph around the call trims instead.
@@ -45,10 +45,11 @@ class Adapter {
 
   // Copies.
 
-  /// A contiguous, aligned copy of an argument, which lasts for the call.
-  virtual void* copy_in(const Param& argument, const TensorRef& tensor) = 0;
+  /// A contiguous, aligned copy of an argument, which lasts for the call. If it broadcasts,
+  /// `tensor` may repeat it to larger sizes.
+  virtual void* copy_in(Slot argument, const TensorRef& tensor) = 0;
   /// Writes that copy back. It is not called for an immutable tensor.
-  virtual void copy_out(const Param& /*argument*/, const TensorRef& /*tensor*/, void* /*copy*/) {}
+  virtual void copy_out(Slot /*argument*/, const TensorRef& /*tensor*/, void* /*copy*/) {}
   virtual void warn(const std::string& text) {
     std::fprintf(stderr, "opwright: %s\n", text.c_str());
   }

@@ -38,7 +38,9 @@ struct Numbers {
 };
 
 [[noreturn]] inline void wrong_attribute(const Param& param, Pieces found) {
-  fail({param.name, ": expected ", type_text(param.type), ", got ", concat(found)});
+  const bool is_dtype = param.type.is(OPWRIGHT_KIND_DTYPE);
+  fail({param.name, ": expected ", is_dtype ? "the name of a dtype" : type_text(param.type),
+        ", got ", concat(found)});
 }
 
 template <class T>
@@ -52,6 +54,8 @@ inline double real_at(const Numbers& numbers, size_t index) {
   switch (numbers.dtype) {
     case OPWRIGHT_FLOAT16: return static_cast<float>(item_at<float16>(numbers, index));
     case OPWRIGHT_BFLOAT16: return static_cast<float>(item_at<bfloat16>(numbers, index));
+    case OPWRIGHT_FLOAT8_E4M3FN: return static_cast<float>(item_at<float8_e4m3fn>(numbers, index));
+    case OPWRIGHT_FLOAT8_E5M2: return static_cast<float>(item_at<float8_e5m2>(numbers, index));
     case OPWRIGHT_FLOAT32: return item_at<float>(numbers, index);
     default: return item_at<double>(numbers, index);
   }
@@ -108,8 +112,11 @@ inline Value numeric_argument(const Param& param, const Numbers& numbers) {
   return list;
 }
 
+/// A dtype travels as its name.
 inline Value string_argument(const Param& param, std::string_view text) {
-  if (!param.type.required().is(OPWRIGHT_KIND_STRING)) wrong_attribute(param, {"a string"});
+  if (!param.type.required().is(OPWRIGHT_KIND_STRING) && !param.type.is(OPWRIGHT_KIND_DTYPE)) {
+    wrong_attribute(param, {"a string"});
+  }
   Value value;
   StoreValue(value).begin_string();
   value.text = text;

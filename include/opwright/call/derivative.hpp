@@ -16,14 +16,20 @@ OPWRIGHT_BEGIN_DETAIL
 using Flowing = std::span<const bool>;
 
 /// Where each argument of a derivative comes from. A gradient or tangent that does not flow is left
-/// out if its parameter is optional. Otherwise the host passes zeros.
-inline Buffer<Source> plan_derivative(const Derivative& derivative, Flowing flowing) {
+/// out if its parameter is optional. Otherwise the host passes zeros. For a backward, `needed` says
+/// whether each argument needs a gradient.
+inline Buffer<Source> plan_derivative(const Derivative& derivative, Flowing flowing,
+                                      std::span<const bool> needed = {}) {
   return {derivative.inputs.size(), [&](size_t i) {
             const Source& source = derivative.inputs[i];
-            const bool is_seed =
+            if (source.kind == Source::Kind::need) {
+              const bool is_needed = needed.empty() || needed[source.index];
+              return Source{is_needed ? Source::Kind::yes : Source::Kind::no, kNone};
+            }
+            const bool flows =
                 source.kind == Source::Kind::gradient || source.kind == Source::Kind::tangent;
-            const bool is_left_out = is_seed && !flowing[source.index] &&
-                                     derivative.rule->arguments[i].type.is_optional();
+            const bool is_left_out =
+                flows && !flowing[source.index] && derivative.rule->arguments[i].type.is_optional();
             return is_left_out ? Source{Source::Kind::none, kNone} : source;
           }};
 }

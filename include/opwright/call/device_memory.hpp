@@ -4,9 +4,11 @@
 #include <dlfcn.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 
 #include <opwright/base/error.hpp>
+#include <opwright/call/operand.hpp>
 #include <opwright/types/device.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -31,6 +33,17 @@ class DeviceMemory {
     if (bytes == 0 || to == from) return;
     if (driver_ != nullptr) return check(driver_->copy(to, from, bytes, stream_));
     std::memcpy(to, from, bytes);
+  }
+
+  /// Makes a contiguous copy of a tensor that is contiguous but for dimensions that repeat it.
+  void pack(void* to, const TensorRef& from) const {
+    if (from.is_contiguous()) return copy(to, from.data, from.bytes());
+    TensorRef slice = from;
+    slice.sizes = from.sizes.subspan(1);
+    slice.strides = from.strides + 1;
+    for (int64_t i = 0; i < from.sizes[0]; ++i, slice.data += from.byte_stride(0)) {
+      pack(static_cast<std::byte*>(to) + static_cast<size_t>(i) * slice.bytes(), slice);
+    }
   }
 
   /// Copies to the CPU, and waits for the copy.

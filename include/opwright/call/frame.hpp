@@ -1,41 +1,55 @@
 // The values of one call, as a kernel's C entry point takes them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include <opwright/abi.h>
 #include <opwright/base/buffer.hpp>
-#include <opwright/call/operand.hpp>
+#include <opwright/call/plan.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
 class Frame {
  public:
-  Frame(const Op& op, const Kernel& kernel)
+  Frame(const Op& op, const Plan& plan)
       : op_(op),
-        kernel_(kernel),
-        values_(op.signature->param_count),
-        views_(op.signature->param_count),
+        plan_(plan),
+        values_(op.signature->param_count + item_count(op, plan)),
+        views_(values_.size()),
         wanted_(op.signature->param_count, [](size_t /*position*/) { return uint8_t{1}; }) {}
 
   const Op& op() const { return op_; }
-  const Kernel& kernel() const { return kernel_; }
+  const Kernel& kernel() const { return plan_.kernel(); }
+  const Sizes& sizes() const { return plan_.sizes(); }
   const opwright_value& value(const Param& param) const { return values_[param.position]; }
 
   /// Sets a value as it is: a scalar, or with `{}` an optional that is left out.
-  void set(const Param& param, const opwright_value& value) { values_[param.position] = value; }
+  void set(const Param& param, const opwright_value& value) {
+    if (param.position != kNone) values_[param.position] = value;
+  }
+
+  /// Makes room for the tensors of a list.
+  void begin_list(const Param& param) {
+    opwright_value& list = values_[param.position];
+    list = {1, {}, static_cast<int64_t>(plan_.length()), nullptr, nullptr};
+    list.items = values_.data() + next_item_;
+    next_item_ += plan_.length();
+  }
 
   /// Sets a tensor whose sizes have been checked.
-  void set_contiguous(const Param& param, void* data, Extents sizes) {
-    auto& [view_sizes, view_strides] = views_[param.position];
-    const size_t leading = sizes.size() - param.shape.dimensions.size();
+  void set_contiguous(Slot slot, void* data, Extents sizes) {
+    const Shape& shape = slot.param.shape;
+    const size_t index = index_of(slot);
+    auto& [view_sizes, view_strides] = views_[index];
+    const size_t leading = sizes.size() - shape.dimensions.size();
     size_t rank = 0;
-    if (param.shape.has_ellipsis) view_sizes[rank++] = element_count(sizes.first(leading));
+    if (shape.has_ellipsis) view_sizes[rank++] = element_count(sizes.first(leading));
     for (const int64_t size : sizes.subspan(leading)) view_sizes[rank++] = size;
-
-    opwright_value& value = values_[param.position];
+    opwright_value& value = values_[index];
     value = {1, {}, element_count(sizes), view_sizes.data(), view_strides.data()};
     value.data = data;
     int64_t stride = 1;
@@ -43,13 +57,15 @@ class Frame {
   }
 
   /// Likewise, with its own strides. Returns false if the kernel's view cannot have them.
-  bool set_strided(const Param& param, const TensorRef& tensor) {
-    if (!kernel_.has(param, OPWRIGHT_PARAM_STRIDED)) return false;
-    set_contiguous(param, tensor.data, tensor.sizes);
-    const size_t leading = tensor.rank() - param.shape.dimensions.size();
-    int64_t* stride = views_[param.position].strides.data();
-    if (param.shape.has_ellipsis && !fold(tensor, leading, *stride++)) return false;
-    for (size_t d = leading; d < tensor.rank(); ++d) *stride++ = stride_of(tensor, d);
+  bool set_strided(Slot slot, const TensorRef& tensor) {
+    const Shape& shape = slot.param.shape;
+    set_contiguous(slot, tensor.data, tensor.sizes);
+    if (tensor.is_contiguous()) return true;
+    if (!kernel().has(slot.param, OPWRIGHT_PARAM_STRIDED)) return false;
+    const size_t leading = tensor.rank() - shape.dimensions.size();
+    int64_t* stride = views_[index_of(slot)].strides.data();
+    if (shape.has_ellipsis && !fold(tensor, leading, *stride++)) return false;
+    for (size_t d = leading; d < tensor.rank(); ++d) *stride++ = tensor.stride(d);
     return true;
   }
 
@@ -58,13 +74,13 @@ class Frame {
   /// Runs the kernel, and throws what it reports. It fills in the fields of `host` that are its
   /// own.
   void run(opwright_host host) const {
-    host.closure = kernel_.closure();
+    host.closure = kernel().closure();
     host.wanted = wanted_.data();
     opwright_error error;
     error.size = sizeof(error);
-    if (kernel_.portable()->run(values_.data(), &host, &error) == 0) return;
+    if (kernel().portable()->run(values_.data(), &host, &error) == 0) return;
     for (const Param& argument : op_.arguments) {
-      if (static_cast<int64_t>(argument.position) == error.param) {
+      if (std::cmp_equal(argument.position, error.param)) {
         fail({argument.name, ": ", error.message});
       }
     }
@@ -79,8 +95,16 @@ class Frame {
     std::array<int64_t, kMaxViewRank> strides;
   };
 
-  static int64_t stride_of(const TensorRef& tensor, size_t d) {
-    return tensor.byte_stride(d) / tensor.item_bytes;
+  static size_t item_count(const Op& op, const Plan& plan) {
+    if (plan.length() == 0) return 0;
+    return plan.length() *
+           static_cast<size_t>(std::ranges::count_if(op.arguments, &Param::is_tensor_list) +
+                               std::ranges::count_if(op.results, &Param::is_tensor_list));
+  }
+
+  size_t index_of(Slot slot) const {
+    if (slot.item == kNone) return slot.param.position;
+    return static_cast<size_t>(value(slot.param).items - values_.data()) + slot.item;
   }
 
   /// Finds one stride that steps through the leading dimensions, if there is one.
@@ -89,18 +113,19 @@ class Frame {
     stride = 0;
     for (size_t d = leading; d-- > 0; covered *= tensor.sizes[d]) {
       if (tensor.sizes[d] == 1) continue;
-      if (covered == 1) stride = stride_of(tensor, d);
-      if (stride_of(tensor, d) != stride * covered) return false;
+      if (covered == 1) stride = tensor.stride(d);
+      if (tensor.stride(d) != stride * covered) return false;
     }
     return true;
   }
 
   const Op& op_;
-  const Kernel& kernel_;
-  // One of each per parameter.
+  const Plan& plan_;
+  // One of each per parameter, and then per tensor of a list.
   Buffer<opwright_value> values_;
   Buffer<ViewLayout> views_;
-  Buffer<uint8_t> wanted_;
+  Buffer<uint8_t> wanted_;  // By parameter.
+  size_t next_item_ = op_.signature->param_count;
 };
 
 OPWRIGHT_END_DETAIL

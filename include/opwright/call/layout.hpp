@@ -1,4 +1,4 @@
-// The order in memory of an elementwise op's results. It follows the inputs, as in PyTorch.
+// The order in memory of results that follow their inputs, as in PyTorch.
 #pragma once
 
 #include <cstddef>
@@ -17,11 +17,11 @@ OPWRIGHT_BEGIN_DETAIL
 class Layout {
  public:
   /// The first of `models` that has strides along two dimensions decides their order. With none,
-  /// results are contiguous. With `symbolic`, sizes and strides are its codes.
-  Layout(size_t rank, Operands models, SymbolicSizes* symbolic = nullptr)
-      : models_(models), symbolic_(symbolic), order_(rank, [](size_t d) { return d; }) {
+  /// results are contiguous. Only the last `movable` dimensions change places.
+  Layout(size_t rank, size_t movable, Operands models, Arithmetic arithmetic)
+      : models_(models), arithmetic_(arithmetic), order_(rank, [](size_t d) { return d; }) {
     // An insertion sort, in which a dimension that nothing decides keeps its place.
-    for (size_t next = 1; next < rank; ++next) {
+    for (size_t next = 1; next < movable; ++next) {
       size_t place = next;
       for (size_t inner = next; inner-- > 0;) {
         const std::optional<bool> moves = lies_inside(order_[place], order_[inner]);
@@ -42,7 +42,8 @@ class Layout {
               int64_t stride = 1;
               for (const size_t* inner = order_.begin(); *inner != sizes.size() - 1 - d; ++inner) {
                 if (*inner >= sizes.size()) continue;
-                stride = apply('*', stride, apply('>', sizes[sizes.size() - 1 - *inner], 1));
+                const int64_t size = sizes[sizes.size() - 1 - *inner];
+                stride = arithmetic_.calculate('*', stride, arithmetic_.calculate('>', size, 1));
               }
               return stride;
             }};
@@ -55,8 +56,8 @@ class Layout {
       const int64_t first = stride_along(*model.tensor, a);
       const int64_t second = stride_along(*model.tensor, b);
       if (first == 0 || second == 0) continue;
-      if (less(first, second)) return true;
-      if (less(second, first)) return false;
+      if (arithmetic_.less(first, second)) return true;
+      if (arithmetic_.less(second, first)) return false;
     }
     return std::nullopt;
   }
@@ -65,22 +66,13 @@ class Layout {
   int64_t stride_along(const TensorRef& tensor, size_t from_end) const {
     if (from_end >= tensor.rank()) return 0;
     const size_t d = tensor.rank() - 1 - from_end;
-    if (less(tensor.sizes[d], 2)) return 0;
-    if (symbolic_ != nullptr) return tensor.strides[d];
+    if (arithmetic_.less(tensor.sizes[d], 2)) return 0;
+    if (arithmetic_.is_symbolic()) return tensor.strides[d];
     return std::abs(tensor.byte_stride(d));
   }
 
-  bool less(int64_t a, int64_t b) const {
-    return symbolic_ != nullptr ? symbolic_->less(a, b) : a < b;
-  }
-
-  int64_t apply(char operation, int64_t a, int64_t b) const {
-    return symbolic_ != nullptr ? symbolic_->calculate(operation, a, b)
-                                : calculate(operation, a, b);
-  }
-
   Operands models_;
-  SymbolicSizes* symbolic_;
+  Arithmetic arithmetic_;
   Buffer<size_t, 8> order_;
 };
 

@@ -29,6 +29,7 @@ class SignatureError : public Error {
   if (type.kind == OPWRIGHT_KIND_REAL) expected = "a number";
   if (type.kind == OPWRIGHT_KIND_BOOLEAN) expected = "a bool";
   if (type.kind == OPWRIGHT_KIND_STRING) expected = "a string";
+  if (type.kind == OPWRIGHT_KIND_DTYPE) expected = "a dtype";
   if (type.required().is_list()) expected = "a list";
   wrong_call(op, {argument.name, ": expected ", expected, ", got ", got});
 }

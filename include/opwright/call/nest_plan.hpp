@@ -25,11 +25,16 @@ class NestPlan {
     for (size_t loop = 0; loop < order_.size(); ++loop) {
       if (order_[loop] >= tensor.rank()) continue;
       const size_t d = tensor.rank() - 1 - order_[loop];
-      if (tensor.sizes[d] != 1) strides[loop] = tensor.byte_stride(d) / tensor.item_bytes;
+      if (tensor.sizes[d] != 1) strides[loop] = tensor.stride(d);
     }
     opwright_value value{1, {}, element_count(tensor.sizes), sizes_.data(), strides};
     value.data = tensor.data;
     return value;
+  }
+
+  /// The value for a result that nobody needs.
+  opwright_value skip(const Param& result) {
+    return {0, {}, 0, sizes_.data(), &strides_[result.position * width_]};
   }
 
   /// Drops the loops of one turn, and joins each that only continues the one inside it.

@@ -3,12 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <opwright/abi.h>
+#include <opwright/base/buffer.hpp>
 #include <opwright/catalog/op.hpp>
 #include <opwright/types/dtype.hpp>
 
@@ -78,6 +81,9 @@ struct TensorRef {
     return element_count(sizes.subspan(d + 1)) * item_bytes;
   }
 
+  /// In elements, for a tensor that is addressable.
+  int64_t stride(size_t d) const { return byte_stride(d) / item_bytes; }
+
   /// Whether a kernel can read each element where it is. `item_bytes` must be a power of two.
   bool is_addressable() const {
     if (element_count(sizes) == 0) return true;
@@ -98,17 +104,80 @@ struct TensorRef {
   }
 };
 
-/// One argument of a call: a tensor, or else a value, which is empty if the argument is left out.
+/// A tensor that is repeated to larger sizes. It borrows those.
+class Repeated {
+ public:
+  Repeated(const TensorRef& own, Extents sizes)
+      : strides_(sizes.size(),
+                 [&](size_t d) {
+                   const size_t missing = sizes.size() - own.rank();
+                   const bool repeats = d < missing || own.sizes[d - missing] == 1;
+                   return repeats ? 0 : own.byte_stride(d - missing);
+                 }),
+        tensor_(own) {
+    tensor_.sizes = sizes;
+    tensor_.strides = strides_.data();
+    tensor_.stride_unit = 1;
+  }
+
+  const TensorRef& tensor() const { return tensor_; }
+
+ private:
+  Buffer<int64_t, 8> strides_;
+  TensorRef tensor_;
+};
+
+/// The place of one tensor in a call.
+struct Slot {
+  const Param& param;
+  size_t item = kNone;  // If the parameter is a list.
+
+  /// As in `x` or `params[3]`.
+  std::string name() const {
+    return item == kNone ? param.name : concat({param.name, "[", item, "]"});
+  }
+};
+
+/// One argument of a call: a tensor, a list of them, or else a value, which is empty if the
+/// argument is left out. Each item of a list is an operand too.
 struct Operand {
   Operand(const Param& argument, const TensorRef& given) : param(&argument), tensor(given) {}
   Operand(const Param& argument, const opwright_value& given) : param(&argument), value(given) {}
 
+  Slot slot() const { return {*param, item}; }
+
   const Param* param;
   std::optional<TensorRef> tensor;
-  opwright_value value{};
+  opwright_value value{};  // For a list of tensors, it has only their count.
+  const Operand* items = nullptr;
+  size_t item = kNone;
 };
 
 /// For a portable op, one per argument.
 using Operands = std::span<const Operand>;
+
+/// The items of a list, or the operand itself if it is a tensor.
+inline Operands tensors_of(const Operand& operand) {
+  if (operand.tensor) return {&operand, 1};
+  return {operand.items, operand.items != nullptr ? static_cast<size_t>(operand.value.count) : 0};
+}
+
+/// Owns the items of the lists of tensors that it builds.
+class TensorLists {
+ public:
+  /// `describe(k)` gives a TensorRef.
+  template <class Describe>
+  Operand add(const Param& param, size_t count, const Describe& describe) {
+    std::vector<Operand>& items = lists_.emplace_front();
+    items.reserve(count);
+    for (size_t k = 0; k < count; ++k) items.emplace_back(param, describe(k)).item = k;
+    Operand list(param, opwright_value{1, {}, static_cast<int64_t>(count), nullptr, nullptr});
+    list.items = items.data();
+    return list;
+  }
+
+ private:
+  std::forward_list<std::vector<Operand>> lists_;
+};
 
 OPWRIGHT_END_DETAIL

@@ -3,9 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include <opwright/call/adapter.hpp>
 #include <opwright/call/nest_plan.hpp>
@@ -22,20 +23,21 @@ class Call {
         operands_(operands),
         adapter_(adapter),
         plan_(op, operands, device_of_kernels(op, adapter.device())),
-        frame_(op, plan_.kernel()),
-        copies_(operands.size()) {}
+        frame_(op, plan_) {}
+
+  const Plan& plan() const { return plan_; }
 
   /// The results end up with the host.
   void run() {
     if (op_.is_elementwise()) return run_elementwise();
-    check_writes(operands_);
+    const Writes writes(operands_);
     for (const Param& result : op_.results) pass_result(result);
-    for (const Operand& operand : operands_) pass_argument(operand);
+    for (const Operand& operand : operands_) pass_argument(operand, writes);
     note_wanted_results();
-
     adapter_.launch(frame_);
-
-    for (const Operand& operand : operands_) write_back(operand);
+    for (const auto& [operand, copy] : written_copies_) {
+      adapter_.copy_out(operand->slot(), *operand->tensor, copy);
+    }
     for (const Param& result : op_.results) {
       if (result.cut_to != kNone) trim(result);
     }
@@ -49,76 +51,129 @@ class Call {
 
   /// Such an op mutates nothing, and reads any strides.
   void run_elementwise() {
-    const Extents batch = plan_.batch();
-    const Layout layout(batch.size(), adapter_.allocates_any_layout() ? operands_ : Operands());
+    const Extents batch = plan_.sizes().batch();
+    const Layout layout = layout_of(op_.results[0]);
     NestPlan nest(op_, batch, layout);
     // The gradient of an input that was broadcast to nothing is a sum of no terms.
     const bool zeroed = element_count(batch) == 0;
     for (const Param& result : op_.results) {
-      const auto sizes = plan_.sizes_of(result);
-      const auto strides = layout.strides_of(sizes);
-      TensorRef tensor{.dtype = plan_.dtype_of(result), .sizes = sizes, .strides = strides.data()};
-      tensor.bytes();
-      if (tensor.is_contiguous()) tensor.strides = nullptr;
-      tensor.data = static_cast<std::byte*>(adapter_.allocate(result, tensor, zeroed));
-      frame_.set(result, nest.add(result, tensor));
+      frame_.set(result, nest.skip(result));
+      if (plan_.count_of(result) == 0) continue;
+      allocate_in(layout, result, zeroed,
+                  [&](const TensorRef& tensor) { frame_.set(result, nest.add(result, tensor)); });
     }
-    for (const auto& [param, tensor, value] : operands_) {
-      frame_.set(*param, tensor ? nest.add(*param, addressable(*param, *tensor)) : value);
+    for (const Operand& operand : operands_) {
+      const Param& param = *operand.param;
+      frame_.set(param, operand.tensor ? nest.add(param, addressable(operand)) : operand.value);
     }
     nest.merge();
     adapter_.launch(frame_);
   }
 
-  TensorRef addressable(const Param& argument, const TensorRef& tensor) {
-    if (tensor.is_addressable()) return tensor;
+  TensorRef addressable(const Operand& operand) {
+    const TensorRef& tensor = *operand.tensor;
+    return tensor.is_addressable() ? tensor : copy_in(operand.slot(), tensor);
+  }
+
+  TensorRef copy_in(Slot argument, const TensorRef& tensor) {
+    tensor.bytes();  // No host is asked for a size that overflows.
     auto* copy = static_cast<std::byte*>(adapter_.copy_in(argument, tensor));
     return {.dtype = tensor.dtype, .sizes = tensor.sizes, .data = copy};
   }
 
-  void pass_result(const Param& result) {
-    const auto sizes = plan_.sizes_of(result);
-    const TensorRef type{.dtype = plan_.dtype_of(result), .sizes = sizes};
-    type.bytes();  // No host is asked for a size that overflows.
-    const bool zeroed = plan_.kernel().has(result, OPWRIGHT_PARAM_ZEROED);
-    frame_.set_contiguous(result, adapter_.allocate(result, type, zeroed), sizes);
+  Layout layout_of(const Param& result) const {
+    return plan_.layout_of(result, adapter_.allocates_any_layout());
   }
 
-  void pass_argument(const Operand& operand) {
-    const auto& [param, tensor, value] = operand;
-    if (!tensor) return frame_.set(*param, value);
-    if (pass_without_copy(operand)) return;
+  std::byte* allocate(Slot result, const TensorRef& type, bool zeroed) {
+    type.bytes();  // Likewise.
+    return static_cast<std::byte*>(adapter_.allocate(result, type, zeroed));
+  }
+
+  /// The tensor that `use` gets is valid only until it returns.
+  template <class Use>
+  void allocate_in(const Layout& layout, const Param& result, bool zeroed, const Use& use) {
+    const auto sizes = plan_.sizes_of({result});
+    const auto strides = layout.strides_of(sizes);
+    TensorRef tensor{.dtype = plan_.dtype_of(result), .sizes = sizes, .strides = strides.data()};
+    tensor.bytes();  // Then no stride overflows either.
+    if (tensor.is_contiguous()) tensor.strides = nullptr;
+    tensor.data = allocate({result}, tensor, zeroed);
+    use(tensor);
+  }
+
+  void pass_result(const Param& result) {
+    const bool zeroed = plan_.kernel().has(result, OPWRIGHT_PARAM_ZEROED);
+    if (result.is_tensor_list()) frame_.begin_list(result);
+    plan_.for_each_tensor(result, [&](Slot slot) {
+      if (result.layout_like != kNone) {
+        return allocate_in(layout_of(result), result, zeroed,
+                           [&](const TensorRef& tensor) { frame_.set_strided(slot, tensor); });
+      }
+      const auto sizes = plan_.sizes_of(slot);
+      const TensorRef type{.dtype = plan_.dtype_of(result), .sizes = sizes};
+      frame_.set_contiguous(slot, allocate(slot, type, zeroed), sizes);
+    });
+  }
+
+  void pass_argument(const Operand& operand, const Writes& writes) {
+    const Param& param = *operand.param;
+    if (operand.tensor) {
+      param.broadcasts ? pass_broadcast(operand, writes) : pass_tensor(operand, writes);
+    } else if (param.is_tensor_list()) {
+      frame_.begin_list(param);
+      for (const Operand& item : tensors_of(operand)) pass_tensor(item, writes);
+    } else {
+      frame_.set(param, operand.value);
+    }
+  }
+
+  void pass_tensor(const Operand& operand, const Writes& writes) {
+    const TensorRef& tensor = *operand.tensor;
+    const bool is_safe = operand.param->mutated ? is_written(operand) : !writes.overwrite(tensor);
+    if (is_safe && pass_without_copy(operand.slot(), tensor)) return;
     if (is_written(operand)) {
-      const std::string warning = copy_warning(op_, *param, tensor->bytes());
+      const std::string warning = copy_warning(op_, *operand.param, tensor.bytes());
       if (!warning.empty()) adapter_.warn(warning);
     }
-    copies_[param->index] = adapter_.copy_in(*param, *tensor);
-    frame_.set_contiguous(*param, *copies_[param->index], tensor->sizes);
+    void* copy = copy_in(operand.slot(), tensor).data;
+    if (is_written(operand)) written_copies_.emplace_back(&operand, copy);
+    frame_.set_contiguous(operand.slot(), copy, tensor.sizes);
+  }
+
+  void pass_broadcast(const Operand& operand, const Writes& writes) {
+    const TensorRef& tensor = *operand.tensor;
+    const Slot slot = operand.slot();
+    const auto sizes = plan_.sizes_of(slot);
+    if (!writes.overwrite(tensor) && pass_without_copy(slot, Repeated(tensor, sizes).tensor())) {
+      return;
+    }
+    // A view has one stride for all of `...`, so only that is written out, unless for a shader.
+    const Buffer<int64_t, 8> stored(sizes.size(), [&](size_t d) {
+      const size_t from_end = sizes.size() - d;
+      if (from_end > slot.param.shape.dimensions.size() || adapter_.device().runs_shaders) {
+        return sizes[d];
+      }
+      return from_end <= tensor.rank() ? tensor.sizes[tensor.rank() - from_end] : 1;
+    });
+    const TensorRef copy = copy_in(slot, Repeated(tensor, stored).tensor());
+    frame_.set_strided(slot, Repeated(copy, sizes).tensor());
   }
 
   /// Returns false if the kernel needs a copy.
-  bool pass_without_copy(const Operand& operand) {
-    const Param& param = *operand.param;
-    const TensorRef& tensor = *operand.tensor;
-    if (param.mutated ? !is_written(operand) : is_overwritten(operand, operands_)) return false;
+  bool pass_without_copy(Slot slot, const TensorRef& tensor) {
     if (!tensor.is_addressable()) return false;
-    if (tensor.is_contiguous()) {
-      frame_.set_contiguous(param, tensor.data, tensor.sizes);
-      return true;
-    }
-    return !adapter_.device().runs_shaders && frame_.set_strided(param, tensor);
+    if (adapter_.device().runs_shaders && !tensor.is_contiguous()) return false;
+    return frame_.set_strided(slot, tensor);
   }
 
   void note_wanted_results() {
-    for (const Param& result : op_.results) frame_.set_wanted(result, adapter_.wants(result));
+    for (const Param& result : op_.results) {
+      frame_.set_wanted(result, plan_.count_of(result) != 0 && adapter_.wants(result));
+    }
     for (const Param& result : op_.results) {
       if (result.cut_to != kNone) frame_.set_wanted(op_.results[result.cut_to], true);
     }
-  }
-
-  void write_back(const Operand& operand) {
-    const std::optional<void*> copy = copies_[operand.param->index];
-    if (copy && is_written(operand)) adapter_.copy_out(*operand.param, *operand.tensor, *copy);
   }
 
   void trim(const Param& result) {
@@ -134,7 +189,7 @@ class Call {
   Adapter& adapter_;
   Plan plan_;
   Frame frame_;
-  Buffer<std::optional<void*>> copies_;  // By argument.
+  std::vector<std::pair<const Operand*, void*>> written_copies_;
 };
 
 OPWRIGHT_END_DETAIL

@@ -49,27 +49,31 @@ inline bool serves(const Kernel& kernel, std::string_view device) {
   return kernel.portable() != nullptr && (device == kAnyDevice || kernel.device == device);
 }
 
-inline bool accepts(const Kernel& kernel, Operands operands) {
+/// The name that the call gives as `out_dtype`.
+inline std::string_view chosen_dtype(const Op& op, Operands operands) {
+  const opwright_value& name = operands[op.out_dtype].value;
+  return {name.characters, static_cast<size_t>(name.count)};
+}
+
+inline std::string_view chosen_dtype(const Op& op, const Kernel& kernel) {
+  return dtype_info(kernel.dtype(op.results[op.chosen_result])).name;
+}
+
+inline bool accepts(const Op& op, const Kernel& kernel, Operands operands) {
   for (const Operand& operand : operands) {
-    if (operand.tensor && operand.tensor->dtype != kernel.dtype(*operand.param)) return false;
+    for (const Operand& each : tensors_of(operand)) {
+      if (each.tensor->dtype != kernel.dtype(*each.param)) return false;
+    }
   }
-  return true;
+  return op.out_dtype == kNone || chosen_dtype(op, operands) == chosen_dtype(op, kernel);
 }
 
 /// The portable kernel for these dtypes, or null.
 inline const Kernel* find_kernel(const Op& op, Operands operands, std::string_view device) {
   for (const Kernel& kernel : op.kernels) {
-    if (serves(kernel, device) && accepts(kernel, operands)) return &kernel;
+    if (serves(kernel, device) && accepts(op, kernel, operands)) return &kernel;
   }
   return nullptr;
-}
-
-/// Whether any call can reach a portable kernel, or an earlier one replaces it.
-inline bool is_reachable(const Op& op, const Kernel& kernel) {
-  for (const Kernel* earlier = op.kernels.data(); earlier != &kernel; ++earlier) {
-    if (serves(*earlier, kernel.device) && op.take_same_inputs(*earlier, kernel)) return false;
-  }
-  return kernel.portable() != nullptr;
 }
 
 /// Adds an item to a list with commas, unless it is there.
@@ -88,22 +92,37 @@ inline void append_once(std::string& list, std::string_view item) {
   fail({"no kernel for ", device, "; there are kernels for ", devices});
 }
 
+inline void require_one_dtype(Operands list) {
+  for (const Operand& item : list) {
+    if (item.tensor->dtype_name() == list[0].tensor->dtype_name()) continue;
+    fail({"the tensors of a list have one dtype, but ", list[0].slot().name(), " is ",
+          list[0].tensor->dtype_name(), " and ", item.slot().name(), " is ",
+          item.tensor->dtype_name()});
+  }
+}
+
 [[noreturn]] inline void no_kernel(const Op& op, Operands operands, std::string_view device) {
   std::string choices;
   for (const Kernel& kernel : op.kernels) {
     if (!serves(kernel, device)) continue;
     std::string taken;
     for (const Operand& operand : operands) {
-      if (operand.tensor) append_item(taken, {dtype_info(kernel.dtype(*operand.param)).name});
+      if (tensors_of(operand).empty()) continue;
+      append_item(taken, {dtype_info(kernel.dtype(*operand.param)).name});
     }
+    if (op.out_dtype != kNone) append_item(taken, {chosen_dtype(op, kernel)});
     append_once(choices, concat({"(", taken, ")"}));
   }
   if (choices.empty()) no_kernel_for_device(op, device);
 
   std::string given;
-  for (const auto& [param, tensor, value] : operands) {
-    if (tensor) append_item(given, {param->name, ": ", tensor->dtype_name()});
+  for (const Operand& operand : operands) {
+    const Operands tensors = tensors_of(operand);
+    if (tensors.empty()) continue;
+    require_one_dtype(tensors);
+    append_item(given, {operand.param->name, ": ", tensors[0].tensor->dtype_name()});
   }
+  if (op.out_dtype != kNone) append_item(given, {"out_dtype: ", chosen_dtype(op, operands)});
   fail({"no ", device, device == kAnyDevice ? "" : " ", "kernel for (", given,
         "); there are kernels for ", choices});
 }
@@ -111,10 +130,11 @@ inline void append_once(std::string& list, std::string_view item) {
 /// Like `find_kernel`, but throws instead of returning null.
 inline const Kernel& select_kernel(const Op& op, Operands operands, std::string_view device) {
   require_portable(op);
-  for (const auto& [param, tensor, value] : operands) {
-    if (!tensor && param->type.is(OPWRIGHT_KIND_TENSOR)) {
-      fail({param->name, " is None, but it is not optional"});
-    }
+  for (const Operand& operand : operands) {
+    const Param& param = *operand.param;
+    if (operand.tensor || !param.type.holds_tensors()) continue;
+    if (param.type.wrappers == 0) fail({param.name, " is None, but it is not optional"});
+    if (param.is_seed) fail({param.name, " needs a seed here: an int32 array of 2 elements"});
   }
   const Kernel* kernel = find_kernel(op, operands, device);
   if (kernel == nullptr) no_kernel(op, operands, device);

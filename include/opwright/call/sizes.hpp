@@ -5,214 +5,207 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
+#include <vector>
 
 #include <opwright/base/buffer.hpp>
-#include <opwright/call/operand.hpp>
-#include <opwright/shape/arithmetic.hpp>
+#include <opwright/call/size_values.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
+/// Where the dimensions that `...` stands for end, in a tensor of that rank.
+inline size_t leading_rank(const Param& param, size_t rank) {
+  const size_t named = param.shape.dimensions.size();
+  return param.shape.has_ellipsis && rank > named ? rank - named : 0;
+}
+
 class Sizes {
  public:
-  /// It borrows `operands`. With `symbolic`, all sizes that go in and come out are its codes.
-  Sizes(const Op& op, Operands operands, SymbolicSizes* symbolic = nullptr)
-      : op_(op),
-        operands_(operands),
-        symbolic_(symbolic),
-        known_(op.symbols.size()),
-        broadcast_(op.is_elementwise() ? highest_rank(operands) : 0,
-                   [](size_t /*d*/) { return 1; }),
-        batch_(broadcast_) {
+  /// It borrows `operands`. Their lists are ignored, but for the tensors at the position `item`.
+  Sizes(const Op& op, Operands operands, Arithmetic arithmetic = Arithmetic(), size_t item = kNone)
+      : operands_(operands),
+        arithmetic_(arithmetic),
+        errors_{op, operands, arithmetic, item},
+        values_(op.symbols, arithmetic, errors_),
+        broadcast_(highest_broadcast_rank(operands), [](size_t /*d*/) { return 1; }) {
     for (size_t i = 0; i < op.symbols.size(); ++i) {
       const size_t argument = op.symbols[i].argument;
-      if (argument != kNone) known_[i] = {operands[argument].value.integer, argument};
+      if (argument == kNone) continue;
+      const opwright_value& given = operands[argument].value;
+      const bool is_list = op.arguments[argument].is_tensor_list();
+      values_[i] = {is_list ? given.count : given.integer, argument, /*has_value=*/true};
     }
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (operands[i].tensor) op.is_elementwise() ? bind_by_broadcast(i) : bind(i);
+    bool broadcasts = false;
+    for (const Operand& operand : operands) {
+      broadcasts = broadcasts || operand.param->broadcasts;
+      if (operand.tensor && !operand.param->broadcasts) bind(operand);
     }
-    for (size_t i = 0; i < op.symbols.size(); ++i) {
-      if (!op.symbols[i].formula.empty()) compute(i);
-    }
+    values_.derive();
+    if (broadcasts) bind_broadcasts();
+    if (item != kNone) bind_item(item);
+    values_.check_requirements();
   }
+
+  Sizes(const Sizes&) = delete;
+  Sizes& operator=(const Sizes&) = delete;
+  ~Sizes() = default;
 
   /// What `...` stands for.
   Extents batch() const { return batch_; }
 
-  /// The sizes of a result, or of a mutated argument.
-  Buffer<int64_t, 8> of(const Param& result) const {
-    if (result.fake_like != kNone) {
-      const Extents model = sizes_of(result.fake_like);
+  /// A named size, or 0 if only a tensor that is left out has it.
+  int64_t named(size_t symbol) const { return values_.find({.symbol = symbol}).value_or(0); }
+
+  /// The sizes of a result or of a mutated argument, or those that an input broadcasts to.
+  Buffer<int64_t, 8> of(const Param& param) const {
+    if (param.sizes_like != kNone) {
+      const Extents model = operands_[param.sizes_like].tensor->sizes;
       return {model.size(), [&](size_t d) { return model[d]; }};
     }
-    const size_t leading = result.shape.has_ellipsis ? batch_.size() : 0;
-    return {leading + result.shape.dimensions.size(), [&](size_t d) {
-              return d < leading ? batch_[d]
-                                 : size_of(result, result.shape.dimensions[d - leading]);
+    const size_t leading = param.shape.has_ellipsis ? batch_.size() : 0;
+    return {leading + param.shape.dimensions.size(), [&](size_t d) {
+              return d < leading ? batch_[d] : size_of(param, param.shape.dimensions[d - leading]);
             }};
   }
 
  private:
-  /// The value of a symbol, and the argument that gave it.
-  struct Known {
-    int64_t value = 0;
-    size_t origin = kNone;
-  };
-
-  static size_t highest_rank(Operands operands) {
+  static size_t highest_broadcast_rank(Operands operands) {
     size_t rank = 0;
     for (const Operand& operand : operands) {
-      if (operand.tensor) rank = std::max(rank, operand.tensor->rank());
+      if (!operand.param->broadcasts || !operand.tensor) continue;
+      rank = std::max(rank, leading_rank(*operand.param, operand.tensor->rank()));
     }
     return rank;
   }
 
-  Extents sizes_of(size_t argument) const { return operands_[argument].tensor->sizes; }
-
-  int64_t size_of(const Param& result, const Term& term) const {
-    const int64_t size = value(term);
-    if (!non_negative(size)) {
-      mismatch({result.name, " would have a negative size: ", op_.symbols[term.symbol].name, " = ",
-                text_of(size)});
-    }
-    return size;
+  int64_t size_of(const Param& param, const Term& term) const {
+    const int64_t size = *values_.find(term);
+    if (arithmetic_.non_negative(size)) return size;
+    errors_.mismatch({param.name, " would have a negative size: ",
+                      errors_.op.symbols[term.symbol].name, " = ", errors_.text(size)});
   }
 
-  bool equal(int64_t a, int64_t b) const {
-    return a == b || (symbolic_ != nullptr && symbolic_->equal(a, b));
-  }
-
-  bool non_negative(int64_t size) const {
-    return size >= 0 || (symbolic_ != nullptr && symbolic_->non_negative(size));
-  }
-
-  int64_t apply(char operation, int64_t a, int64_t b) const {
-    return symbolic_ != nullptr ? symbolic_->calculate(operation, a, b)
-                                : calculate(operation, a, b);
-  }
-
-  std::string text_of(int64_t size) const {
-    return symbolic_ != nullptr ? symbolic_->text(size) : concat({size});
-  }
-
-  int64_t value(const Term& term) const {
-    if (term.symbol != kNone) return known_[term.symbol].value;
-    return symbolic_ != nullptr ? symbolic_->constant(term.literal) : term.literal;
-  }
-
-  void bind(size_t argument) {
-    const Shape& shape = op_.arguments[argument].shape;
-    const Extents sizes = sizes_of(argument);
+  void bind(const Operand& operand) {
+    const Shape& shape = operand.param->shape;
+    const Extents sizes = operand.tensor->sizes;
     const size_t rank = sizes.size();
     const size_t named = shape.dimensions.size();
-    if (shape.has_ellipsis ? rank < named : rank != named) wrong_rank(argument);
-    if (shape.has_ellipsis) bind_batch(argument, sizes.first(rank - named));
+    if (shape.has_ellipsis ? rank < named : rank != named) errors_.wrong_rank(operand);
+    if (shape.has_ellipsis) bind_batch(operand, sizes.first(rank - named));
     for (size_t d = rank - named; d < rank; ++d) {
       const Term& term = shape.dimensions[d - (rank - named)];
-      if (term.symbol != kNone && known_[term.symbol].origin == kNone) {
-        known_[term.symbol] = {sizes[d], argument};
-      } else if (!equal(sizes[d], value(term))) {
-        wrong_size(argument, d, term);
+      if (term.symbol != kNone && !values_[term.symbol].has_value) {
+        values_[term.symbol] = {sizes[d], operand.param->index, /*has_value=*/true};
+      } else if (!arithmetic_.equal(sizes[d], *values_.find(term))) {
+        wrong_size(operand, d, term);
       }
     }
   }
 
-  void bind_batch(size_t argument, Extents batch) {
-    if (batch_origin_ == kNone) {
-      batch_origin_ = argument;
+  void bind_batch(const Operand& operand, Extents batch) {
+    if (batch_origin_ == nullptr) {
+      batch_origin_ = &operand;
       batch_ = batch;
       return;
     }
     bool same = batch.size() == batch_.size();
-    for (size_t d = 0; same && d < batch.size(); ++d) same = equal(batch[d], batch_[d]);
-    if (!same) wrong_batch(argument, batch);
+    for (size_t d = 0; same && d < batch.size(); ++d) same = arithmetic_.equal(batch[d], batch_[d]);
+    if (!same) wrong_batch(operand, batch);
   }
 
-  void bind_by_broadcast(size_t argument) {
-    const Extents sizes = sizes_of(argument);
-    int64_t* common = broadcast_.end() - sizes.size();
-    for (size_t d = 0; d < sizes.size(); ++d) {
-      const std::optional<int64_t> size = symbolic_ != nullptr
-                                              ? symbolic_->broadcast(common[d], sizes[d])
-                                              : broadcast(common[d], sizes[d]);
+  void bind_item(size_t item) {
+    for (const Operand& operand : operands_) {
+      if (operand.items != nullptr) bind(operand.items[item]);
+    }
+    values_.derive();
+  }
+
+  /// Such an input is repeated to the sizes that others have. Sizes that only such inputs have
+  /// broadcast with each other.
+  void bind_broadcasts() {
+    const bool batch_is_open = batch_origin_ == nullptr;
+    for (const Operand& operand : operands_) {
+      if (!operand.tensor || !operand.param->broadcasts) continue;
+      if (operand.param->shape.has_ellipsis) {
+        batch_is_open ? widen_batch(operand) : fit_batch(operand);
+      } else if (operand.tensor->rank() > operand.param->shape.dimensions.size()) {
+        errors_.wrong_rank(operand);
+      }
+      broadcast_named(operand);
+    }
+    values_.close();
+    values_.derive();
+  }
+
+  static Extents batch_of(const Operand& operand) {
+    return operand.tensor->sizes.first(leading_rank(*operand.param, operand.tensor->rank()));
+  }
+
+  void fit_batch(const Operand& operand) const {
+    const Extents own = batch_of(operand);
+    bool fits = own.size() <= batch_.size();
+    for (size_t d = 0; fits && d < own.size(); ++d) {
+      const int64_t whole = batch_.last(own.size())[d];
+      const std::optional<int64_t> common = arithmetic_.broadcast(whole, own[d]);
+      fits = common && arithmetic_.equal(*common, whole);
+    }
+    if (!fits) wrong_batch(operand, own);
+  }
+
+  void widen_batch(const Operand& operand) {
+    batch_origin_ = &operand;
+    batch_ = broadcast_;
+    const Extents own = batch_of(operand);
+    int64_t* common = broadcast_.end() - own.size();
+    for (size_t d = 0; d < own.size(); ++d) {
+      const std::optional<int64_t> size = arithmetic_.broadcast(common[d], own[d]);
       if (!size) {
-        mismatch({op_.arguments[argument].name, " does not broadcast: it has ", text_of(sizes[d]),
-                  " in dimension ", d, ", where an earlier tensor has ", text_of(common[d])});
+        errors_.mismatch({operand.param->name, " does not broadcast: it has ", errors_.text(own[d]),
+                          " in dimension ", d, ", where an earlier tensor has ",
+                          errors_.text(common[d])});
       }
       common[d] = *size;
     }
   }
 
-  void compute(size_t index) {
-    const Symbol& symbol = op_.symbols[index];
-    Buffer<int64_t> stack(symbol.formula.size());
-    size_t top = 0;
-    for (const Term& term : symbol.formula) {
-      if (term.operation == 0) {
-        stack[top++] = value(term);
-      } else {
-        --top;
-        stack[top - 1] = apply(term.operation, stack[top - 1], stack[top]);
+  void broadcast_named(const Operand& operand) {
+    const std::vector<Term>& terms = operand.param->shape.dimensions;
+    const Extents sizes = operand.tensor->sizes;
+    for (size_t from_end = terms.size(); from_end > 0; --from_end) {
+      const Term& term = terms[terms.size() - from_end];
+      const int64_t size = from_end <= sizes.size() ? sizes[sizes.size() - from_end] : 1;
+      const std::optional<int64_t> whole = values_.find(term);
+      const bool is_open = !whole || (term.symbol != kNone && values_[term.symbol].is_open);
+      const std::optional<int64_t> common = arithmetic_.broadcast(whole.value_or(1), size);
+      if (!common || (!is_open && !arithmetic_.equal(*common, *whole))) {
+        wrong_size(operand, sizes.size() - from_end, term);
       }
+      if (!is_open || common == whole) continue;
+      values_[term.symbol] = {*common, operand.param->index, /*has_value=*/true, /*is_open=*/true};
     }
-    if (known_[index].origin != kNone && !equal(known_[index].value, stack[0])) {
-      mismatch({symbol.name, " = ", text_of(known_[index].value), " (from ",
-                op_.arguments[known_[index].origin].name, "), but the shape function gives ",
-                text_of(stack[0])});
-    }
-    known_[index].value = stack[0];
   }
 
-  std::string text_of(Extents sizes) const {
-    std::string items;
-    for (const int64_t size : sizes) append_item(items, {text_of(size)});
-    return concat({"[", items, "]"});
+  [[noreturn]] void wrong_batch(const Operand& operand, Extents batch) const {
+    errors_.mismatch({operand.slot().name(), " has ... = ", errors_.text(batch),
+                      operand.param->broadcasts ? ", which does not broadcast to" : ", but",
+                      " ... = ", errors_.text(batch_), " (from ", batch_origin_->slot().name(),
+                      ")"});
   }
 
-  [[noreturn]] void wrong_rank(size_t argument) const {
-    const Param& param = op_.arguments[argument];
-    mismatch({param.name, " has rank ", sizes_of(argument).size(), ", but needs rank ",
-              param.shape.dimensions.size(), param.shape.has_ellipsis ? " or more" : ""});
+  [[noreturn]] void wrong_size(const Operand& operand, size_t d, const Term& term) const {
+    errors_.mismatch({errors_.size_of(operand, d),
+                      operand.param->broadcasts ? ", which does not broadcast to " : ", but ",
+                      term.symbol != kNone
+                          ? values_.text(term.symbol)
+                          : concat({operand.param->broadcasts ? "" : "needs ", term.literal})});
   }
 
-  [[noreturn]] void wrong_batch(size_t argument, Extents batch) const {
-    mismatch({op_.arguments[argument].name, " has ... = ", text_of(batch),
-              ", but ... = ", text_of(batch_), " (from ", op_.arguments[batch_origin_].name, ")"});
-  }
-
-  [[noreturn]] void wrong_size(size_t argument, size_t d, const Term& term) const {
-    const Param& param = op_.arguments[argument];
-    std::string text = concat({param.name, " has ", text_of(sizes_of(argument)[d])});
-    if (param.shape.dimensions.size() == 2) {
-      text += d + 1 == sizes_of(argument).size() ? " columns" : " rows";
-    } else {
-      append(text, {" in dimension ", d});
-    }
-    if (term.symbol == kNone) mismatch({text, ", but needs ", term.literal});
-    mismatch({text, ", but ", op_.symbols[term.symbol].name, " = ", text_of(value(term)), " (from ",
-              op_.arguments[known_[term.symbol].origin].name, ")"});
-  }
-
-  [[noreturn]] void mismatch(Pieces headline) const {
-    std::string expected;
-    std::string got;
-    for (size_t i = 0; i < op_.arguments.size(); ++i) {
-      if (!operands_[i].tensor) continue;
-      const Param& param = op_.arguments[i];
-      append(expected, {"  ", param.name, ": ", op_.symbols.text(param.shape)});
-      append(got, {"  ", param.name, ": ", text_of(sizes_of(i))});
-    }
-    if (expected.empty()) fail(headline);
-    fail({concat(headline), "\n  expected", expected, "\n  got     ", got});
-  }
-
-  const Op& op_;
   Operands operands_;
-  SymbolicSizes* symbolic_;
-  Buffer<Known> known_;           // By symbol.
-  Buffer<int64_t, 8> broadcast_;  // The batch of an elementwise op.
+  Arithmetic arithmetic_;
+  SizeErrors errors_;
+  SizeValues values_;
+  Buffer<int64_t, 8> broadcast_;  // The batch, if only inputs that broadcast have one.
   Extents batch_;
-  size_t batch_origin_ = kNone;
+  const Operand* batch_origin_ = nullptr;
 };
 
 OPWRIGHT_END_DETAIL

@@ -84,6 +84,7 @@ inline Value owned(const opwright_value& given, TypeCode type) {
     case OPWRIGHT_KIND_BOOLEAN: return {.kind = Value::Kind::boolean, .integer = given.integer};
     case OPWRIGHT_KIND_REAL: return {.kind = Value::Kind::real, .real = given.real};
     case OPWRIGHT_KIND_STRING:
+    case OPWRIGHT_KIND_DTYPE:
       return {.kind = Value::Kind::string,
               .text = {given.characters, static_cast<size_t>(given.count)}};
     default: return {.kind = Value::Kind::integer, .integer = given.integer};

@@ -1,6 +1,7 @@
 // PyTorch's compilers cannot handle an op that hides a result, returns its argument, takes no
 // tensor or has a name that Python cannot write. Such an op is a wrapper that they trace through,
-// around an inner op.
+// around an inner op. So is one with a Random: its wrapper draws the seed with an op of PyTorch's
+// own, which every transform knows to be random.
 #pragma once
 
 #include <algorithm>
@@ -59,7 +60,7 @@ inline bool needs_wrapper(const Op& op) {
   for (const Param& result : op.results) {
     changes_results = changes_results || result.hidden || result.same_as != kNone;
   }
-  return needs_anchor(op) || !has_python_name(op) ||
+  return needs_anchor(op) || !has_python_name(op) || op.draws() ||
          (changes_results && op.mode != Op::Mode::composite);
 }
 
@@ -68,7 +69,8 @@ inline bool only_hides_results(const Op& op) {
   for (const Param& result : op.results) {
     if (result.cut_to != kNone || !result.type.holds_tensors()) return false;
   }
-  return needs_wrapper(op) && !needs_anchor(op) && !op.mutates() && has_python_name(op);
+  return needs_wrapper(op) && !needs_anchor(op) && !op.mutates() && !op.draws() &&
+         has_python_name(op);
 }
 
 /// The name that the inner op of "demo::add" has, if there is one: "demo::_add".

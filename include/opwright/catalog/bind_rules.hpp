@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -27,6 +28,9 @@ class DerivativeBinder {
     if (rule_.mutates()) fail({rule_.name, " is a derivative, so it cannot mutate"});
     derivative.rule = &rule_;
     if (rule_.is_derived()) return bind_by_position(derivative);
+    for (const Param& result : rule_.results) {
+      if (result.needed_by != kNone) target(result);  // Its own name is the one to mend.
+    }
     for (const Param& argument : rule_.arguments) derivative.inputs.push_back(source(argument));
     for (const Param& result : rule_.results) {
       if (!result.hidden) derivative.outputs.push_back(target(result));
@@ -52,6 +56,10 @@ class DerivativeBinder {
     for (const Param& param : to_) {
       if (param.type.holds_tensors()) derivative.outputs.push_back(param.index);
     }
+    for (const Param& result : rule_.results) {
+      if (result.needed_by == kNone || result.index >= derivative.outputs.size()) continue;
+      derivative.inputs.push_back({Source::Kind::need, derivative.outputs[result.index]});
+    }
     if (is_backward != (rule_.elementwise == Op::Elementwise::backward) ||
         derivative.inputs.size() != rule_.arguments.size() || !op_.is_elementwise()) {
       fail({rule_.name, " is derived from a formula, and serves only that"});
@@ -72,7 +80,8 @@ class DerivativeBinder {
       const auto& params = kind == Source::Kind::argument_size ? op_.arguments : op_.results;
       for (size_t i = 0; is_dimension && i < params.size(); ++i) {
         const std::vector<Term>& terms = params[i].shape.dimensions;
-        for (size_t d = 0; d < terms.size() && !params[i].type.is_optional(); ++d) {
+        const bool has_it = params[i].type.wrappers == 0 && !params[i].broadcasts;
+        for (size_t d = 0; d < terms.size() && has_it; ++d) {
           const bool is_cut = d == 0 && params[i].cut_to != kNone;
           if (terms[d].symbol == symbol && !is_cut) return {kind, i, terms.size() - d};
         }
@@ -81,7 +90,22 @@ class DerivativeBinder {
     return {Source::Kind::argument_size, kNone};
   }
 
+  /// What a rule is told about its own results: their dtype, and which are needed.
+  std::optional<Source> source_about_results(const Param& param) const {
+    if (param.index == rule_.out_dtype) {
+      const bool is_backward = flow_ == Source::Kind::gradient;
+      return Source{is_backward ? Source::Kind::argument_dtype : Source::Kind::result_dtype,
+                    target(rule_.results[rule_.chosen_result])};
+    }
+    constexpr std::string_view kNeeds = "needs_";
+    const bool can_ask = param.type.is(OPWRIGHT_KIND_BOOLEAN) && param.name.starts_with(kNeeds);
+    if (!can_ask || find_param(op_.arguments, param.name) != kNone) return std::nullopt;
+    const size_t index = find_prefixed(to_, std::string_view(param.name).substr(kNeeds.size()));
+    return index != kNone ? std::optional(Source{Source::Kind::need, index}) : std::nullopt;
+  }
+
   Source source(const Param& param) const {
+    if (const std::optional<Source> found = source_about_results(param)) return *found;
     const std::string& name = param.name;
     // A tensor `k` and a dimension `k` can share a name: the parameter's type tells them apart.
     const bool is_integer = param.type.is(OPWRIGHT_KIND_INTEGER);
@@ -107,6 +131,9 @@ class DerivativeBinder {
             " matches nothing. It can be named like an argument ", names_of(op_.arguments),
             ", a result ", names_of(op_.results), " or a dimension, or be ", prefix_,
             " and one of ", names_of(from_)});
+    }
+    if (param.is_seed != (found == &argument && op_.arguments[found->index].is_seed)) {
+      fail({"the parameter ", name, " is a Random in only one of it and ", rule_.name});
     }
     if (found == &argument) check_type(param, op_.arguments[found->index].type);
     if (found == &result) check_type(param, op_.results[found->index].type);
@@ -149,7 +176,7 @@ class DerivativeBinder {
 
   /// The result that counts the valid rows of what a source refers to, or kNone.
   size_t count_of(const Source& source) const {
-    return source.is_of_result() && !source.is_size() ? op_.results[source.index].cut_to : kNone;
+    return source.is_of_result() && source.is_whole() ? op_.results[source.index].cut_to : kNone;
   }
 
   /// Whether the rule was written for the rows of a trimmed result that were allocated, and not for
@@ -193,6 +220,9 @@ inline void check_vmap_rule(const Op& op, const Op& rule) {
   if (expected != found) {
     fail({"its vmap rule ", rule.name, " has another signature\n  expected  ", expected,
           "\n  got       ", found});
+  }
+  if (op.out_dtype != rule.out_dtype) {
+    fail({"only one of it and its vmap rule ", rule.name, " has an out_dtype"});
   }
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     if (op.arguments[i].mutated == rule.arguments[i].mutated) continue;

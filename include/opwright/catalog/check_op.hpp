@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include <opwright/catalog/op.hpp>
 
@@ -11,12 +12,66 @@ inline void require_aten(const Op& op, const char* call, const char* instead) {
   if (op.portable()) fail({call, " is for ATen ops. In a portable kernel, ", instead});
 }
 
-/// Whether every call gives the symbol a value before any formula runs.
-inline bool is_given(const Op& op, size_t symbol) {
-  if (op.symbols[symbol].argument != kNone) return true;
+/// The sizes that every call gives, or that follow from those.
+class GivenSizes {
+ public:
+  /// With `lists`, these are the sizes at one position of the lists.
+  GivenSizes(const Op& op, bool lists) : symbols_(op.symbols), given_(op.symbols.size()) {
+    for (size_t i = 0; i < given_.size(); ++i) given_[i] = op.symbols[i].argument != kNone;
+    for (const Param& argument : op.arguments) {
+      if (argument.type.is_optional() || (argument.is_tensor_list() && !lists)) continue;
+      has_batch_ = has_batch_ || argument.shape.has_ellipsis;
+      for (const Term& term : argument.shape.dimensions) {
+        if (term.symbol != kNone) given_[term.symbol] = true;
+      }
+    }
+    // Each round gives one more, unless all are found.
+    for (size_t round = 0; round < given_.size(); ++round) {
+      for (size_t i = 0; i < given_.size(); ++i) derive(i);
+    }
+  }
+
+  bool has_batch() const { return has_batch_; }
+
+  bool has_all(Postfix terms) const {
+    return count_unknowns(terms, [&](size_t i) { return given_[i]; }) == 0;
+  }
+
+  /// Throws unless the symbols in `terms` are given.
+  void require(Postfix terms, Pieces where, const char* advice = "") const {
+    for (const Term& term : terms) {
+      if (term.symbol == kNone || given_[term.symbol]) continue;
+      const Symbol& symbol = symbols_[term.symbol];
+      if (symbol.is_arithmetic()) require(symbol.formula, where, advice);
+      fail({concat(where), ", ", symbol.name,
+            " is not known: no required input has that dimension, and no integer argument that "
+            "name",
+            advice});
+    }
+  }
+
+ private:
+  void derive(size_t index) {
+    const Symbol& symbol = symbols_[index];
+    if (symbol.formula.empty()) return;
+    const size_t unknowns = count_unknowns(symbol.formula, [&](size_t i) { return given_[i]; });
+    if (unknowns == 0) given_[index] = true;
+    if (unknowns != 1 || !given_[index] || !symbol.is_arithmetic()) return;
+    for (const Term& term : symbol.formula) {
+      if (term.symbol != kNone) given_[term.symbol] = true;
+    }
+  }
+
+  const Symbols& symbols_;
+  std::vector<bool> given_;
+  bool has_batch_ = false;
+};
+
+/// Whether an input has the symbol, even an optional one.
+inline bool is_in_an_input(const Op& op, size_t symbol) {
   for (const Param& argument : op.arguments) {
     for (const Term& term : argument.shape.dimensions) {
-      if (term.symbol == symbol && !argument.type.is_optional()) return true;
+      if (term.symbol == symbol) return true;
     }
   }
   return false;
@@ -24,31 +79,58 @@ inline bool is_given(const Op& op, size_t symbol) {
 
 /// Checks that the shapes of the results follow from those of the arguments.
 inline void check_shapes(const Op& op) {
-  constexpr const char* kUnknown =
-      " is not known: no required input has that dimension, and no integer argument that name";
+  const GivenSizes shared(op, /*lists=*/false);
+  const GivenSizes of_an_item(op, /*lists=*/true);
   for (size_t i = 0; i < op.symbols.size(); ++i) {
-    for (const Term& term : op.symbols[i].formula) {
-      if (term.symbol == kNone || is_given(op, term.symbol)) continue;
-      fail({"in the shape function, ", op.symbols[term.symbol].name, kUnknown});
-    }
+    if (op.symbols[i].is_arithmetic()) continue;
+    of_an_item.require(op.symbols[i].formula, {"in the shape function"});
   }
-  bool batch_is_given = false;
-  for (const Param& argument : op.arguments) {
-    batch_is_given =
-        batch_is_given || (argument.shape.has_ellipsis && !argument.type.is_optional());
+  for (const Requirement& requirement : op.symbols.requirements()) {
+    for (const Term& term : requirement.formula) {
+      if (is_in_an_input(op, term.symbol)) continue;
+      of_an_item.require({&term, 1}, {"in the shape function"});
+    }
   }
   for (const Param& result : op.results) {
-    if (result.shape.has_ellipsis && !batch_is_given) {
+    const GivenSizes& given = result.is_tensor_list() ? of_an_item : shared;
+    if (result.shape.has_ellipsis && !given.has_batch()) {
       fail({result.name, " has \"...\", but no required input has"});
     }
-    for (const Term& term : result.shape.dimensions) {
-      if (term.symbol == kNone || is_given(op, term.symbol)) continue;
-      const Symbol& symbol = op.symbols[term.symbol];
-      if (!symbol.formula.empty()) continue;
-      fail({"in the shape of ", result.name, ", ", symbol.name, kUnknown,
-            ". Compute it with .shape()"});
+    given.require(result.shape.dimensions, {"in the shape of ", result.name},
+                  of_an_item.has_all(result.shape.dimensions)
+                      ? ". Each tensor of a list has its own"
+                      : ". Compute it with .shape()");
+  }
+}
+
+inline void check_lists(const Op& op) {
+  for (const std::vector<Param>* params : {&op.arguments, &op.results}) {
+    for (const Param& param : *params) {
+      if (!op.portable() || !param.is_tensor_list()) continue;
+      if (op.first_list == kNone) fail({param.name, " needs a list of inputs to give its length"});
+      if (param.broadcasts || param.layout_like != kNone) {
+        fail({param.name, " is a list, so it can neither broadcast nor take an input's layout"});
+      }
     }
   }
+}
+
+/// An ATen function or a shader can stand in only for a kernel on plain, contiguous tensors.
+inline void check_foreign_kernels(const Op& op) {
+  bool has_function = false;
+  for (const Kernel& kernel : op.kernels) has_function = has_function || !kernel.portable();
+  if (!op.portable() || (!has_function && op.metal == nullptr)) return;
+  const char* obstacle = op.first_list != kNone  ? "a list of tensors"
+                         : op.draws()            ? "a Random"
+                         : op.out_dtype != kNone ? "an out_dtype"
+                                                 : nullptr;
+  for (const Param& result : op.results) {
+    if (result.needed_by != kNone) obstacle = "an optional Out";
+    if (result.layout_like != kNone) obstacle = "a strided Out";
+  }
+  if (obstacle == nullptr) return;
+  fail({"it has ", obstacle, ", so ", has_function ? "an ATen function" : "Metal source",
+        " cannot be its kernel"});
 }
 
 /// Other kernels neither broadcast nor follow a layout, so the two kinds do not mix.
@@ -71,7 +153,7 @@ inline void check_combinations(const Op& op) {
   bool reshaped = false;
   for (const Param& result : op.results) {
     fresh += result.same_as == kNone ? 1 : 0;
-    with_rule += result.fake_like != kNone ? 1 : 0;
+    with_rule += result.sizes_like != kNone ? 1 : 0;
     reshaped = reshaped || result.hidden;
     if (result.cut_to == kNone) continue;
     for (const Kernel& kernel : op.kernels) {

@@ -22,7 +22,7 @@ struct Param {
   std::string name;
   TypeCode type;
   size_t index = 0;     // Among the arguments, or among the results.
-  size_t position = 0;  // In the C++ signature, which has both.
+  size_t position = 0;  // In the C++ signature, which has both. kNone for an added argument.
   Shape shape;          // For a view of a portable op.
   bool differentiable = true;
 
@@ -31,13 +31,19 @@ struct Param {
   bool keyword_only = false;
   bool mutated = false;
   bool strided = false;  // For ATen kernels. A portable one says so in its own signature.
+  bool broadcasts = false;
+  bool is_seed = false;  // Of a Random.
 
   // Of a result.
-  bool hidden = false;       // Saved-only, or the count of a trim.
-  size_t same_as = kNone;    // The mutated argument that it is.
-  size_t cut_to = kNone;     // The result that counts its valid rows.
-  size_t fake_like = kNone;  // The argument whose sizes it has.
+  bool hidden = false;         // Saved-only, or the count of a trim.
+  size_t same_as = kNone;      // The mutated argument that it is.
+  size_t cut_to = kNone;       // The result that counts its valid rows.
+  size_t sizes_like = kNone;   // The argument whose sizes it has.
+  size_t layout_like = kNone;  // The argument whose layout it has.
+  size_t needed_by = kNone;    // The boolean argument that says whether it is computed.
   std::string_view fake_dtype;
+
+  bool is_tensor_list() const { return type.holds_tensors() && type.is_list(); }
 };
 
 /// A function that runs an op on one device.
@@ -77,7 +83,13 @@ struct Source {
     tangent,
     argument_size,
     result_size,
-    none,  // Only in the plan of a call: the parameter is left out.
+    argument_dtype,
+    result_dtype,
+    need,  // Whether the gradient of the argument is needed. A tangent always is.
+    // These are only in the plan of a call.
+    yes,
+    no,
+    none,  // The parameter is left out.
   };
 
   Kind kind;
@@ -86,8 +98,14 @@ struct Source {
   size_t cut_to = kNone;  // The result that counts the rows which the derivative gets.
 
   bool is_size() const { return kind == Kind::argument_size || kind == Kind::result_size; }
+  bool is_dtype() const { return kind == Kind::argument_dtype || kind == Kind::result_dtype; }
+
+  /// Whether it is an argument or a result, or the gradient or tangent of one.
+  bool is_whole() const { return kind <= Kind::tangent; }
+
   bool is_of_result() const {
-    return kind == Kind::result || kind == Kind::gradient || kind == Kind::result_size;
+    return kind == Kind::result || kind == Kind::gradient || kind == Kind::result_size ||
+           kind == Kind::result_dtype;
   }
 };
 
@@ -153,6 +171,9 @@ struct Op {
   std::vector<Param> arguments;
   std::vector<Param> results;
   Symbols symbols;
+  size_t out_dtype = kNone;      // The argument that chooses a type variable which no input fixes,
+  size_t chosen_result = kNone;  // and the first result that has that variable.
+  size_t first_list = kNone;     // The argument that gives a portable op's lists their length.
 
   Mode mode = Mode::kernels;
   Elementwise elementwise = Elementwise::no;
@@ -180,9 +201,27 @@ struct Op {
   /// As in "demo::add.out".
   std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }
 
-  bool mutates() const {
+  bool mutates() const { return any_argument(&Param::mutated); }
+  bool broadcasts() const { return any_argument(&Param::broadcasts); }
+
+  /// Whether it takes a Random.
+  bool draws() const { return any_argument(&Param::is_seed); }
+
+  bool any_argument(bool Param::* is) const {
     for (const Param& argument : arguments) {
-      if (argument.mutated) return true;
+      if (argument.*is) return true;
+    }
+    return false;
+  }
+
+  /// Whether the strides of a result depend on those of the inputs.
+  bool follows_layout(const Param& result) const {
+    return is_elementwise() || result.layout_like != kNone;
+  }
+
+  bool follows_layout() const {
+    for (const Param& result : results) {
+      if (follows_layout(result)) return true;
     }
     return false;
   }
@@ -193,7 +232,7 @@ struct Op {
     for (const Param& result : results) {
       // A compiler would take the fake's number for the real one.
       if (!result.type.holds_tensors()) return false;
-      known = known && (result.same_as != kNone || result.fake_like != kNone);
+      known = known && (result.same_as != kNone || result.sizes_like != kNone);
     }
     known = known || function_for(kFakeDevice) != nullptr;
     return !side_effects && (known || portable() || mode != Mode::kernels);
@@ -207,13 +246,21 @@ struct Op {
     return nullptr;
   }
 
-  /// Whether the dtypes of a call could not tell the two kernels apart.
-  bool take_same_inputs(const Kernel& a, const Kernel& b) const {
+  /// Whether some call would fit both kernels, if it leaves out its optional tensors.
+  bool share_a_call(const Kernel& a, const Kernel& b) const { return agree(a, b, false); }
+
+  /// Whether no call could tell the two kernels apart.
+  bool take_same_inputs(const Kernel& a, const Kernel& b) const { return agree(a, b, true); }
+
+  bool agree(const Kernel& a, const Kernel& b, bool on_optionals) const {
     if (a.portable() == nullptr || b.portable() == nullptr) return true;
     for (const Param& argument : arguments) {
-      if (!argument.type.is_optional() && a.dtype(argument) != b.dtype(argument)) return false;
+      if (!argument.type.holds_tensors() || (argument.type.is_optional() && !on_optionals))
+        continue;
+      if (a.dtype(argument) != b.dtype(argument)) return false;
     }
-    return true;
+    return chosen_result == kNone ||
+           a.dtype(results[chosen_result]) == b.dtype(results[chosen_result]);
   }
 
   /// The function that an ATen op was defined from.

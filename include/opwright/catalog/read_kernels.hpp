@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <opwright/catalog/op.hpp>
 #include <opwright/catalog/read_params.hpp>
@@ -17,16 +18,21 @@ inline std::string types_text(const opwright_signature& signature, bool with_vie
   std::string results;
   for (size_t position = 0; position < signature.param_count; ++position) {
     const opwright_param& param = param_at(signature, position);
-    const bool is_result = (param.flags & OPWRIGHT_PARAM_RESULT) != 0;
+    const auto has = [&](opwright_param_flag flag) { return (param.flags & flag) != 0; };
+    const bool is_result = has(OPWRIGHT_PARAM_RESULT);
     std::string& list = is_result && !with_views ? results : arguments;
     append_item(list, {type_text(type_of(param))});
     if (!with_views || param.kind != OPWRIGHT_KIND_TENSOR) continue;
-    const bool mutated = (param.flags & OPWRIGHT_PARAM_MUTATED) != 0;
+    const bool mutated = has(OPWRIGHT_PARAM_MUTATED);
     Symbols symbols;
     append(list, {is_result ? " Out"
                   : mutated ? " InOut"
                             : " In",
                   symbols.text(symbols.read_shape(view(param.shape)))});
+    // These are part of the op's contract. Whether an input is strided is up to each kernel.
+    if (has(OPWRIGHT_PARAM_BROADCAST)) list += " broadcast";
+    if (has(OPWRIGHT_PARAM_STRIDED) && is_result) list += " strided";
+    if (has(OPWRIGHT_PARAM_SEED)) list += " Random";
   }
   return with_views ? concat({"(", arguments, ")"})
                     : concat({"(", arguments, ") -> (", results, ")"});
@@ -79,18 +85,13 @@ inline void add_kernel(Op& op, const opwright_option& option) {
     if (!op.take_same_inputs(kernel, other)) continue;
     if (kernel.device != other.device || kernel.is_body() != other.is_body()) continue;
     if (other.option->data == option.data && other.option->function == option.function) return;
-    if (kernel.portable() != nullptr && other.portable() != nullptr &&
-        kernel.element_type() != other.element_type() &&
-        kernel.element_type() != OPWRIGHT_NO_DTYPE && other.element_type() != OPWRIGHT_NO_DTYPE) {
-      fail({"its inputs do not tell T = ", dtype_info(other.element_type()).name, " from T = ",
-            dtype_info(kernel.element_type()).name, ". Use T in an input that is not optional"});
-    }
+    check_result_dtypes(op, kernel, other);
     // Two files that name one backward each bring an instance of it.
     if (kernel.is_body()) return;
     fail({"it has two kernels for ", kernel.device});
   }
   for (const Kernel& other : op.kernels) {
-    if (op.take_same_inputs(kernel, other)) check_result_dtypes(op, kernel, other);
+    if (op.share_a_call(kernel, other)) check_result_dtypes(op, kernel, other);
   }
   op.kernels.push_back(kernel);
 }
@@ -106,7 +107,48 @@ inline void require_dtypes(const Options& options, const opwright_option& untype
         ".dtypes<float, double>()"});
 }
 
+/// The first result that has a type variable which no input fixes, or kNone.
+inline size_t find_chosen_result(const Op& op, const Options& options) {
+  size_t found = kNone;
+  for (const opwright_option* option : options) {
+    if (option->kind != OPWRIGHT_OPTION_OUT_DTYPE) continue;
+    for (const Param& result : op.results) {
+      if (concat({result.position}) != view(option->key)) continue;
+      if (found != kNone && found != result.index) {
+        fail({"no input fixes the types of ", op.results[found].name, " and of ", result.name,
+              ", and out_dtype can choose only one"});
+      }
+      found = result.index;
+    }
+  }
+  // A plain OPWRIGHT_KERNEL needs the argument only if it has more than one such type.
+  std::vector<Kernel> bodies;
+  for (const opwright_option* option : options) {
+    const Kernel body{view(option->key), option};
+    if (found != kNone || !body.is_body() || body.portable() == nullptr) continue;
+    for (const Kernel& other : bodies) {
+      if (other.option->signature != option->signature || !op.share_a_call(body, other)) continue;
+      for (const Param& result : op.results) {
+        if (body.dtype(result) != other.dtype(result)) return result.index;
+      }
+    }
+    bodies.push_back(body);
+  }
+  return found;
+}
+
+/// Its default is the first type that the definition lists.
+inline void add_out_dtype(Op& op) {
+  for (const Kernel& kernel : op.kernels) {
+    if (op.chosen_result == kNone || op.out_dtype != kNone || !kernel.is_body()) continue;
+    const std::string name(dtype_info(kernel.dtype(op.results[op.chosen_result])).name);
+    op.out_dtype = add_argument(op, "out_dtype", OPWRIGHT_KIND_DTYPE,
+                                {.kind = Value::Kind::constant, .text = name});
+  }
+}
+
 inline void read_kernels(Op& op, const Options& options) {
+  op.chosen_result = find_chosen_result(op, options);
   for (const auto kind : {OPWRIGHT_OPTION_KERNEL, OPWRIGHT_OPTION_BODY}) {
     for (const opwright_option* option : options) {
       if (option->kind != kind) continue;
@@ -117,6 +159,7 @@ inline void read_kernels(Op& op, const Options& options) {
       }
     }
   }
+  add_out_dtype(op);
 }
 
 OPWRIGHT_END_DETAIL

@@ -102,11 +102,11 @@ inline void apply_fake_like(Op& op, const opwright_option& option) {
   require_aten(op, ".fake", "the shape text is the fake");
   const size_t model = find_tensor(op.arguments, option.key, "like");
   for (Param& result : op.results) {
-    if (result.fake_like != kNone || result.same_as != kNone) continue;
+    if (result.sizes_like != kNone || result.same_as != kNone) continue;
     if (!result.type.is(OPWRIGHT_KIND_TENSOR) || op.arguments[model].type.wrappers != 0) {
       fail({"like(\"", option.key, "\") needs a plain tensor as argument and as result"});
     }
-    result.fake_like = model;
+    result.sizes_like = model;
     result.fake_dtype = view(option.value);
     return;
   }
@@ -133,7 +133,8 @@ inline void link_op(std::string& link, opwright_text space, opwright_text name) 
   link = full_name;
 }
 
-/// Result `k` of a derived backward is the gradient of its tensor `k`.
+/// Result `k` of a derived backward is the gradient of its tensor `k`, and optional if there are
+/// more.
 inline void set_elementwise(Op& op, std::string_view role) {
   using Elementwise = Op::Elementwise;
   op.elementwise = role == "backward" ? Elementwise::backward
@@ -142,9 +143,9 @@ inline void set_elementwise(Op& op, std::string_view role) {
   if (op.elementwise != Elementwise::backward) return;
   auto result = op.results.begin();
   for (const Param& argument : op.arguments) {
-    if (argument.type.holds_tensors() && result != op.results.end()) {
-      (result++)->fake_like = argument.index;
-    }
+    if (!argument.type.holds_tensors() || result == op.results.end()) continue;
+    if (op.results.size() > 1) result->type = TypeCode().wrapped(OPWRIGHT_OPTIONAL);
+    (result++)->sizes_like = argument.index;
   }
 }
 
@@ -184,6 +185,8 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       return;
     case OPWRIGHT_OPTION_DIMENSION:
       return op.symbols.read_formula(view(option.key), view(option.value));
+    case OPWRIGHT_OPTION_CONDITION:
+      return op.symbols.read_requirement(view(option.key), view(option.value));
     case OPWRIGHT_OPTION_STRIDED:
       require_aten(op, ".strided", "write In<T, \"m n\", opwright::strided>");
       if (option.key.size != 0) {
@@ -193,7 +196,8 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       }
       return;
     default:
-      if (option.kind > OPWRIGHT_OPTION_DERIVED_JVP) fail({"it needs a newer release of opwright"});
+      if (option.kind > OPWRIGHT_OPTION_NEW_SIGNATURE)
+        fail({"it needs a newer release of opwright"});
   }
 }
 
@@ -209,11 +213,40 @@ inline void link_symbols(Op& op) {
   for (size_t i = 0; i < op.symbols.size(); ++i) {
     Symbol& symbol = op.symbols[i];
     const size_t argument = find_size_argument(op, symbol.name);
-    if (argument == kNone || op.arguments[argument].type.holds_tensors()) continue;
-    if (!op.arguments[argument].type.is(OPWRIGHT_KIND_INTEGER)) {
+    if (argument == kNone) continue;
+    const Param& named = op.arguments[argument];
+    if (named.type.holds_tensors() && !named.is_tensor_list()) continue;
+    if (!named.type.is(OPWRIGHT_KIND_INTEGER) && !named.is_tensor_list()) {
       fail({"the size ", symbol.name, " is named like an argument that is not a plain integer"});
     }
     symbol.argument = argument;
+  }
+}
+
+/// A strided Out follows the first input with its shape text, or else with as many dimensions.
+inline size_t find_layout_model(const Op& op, const Param& result) {
+  size_t found = kNone;
+  for (const Param& input : op.arguments) {
+    if (!input.type.is(OPWRIGHT_KIND_TENSOR) || input.broadcasts) continue;
+    if (op.symbols.text(input.shape) == op.symbols.text(result.shape)) return input.index;
+    const bool is_as_long = input.shape.dimensions.size() == result.shape.dimensions.size();
+    if (found == kNone && is_as_long) found = input.index;
+  }
+  return found;
+}
+
+inline void link_views(Op& op) {
+  if (!op.portable()) return;
+  for (const Param& argument : op.arguments) {
+    if (op.first_list == kNone && argument.is_tensor_list()) op.first_list = argument.index;
+  }
+  for (Param& result : op.results) {
+    if ((param_at(*op.signature, result.position).flags & OPWRIGHT_PARAM_STRIDED) == 0) continue;
+    result.layout_like = find_layout_model(op, result);
+    if (result.layout_like != kNone && result.shape.dimensions.size() > 1) continue;
+    fail({result.name,
+          " is strided, so it takes the order of its named dimensions from an input. It needs two "
+          "or more, and a required input with as many that does not broadcast"});
   }
 }
 
@@ -226,6 +259,7 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   read_name(op, declaration);
   read_signature(op);
   apply_args(op, options);
+  move_seeds_to_end(op);
   apply_mutation(op, options);
   apply_written_schema(op, options, read_schema);
   name_results(op, options);
@@ -233,10 +267,14 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   for (const opwright_option* option : options) apply_option(op, declaration.space, *option);
   link_derived(op, declaration.space, options);
   link_symbols(op);
+  link_views(op);
   read_kernels(op, options);
+  link_optional_results(op);
   check_params(op);
   check_shapes(op);
+  check_lists(op);
   check_elementwise(op);
+  check_foreign_kernels(op);
   check_combinations(op);
   return op;
 }

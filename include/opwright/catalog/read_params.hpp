@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <opwright/catalog/op.hpp>
@@ -35,6 +36,9 @@ inline void read_signature(Op& op) {
     param.position = position;
     param.mutated = (declared.flags & OPWRIGHT_PARAM_MUTATED) != 0;
     param.hidden = (declared.flags & OPWRIGHT_PARAM_SAVED_ONLY) != 0;
+    param.is_seed = (declared.flags & OPWRIGHT_PARAM_SEED) != 0;
+    param.broadcasts = !is_result && (declared.flags &
+                                      (OPWRIGHT_PARAM_BROADCAST | OPWRIGHT_PARAM_ELEMENTWISE)) != 0;
     if (op.portable()) param.shape = op.symbols.read_shape(view(declared.shape));
     if (declared.default_text.size != 0) set_default(param, view(declared.default_text));
   }
@@ -50,6 +54,51 @@ inline void refuse_swap(const opwright_signature& signature, size_t position,
     if (other != position && !name.empty() && view(param_at(signature, other).name) == name) {
       fail({name, " is given as parameter ", position, ", but it is parameter ", other, " of ",
             signature.name, signature.text});
+    }
+  }
+}
+
+/// Callers need not pass the seed of a Random, so it follows the other arguments.
+inline void move_seeds_to_end(Op& op) {
+  std::vector<Param> ordered;
+  for (const bool seeds : {false, true}) {
+    for (const Param& argument : op.arguments) {
+      if (argument.is_seed != seeds) continue;
+      const bool follows_keyword = !ordered.empty() && ordered.back().keyword_only;
+      Param& moved = ordered.emplace_back(argument);
+      moved.index = ordered.size() - 1;
+      if (!seeds) continue;
+      moved.keyword_only = moved.keyword_only || follows_keyword;
+      moved.default_value.emplace();
+      moved.differentiable = false;
+    }
+  }
+  op.arguments = std::move(ordered);
+}
+
+/// An argument that the signature implies, but does not have. Returns its index.
+inline size_t add_argument(Op& op, std::string name, opwright_kind kind, Value default_value) {
+  const bool follows_keyword = !op.arguments.empty() && op.arguments.back().keyword_only;
+  Param& added = op.arguments.emplace_back();
+  added.name = std::move(name);
+  added.type = {kind};
+  added.position = kNone;
+  added.default_value = std::move(default_value);
+  added.keyword_only = follows_keyword;
+  return added.index = op.arguments.size() - 1;
+}
+
+/// The argument `needs_grad_x` says whether a portable kernel gets its optional `grad_x`.
+inline void link_optional_results(Op& op) {
+  for (Param& result : op.results) {
+    if (!op.portable() || !result.type.is_optional()) continue;
+    if (result.hidden) fail({result.name, " is optional, so it cannot be hidden from callers"});
+    const std::string name = "needs_" + result.name;
+    result.needed_by = find_param(op.arguments, name);
+    if (result.needed_by == kNone) {
+      result.needed_by = add_argument(op, name, OPWRIGHT_KIND_BOOLEAN, {Value::Kind::boolean, 1});
+    } else if (!op.arguments[result.needed_by].type.is(OPWRIGHT_KIND_BOOLEAN)) {
+      fail({name, " says whether ", result.name, " is computed, so it must be a bool"});
     }
   }
 }

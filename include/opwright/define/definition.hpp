@@ -27,9 +27,9 @@ concept Text = std::is_convertible_v<const T&, std::string_view>;
 
 /// Describes an op. The calls can come in any order.
 ///
-/// Its type remembers the element types and the portable kernels so far, so that `dtypes` and a
+/// Its type remembers the choices of types and the portable kernels so far, so that `dtypes` and a
 /// call that names a kernel can each compile what the other asked for.
-template <class Types = TypeList<>, class... Kernels>
+template <class Chosen = TypeList<>, class... Kernels>
 class Definition;
 
 template <class... Ts, class... Kernels>
@@ -43,17 +43,20 @@ class Definition<TypeList<Ts...>, Kernels...> {
 
   // NOLINTBEGIN(modernize-use-nodiscard): any call may end the chain.
 
-  /// The types that `T` takes, in this op's portable kernels and in those of its derivatives.
+  /// The types that `T` takes, in this op's portable kernels and in those of its derivatives. For
+  /// several type variables, give one `Types<...>` for each: every combination is compiled.
   template <class... Us>
   auto dtypes() const {
-    constexpr bool kValid = sizeof...(Us) > 0 && ((kDType<Us> != OPWRIGHT_NO_DTYPE) && ...);
+    constexpr bool kValid = kAreDTypes<Us...> || (sizeof...(Us) > 0 && (kListsDTypes<Us> && ...));
     static_assert(kValid,
-                  "opwright: dtypes are bool, integers, opwright::float16, opwright::bfloat16, "
-                  "float or double");
+                  "opwright: dtypes are bool, integers, float, double, or opwright's float16, "
+                  "bfloat16, float8_e4m3fn, float8_e5m2 or complex. For several type variables, "
+                  "give one ow::Types<...> for each");
     if constexpr (kValid) {
       [[maybe_unused]] size_t index = 0;
-      (Kernels::template add<Us...>(owners_[index++]), ...);
-      return Definition<TypeList<Ts..., Us...>, Kernels...>(block_, op_, owners_);
+      (Kernels::add(owners_[index++], Choices<Us...>()), ...);
+      using All = typename Joined<TypeList<Ts...>, Choices<Us...>>::type;
+      return Definition<All, Kernels...>(block_, op_, owners_);
     } else {
       return *this;
     }
@@ -106,13 +109,17 @@ class Definition<TypeList<Ts...>, Kernels...> {
   /// PyTorch traces through the body, so it also gets derivatives and vmap from it.
   Definition composite() const { return with(OPWRIGHT_OPTION_COMPOSITE); }
 
-  /// Computes dimensions that shape text cannot express. `function` takes a `Dims&`.
+  /// Computes dimensions and states conditions that shape text cannot express. `function` takes a
+  /// `Dims&`.
   template <class Function>
   Definition shape(Function function) const {
     Dims dims;
     function(dims);
     dims.for_each_formula([&](std::string_view name, std::string_view formula) {
       add_option(op_, OPWRIGHT_OPTION_DIMENSION, name, formula);
+    });
+    dims.for_each_condition([&](std::string_view message, std::string_view formula) {
+      add_option(op_, OPWRIGHT_OPTION_CONDITION, message, formula);
     });
     return *this;
   }
@@ -236,7 +243,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
   /// Compiles `Kernel` for the types so far, and remembers it for later ones.
   template <class Kernel>
   auto remember(Kernel /*variants*/, Declaration* owner) const {
-    if constexpr (sizeof...(Ts) > 0) Kernel::template add<Ts...>(owner);
+    if constexpr (sizeof...(Ts) > 0) Kernel::add(owner, TypeList<Ts...>());
     std::array<Declaration*, sizeof...(Kernels) + 1> owners{};
     for (size_t i = 0; i != sizeof...(Kernels); ++i) owners[i] = owners_[i];
     owners.back() = owner;
@@ -272,7 +279,7 @@ class Definition<TypeList<Ts...>, Kernels...> {
                     "opwright: this kernel is not built for that device. A CUDA kernel needs "
                     "OPWRIGHT_CUDA_KERNEL, or OPWRIGHT_KERNEL in a file that nvcc compiles");
       using Replacement = Variants<Kernel, CompiledFor<Where>, OPWRIGHT_OPTION_KERNEL>;
-      Replacement::add(op_);
+      Replacement::add(op_, TypeList<>());
       return remember(Replacement{}, op_);
     } else {
       return kernel(name_of(Where), function);

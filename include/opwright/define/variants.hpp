@@ -1,10 +1,13 @@
 // Compiles a kernel for the element types and devices that a definition asks for.
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include <opwright/define/registry.hpp>
+#include <opwright/define/types.hpp>
 #include <opwright/kernel/entry.hpp>
 #include <opwright/kernel/macros.hpp>
 
@@ -47,6 +50,10 @@ constexpr auto signature_type() {
 template <class Kernel>
 using SignatureOf = decltype(signature_type<Kernel>());
 
+/// A formula, or a derivative that is made from one.
+template <class Kernel>
+concept IsFormula = requires { typename Kernel::Step; };
+
 /// The derivative of a formula, which has no instance for an integer type.
 template <class Kernel>
 concept OnlyForReals = Kernel::kOnlyForReals;
@@ -59,26 +66,37 @@ template <class Kernel, Device... Devices, opwright_option_kind Kind>
 struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
   using Signature = PortableSignature<Kernel>;
 
-  /// Adds an instance per type. With no types, that is all there is to a kernel without `T`.
-  template <class... Ts>
-  static void add([[maybe_unused]] Declaration* to) {
-    if constexpr (!Signature::kValid || (sizeof...(Ts) == 0 && OnlyForReals<Kernel>)) {
+  /// Adds an instance per choice. With none, that is all there is to a kernel without `T`.
+  template <class... Choices>
+  static void add([[maybe_unused]] Declaration* to, TypeList<Choices...> /*choices*/) {
+    if constexpr (!Signature::kValid || (sizeof...(Choices) == 0 && OnlyForReals<Kernel>)) {
       return;
-    } else if constexpr (sizeof...(Ts) == 0 && !kIsGeneric<Kernel>) {
-      add_one<float>(to);
-    } else if constexpr (sizeof...(Ts) == 0) {
+    } else if constexpr (sizeof...(Choices) == 0 && !kIsGeneric<Kernel>) {
+      add_one(to, TypeList<float, float, float, float>(), VariablesOf<Kernel>());
+    } else if constexpr (sizeof...(Choices) == 0) {
       // An entry without a kernel lets the host see that .dtypes<>() never followed.
       (add_option(to, Kind, kName<Devices>, {}, {&Signature::value}), ...);
     } else if constexpr (kIsGeneric<Kernel>) {
-      (add_one<Ts>(to), ...);
+      (add_one(to, Choices(), VariablesOf<Kernel>()), ...);
     }
   }
 
-  template <class T>
-  static void add_one([[maybe_unused]] Declaration* to) {
-    if constexpr (!OnlyForReals<Kernel> || is_floating(kDType<T>)) {
+  /// A derivative may have fewer variables than its op, and then takes the first ones.
+  template <class T, class... Ts, size_t... Each>
+  static void add_one([[maybe_unused]] Declaration* to, TypeList<T, Ts...> /*choice*/,
+                      std::index_sequence<Each...> /*variables*/) {
+    constexpr bool kHasAll = sizeof...(Each) <= 1 + sizeof...(Ts);
+    constexpr bool kFitsFormula = !IsFormula<Kernel> || !is_complex(kDType<T>);
+    static_assert(kHasAll,
+                  "opwright: give one list for each type variable, as in "
+                  ".dtypes<ow::Types<float, double>, ow::Types<int32_t, int64_t>>()");
+    static_assert(kFitsFormula,
+                  "opwright: a formula takes no complex numbers. Write an OPWRIGHT_KERNEL");
+    if constexpr (kHasAll && kFitsFormula && (!OnlyForReals<Kernel> || is_floating(kDType<T>))) {
+      using Choice = TypeList<typename TypeAt<Each, T, Ts...>::type...>;
+      using Params = KernelParams<Kernel, typename TypeAt<Each, T, Ts...>::type...>;
       (add_option(to, Kind, kName<Devices>, {},
-                  {&Signature::value, &EntryPoint<Kernel, T, Devices>::value}),
+                  {&Signature::value, &EntryPoint<Kernel, Choice, Devices, Params>::value}),
        ...);
     }
   }
@@ -88,19 +106,41 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
 };
 
 struct NoVariants {
-  template <class... Ts>
-  static void add(Declaration* /*to*/) {}
+  static void add(Declaration* /*to*/, auto /*choices*/) {}
 };
+
+/// Whether a host of release 0.1.2 would take the parameter for something else.
+constexpr bool is_new(const opwright_param& param) {
+  const bool is_result = (param.flags & OPWRIGHT_PARAM_RESULT) != 0;
+  return param.kind == OPWRIGHT_KIND_TENSOR &&
+         (param.wrappers == OPWRIGHT_LIST || (is_result && param.wrappers != 0) ||
+          (param.flags & (OPWRIGHT_PARAM_BROADCAST | OPWRIGHT_PARAM_SEED)) != 0);
+}
+
+/// Adds what the host must know of a portable kernel beyond its signature.
+template <class Kernel>
+void describe_body(Declaration* to) {
+  constexpr bool kIsNew = [] {
+    bool any = false;
+    for (const auto& param : PortableSignature<Kernel>::erased.params) any = any || is_new(param);
+    return any;
+  }();
+  if constexpr (kIsNew) add_option(to, OPWRIGHT_OPTION_NEW_SIGNATURE);
+  if constexpr (IsFormula<Kernel>) add_option(to, OPWRIGHT_OPTION_ELEMENTWISE, Kernel::Step::kName);
+  if constexpr (requires { requires Kernel::kIsTemplate; }) {
+    for (const size_t position : free_results<Kernel>(VariablesOf<Kernel>())) {
+      if (position != SIZE_MAX) add_option(to, OPWRIGHT_OPTION_OUT_DTYPE, concat({position}));
+    }
+  }
+}
 
 /// Adds the function that a definition is made from. Returns what `.dtypes<>()` must compile.
 template <class Kernel>
 auto add_body(Declaration* to, const Kernel& kernel) {
   if constexpr (PortableKernel<Kernel>) {
     using Body = Variants<Kernel, typename Kernel::Devices, OPWRIGHT_OPTION_BODY>;
-    Body::add(to);
-    if constexpr (requires { typename Kernel::Step; }) {
-      add_option(to, OPWRIGHT_OPTION_ELEMENTWISE, Kernel::Step::kName);
-    }
+    Body::add(to, TypeList<>());
+    describe_body<Kernel>(to);
     return Body{};
   } else {
     add_option(to, OPWRIGHT_OPTION_BODY, kCpu.name, {}, host_part<Kernel>().payload(kernel));

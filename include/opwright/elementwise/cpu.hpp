@@ -71,7 +71,7 @@ class SummingWalk {
       : kernel_(kernel), tensors_(tensors), nest_(tensors[0].sizes) {
     pieces_ = opwright::min(kMostPieces, nest_.count / kShortestPiece + 1);
     for (size_t k = kernel.inputs; k < kernel.tensors; ++k) {
-      if (nest_.is_dense(tensors[k].strides)) continue;
+      if (!tensors[k].is_sum()) continue;
       counts_[k] = nest_.count_of(tensors[k].strides);
       // The sums then take no more room than the terms would.
       pieces_ = opwright::min(pieces_, nest_.count / counts_[k]);
@@ -132,8 +132,7 @@ void run_elementwise(Context<Device::cpu> ctx, const Formula& formula, const Nes
                      .tensors = sizeof...(Nth),
                      .item_bytes = sizeof(T)};
   if constexpr (Step::kMaySum) {
-    const Nest nest(tensors[0].sizes);
-    if (((Nth >= Step::kInputs && !nest.is_dense(tensors[Nth].strides)) || ...)) {
+    if (((Nth >= Step::kInputs && tensors[Nth].is_sum()) || ...)) {
       kernel.add = Clones<&add_elements<T>>::widest_exact();
       return SummingWalk<T>(kernel, tensors).run(ctx);
     }

@@ -37,7 +37,7 @@ class CpuWalk {
   CpuWalk(const StripKernel& kernel, const NestedTensor* tensors)
       : kernel_(kernel), tensors_(tensors), nest_(tensors[0].sizes) {
     for (size_t k = 0; k < kernel.tensors; ++k) {
-      is_dense_[k] = nest_.is_dense(tensors[k].strides);
+      is_dense_[k] = tensors[k].data != nullptr && nest_.is_dense(tensors[k].strides);
       all_dense_ = all_dense_ && is_dense_[k];
     }
   }
@@ -84,6 +84,7 @@ class CpuWalk {
     }
     kernel_.run(kernel_.formula, pointers, is_whole ? count : kBlock);
     for (size_t k = kernel_.inputs; k < kernel_.tensors; ++k) {
+      if (tensors_[k].data == nullptr) continue;
       if (!is_dense_[k]) {
         transfer(k, first, count);
       } else if (!is_whole) {

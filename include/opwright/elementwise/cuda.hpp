@@ -47,6 +47,7 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
     for (int j = 0; j < Width; ++j) run_step<Step, T>(formula, packs, j);
 #pragma unroll
     for (size_t k = Step::kInputs; k < Count; ++k) {
+      if (Step::kMaySum && tensors.items[k] == nullptr) continue;
       *reinterpret_cast<Pack<T, Width>*>(tensors.items[k] + offsets[k]) = packs[k];
     }
   }
@@ -97,7 +98,7 @@ void run_elementwise(Context<Device::cuda> ctx, const Formula& formula, const Ne
   const Nest nest(tensors[0].sizes);
   int64_t dense[OPWRIGHT_MOST_LOOPS + 1] = {1};
   for (int d = 0; d < nest.depth; ++d) dense[d + 1] = dense[d] * nest.sizes[d];
-  const bool is_sum[] = {(Nth >= Step::kInputs && !nest.is_dense(tensors[Nth].strides))...};
+  const bool is_sum[] = {(Nth >= Step::kInputs && tensors[Nth].is_sum())...};
   const NestedTensor terms[] = {
       (is_sum[Nth] ? NestedTensor(ctx.template scratch<T>(nest.count), nest.sizes, dense)
                    : tensors[Nth])...};

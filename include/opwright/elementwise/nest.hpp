@@ -39,10 +39,14 @@ struct Nest {
 };
 
 /// A tensor in the loops. A kernel's inputs and results are one list, so this has no const.
+/// A result that nobody needs has no data.
 struct NestedTensor {
   NestedTensor() = default;
   NestedTensor(const void* first, const int64_t* loops, const int64_t* steps)
       : data(const_cast<void*>(first)), sizes(loops), strides(steps) {}
+
+  /// For a result.
+  bool is_sum() const { return data != nullptr && !Nest(sizes).is_dense(strides); }
 
   void* data = nullptr;
   const int64_t* sizes = nullptr;

@@ -62,4 +62,12 @@ OPWRIGHT_HD void atomic_add(T& target, std::type_identity_t<T> value) {
 #endif
 }
 
+/// Likewise. Each part is added on its own.
+template <class Real>
+OPWRIGHT_HD void atomic_add(complex<Real>& target, std::type_identity_t<complex<Real>> value) {
+  Real* parts = reinterpret_cast<Real*>(&target);
+  opwright::atomic_add(parts[0], value.real());
+  opwright::atomic_add(parts[1], value.imag());
+}
+
 OPWRIGHT_END_NAMESPACE

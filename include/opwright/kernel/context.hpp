@@ -9,6 +9,7 @@
 #include <opwright/base/error.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
+#include <opwright/kernel/list.hpp>
 #include <opwright/kernel/row_loop.hpp>
 #include <opwright/signature/type.hpp>
 #include <opwright/types/device.hpp>
@@ -52,6 +53,13 @@ class OPWRIGHT_VISIBLE Context {
       static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
 #endif
     }
+  }
+
+  /// Calls `body(k, i)` for each flat index `i` of each tensor `list[k]`, in parallel. On a GPU,
+  /// that is one launch.
+  template <class Item, class Body>
+  void parallel_for(const List<Item>& list, const Body& body) const {
+    detail::ListLoop<Item, Body>::run(*this, list, body);
   }
 
   /// Calls `body(Row)` for each of `count` rows, in parallel. An exception in `body` reaches the

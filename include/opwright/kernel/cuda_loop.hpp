@@ -4,7 +4,9 @@
 #ifdef __CUDACC__
 #include <cuda_runtime.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include <opwright/base/error.hpp>
 
@@ -38,6 +40,18 @@ __global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Bod
 inline void check_cuda_launch() {
   const cudaError_t status = cudaGetLastError();
   if (status != cudaSuccess) fail({"CUDA launch failed: ", cudaGetErrorString(status)});
+}
+
+/// Queues a copy. `from` may be freed at once, since CUDA first stages memory that is not pinned.
+inline void copy_to_gpu(void* stream, void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  const auto queue = static_cast<cudaStream_t>(stream);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(queue, &capture);
+  // A CUDA graph reads the source at each replay, so it gets one that is never freed.
+  if (capture != cudaStreamCaptureStatusNone) from = std::memcpy(new char[bytes], from, bytes);
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, queue);
+  check_cuda_launch();
 }
 
 /// The kernel must stride over its grid, which may get fewer blocks than are `wanted`.

@@ -16,11 +16,15 @@ enum class ViewOption : uint8_t {
   strided = OPWRIGHT_PARAM_STRIDED,
   zeroed = OPWRIGHT_PARAM_ZEROED,
   saved_only = OPWRIGHT_PARAM_SAVED_ONLY,
+  broadcast = OPWRIGHT_PARAM_BROADCAST | OPWRIGHT_PARAM_STRIDED,
 };
 
 // NOLINTBEGIN(readability-identifier-naming): these read as keywords in a signature.
-/// For In and InOut: take the caller's strides instead of a contiguous copy.
+/// For In and InOut: take the caller's strides instead of a contiguous copy. For Out: have the
+/// layout of an input.
 inline constexpr ViewOption strided = ViewOption::strided;
+/// For In: repeat a size of 1, or a missing leading dimension. The view is strided.
+inline constexpr ViewOption broadcast = ViewOption::broadcast;
 /// For Out: start as zeros instead of uninitialised.
 inline constexpr ViewOption zeroed = ViewOption::zeroed;
 /// For Out: derivatives can bind it, and callers never see it.
@@ -125,13 +129,16 @@ struct OPWRIGHT_VISIBLE ViewParam
   using Plain = View<T, Shape::rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>;
   static constexpr uint32_t kFlags = Flags;
 
-  static_assert(kDType<std::remove_const_t<T>> != OPWRIGHT_NO_DTYPE,
-                "opwright: the elements of a view are bool, integers, opwright::float16, "
-                "opwright::bfloat16, float or double");
-  static_assert((Flags & OPWRIGHT_PARAM_RESULT) != 0
-                    ? (Flags & OPWRIGHT_PARAM_STRIDED) == 0
-                    : (Flags & (OPWRIGHT_PARAM_ZEROED | OPWRIGHT_PARAM_SAVED_ONLY)) == 0,
-                "opwright: `strided` is for In and InOut; `zeroed` and `saved_only` are for Out");
+  // A signature is first read with float16 for each type variable, also for that of a complex.
+  static_assert(kDType<std::remove_const_t<T>> != OPWRIGHT_NO_DTYPE ||
+                    std::is_same_v<const T, const complex<float16>>,
+                "opwright: the elements of a view are bool, integers, float, double, or "
+                "opwright's float16, bfloat16, float8_e4m3fn, float8_e5m2 or complex");
+  static_assert((Flags & OPWRIGHT_PARAM_RESULT) != 0 ||
+                    (Flags & (OPWRIGHT_PARAM_ZEROED | OPWRIGHT_PARAM_SAVED_ONLY)) == 0,
+                "opwright: `zeroed` and `saved_only` are for Out");
+  static_assert(std::is_const_v<T> || (Flags & OPWRIGHT_PARAM_BROADCAST) == 0,
+                "opwright: `broadcast` is for In");
 };
 
 }  // namespace detail

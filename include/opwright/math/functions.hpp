@@ -14,11 +14,11 @@
 OPWRIGHT_BEGIN_DETAIL
 
 template <class T>
-concept Number = std::is_arithmetic_v<T> || kIsHalf<T>;
+concept Number = std::is_arithmetic_v<T> || NarrowFloat<T>;
 
 /// The type that arithmetic on these gives.
 template <class... Ts>
-using Common = std::common_type_t<std::conditional_t<kIsHalf<Ts>, float, Ts>...>;
+using Common = std::common_type_t<std::conditional_t<NarrowFloat<Ts>, float, Ts>...>;
 
 /// The type that a function of these is computed in.
 template <class... Ts>
@@ -143,6 +143,26 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> abs(T x) {
   } else {
     return __builtin_fabs(x);
   }
+}
+
+/// The absolute value of a complex number. No step on the way overflows.
+template <class Real>
+OPWRIGHT_HD Real abs(complex<Real> z) {
+  if constexpr (std::same_as<Real, float>) {
+    return static_cast<float>(opwright::sqrt(norm(complex<double>(z))));
+  } else {
+#ifdef __CUDA_ARCH__
+    return ::hypot(z.real(), z.imag());
+#else
+    return __builtin_hypot(z.real(), z.imag());
+#endif
+  }
+}
+
+/// e to the power of a complex number.
+template <class Real>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD complex<Real> exp(complex<Real> z) {
+  return complex<Real>(opwright::cos(z.imag()), opwright::sin(z.imag())) * opwright::exp(z.real());
 }
 
 /// The larger of two numbers, or NaN if either is.

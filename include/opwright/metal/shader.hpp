@@ -69,7 +69,9 @@ class MetalShader {
     }
     text += "struct Call {\n  long leading;\n";
     for (size_t i = 0; i < op_.symbols.size(); ++i) {
-      append(text, {"  long ", op_.symbols[i].name, ";\n"});
+      const Symbol& symbol = op_.symbols[i];
+      append(text,
+             {"  long ", symbol.is_arithmetic() ? concat({"unnamed_", i}) : symbol.name, ";\n"});
     }
     for (const Param& argument : op_.arguments) {
       if (argument.type.is_optional()) append(text, {"  long has_", argument.name, ";\n"});
@@ -81,18 +83,15 @@ class MetalShader {
   MetalCall bind(const Frame& frame) const {
     MetalCall call;
     call.buffers.resize(op_.signature->param_count + 1);
-    std::vector<int64_t> fields(1 + op_.symbols.size());
-    fields[0] = 1;
+    std::vector<int64_t> fields{element_count(frame.sizes().batch())};
     for (size_t i = 0; i < op_.symbols.size(); ++i) {
-      const size_t argument = op_.symbols[i].argument;
-      if (argument != kNone) fields[1 + i] = frame.value(op_.arguments[argument]).integer;
+      fields.push_back(op_.symbols[i].is_arithmetic() ? 0 : frame.sizes().named(i));
     }
     for (const std::vector<Param>* params : {&op_.arguments, &op_.results}) {
       for (const Param& param : *params) {
         const opwright_value& value = frame.value(param);
         const bool present = value.present != 0;
         call.buffers[param.position] = buffer_of(param, value);
-        if (present && param.type.holds_tensors()) note_sizes(param.shape, value.sizes, fields);
         if (param.type.is_optional()) fields.push_back(present ? 1 : 0);
         if (param.type.required().is_list()) fields.push_back(present ? value.count : 0);
       }
@@ -163,13 +162,6 @@ class MetalShader {
     return bytes;
   }
 
-  static void note_sizes(const Shape& shape, const int64_t* sizes, std::vector<int64_t>& fields) {
-    if (shape.has_ellipsis) fields[0] = *sizes++;
-    for (size_t d = 0; d < shape.dimensions.size(); ++d) {
-      if (shape.dimensions[d].symbol != kNone) fields[1 + shape.dimensions[d].symbol] = sizes[d];
-    }
-  }
-
   const Param& first_written() const {
     if (!op_.results.empty()) return op_.results[0];
     for (const Param& argument : op_.arguments) {
@@ -222,7 +214,7 @@ class MetalShader {
       if (word.empty() || axes_.size() == 3) return false;
       const int64_t literal = size_literal(word);
       const size_t symbol = op_.symbols.find(word);
-      if (word != "..." && literal < 0 && symbol == kNone) {
+      if (word != "..." && literal < 0 && (symbol == kNone || !is_identifier(word))) {
         fail({"the pragma in its Metal source names ", word, ", which is in no shape text"});
       }
       axes_.push_back({word == "..." ? 0 : literal < 0 ? 1 + symbol : kNone, literal});

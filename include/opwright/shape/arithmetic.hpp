@@ -63,6 +63,42 @@ class SymbolicSizes {
   ~SymbolicSizes() = default;
 };
 
+/// Computes with numbers, or with the codes of `symbolic` if there is one.
+class Arithmetic {
+ public:
+  explicit Arithmetic(SymbolicSizes* symbolic = nullptr) : symbolic_(symbolic) {}
+
+  bool is_symbolic() const { return symbolic_ != nullptr; }
+
+  int64_t constant(int64_t number) const {
+    return is_symbolic() ? symbolic_->constant(number) : number;
+  }
+  int64_t calculate(char operation, int64_t a, int64_t b) const {
+    return is_symbolic() ? symbolic_->calculate(operation, a, b)
+                         : detail::calculate(operation, a, b);
+  }
+  bool equal(int64_t a, int64_t b) const {
+    return a == b || (is_symbolic() && symbolic_->equal(a, b));
+  }
+  bool non_negative(int64_t a) const {
+    return a >= 0 || (is_symbolic() && symbolic_->non_negative(a));
+  }
+  bool less(int64_t a, int64_t b) const { return is_symbolic() ? symbolic_->less(a, b) : a < b; }
+  std::optional<int64_t> broadcast(int64_t a, int64_t b) const {
+    return is_symbolic() ? symbolic_->broadcast(a, b) : detail::broadcast(a, b);
+  }
+  std::string text(int64_t a) const { return is_symbolic() ? symbolic_->text(a) : concat({a}); }
+
+  /// `a / b`, if that is whole or can be assumed to be.
+  std::optional<int64_t> exact_quotient(int64_t a, int64_t b) const {
+    if (b == 0 || !equal(calculate('%', a, b), 0)) return std::nullopt;
+    return calculate('/', a, b);
+  }
+
+ private:
+  SymbolicSizes* symbolic_;
+};
+
 /// Keeps the sizes that negative codes stand for, in a host's own type.
 template <class Size>
 class SizeCodes {

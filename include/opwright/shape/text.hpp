@@ -1,4 +1,5 @@
-// The grammar of shape text: an optional leading `...`, then names and integer literals.
+// The grammar of shape text: an optional leading `...`, then sizes. A size is a name, an integer,
+// or arithmetic on those.
 #pragma once
 
 #include <array>
@@ -13,6 +14,8 @@ namespace detail {
 
 inline constexpr size_t kMaxShapeText = 96;
 inline constexpr size_t kMaxViewRank = 8;
+
+inline namespace OPWRIGHT_DETAIL_RELEASE {
 
 enum class ShapeFault : uint8_t { none, bad_word, late_ellipsis, too_many_dimensions };
 
@@ -47,22 +50,78 @@ constexpr std::string_view take_word(std::string_view& text) {
   return word;
 }
 
+/// Reads one size from the start of a text, and passes its words to `emit` in postfix order.
+template <class Emit>
+class SizeReader {
+ public:
+  constexpr SizeReader(std::string_view& text, Emit emit) : text_(text), emit_(emit) {}
+
+  /// Returns false if there is none.
+  constexpr bool read() { return chain("+-", 0) && (text_.empty() || text_[0] == ' '); }
+
+ private:
+  static constexpr int kDeepestParentheses = 8;
+
+  /// A sum of products, or a product of factors.
+  constexpr bool chain(std::string_view operators, int depth) {
+    const auto operand = [&] { return operators == "+-" ? chain("*/", depth) : factor(depth); };
+    if (!operand()) return false;
+    for (auto sign = take_operator(operators); !sign.empty(); sign = take_operator(operators)) {
+      if (!operand()) return false;
+      emit_(sign);
+    }
+    return true;
+  }
+
+  constexpr bool factor(int depth) {
+    if (take('(')) return depth < kDeepestParentheses && chain("+-", depth + 1) && take(')');
+    size_t length = 0;
+    while (length < text_.size() && (is_letter(text_[length]) || is_digit(text_[length]))) ++length;
+    const std::string_view word = text_.substr(0, length);
+    if (!is_identifier(word) && size_literal(word) < 0) return false;
+    text_.remove_prefix(length);
+    emit_(word);
+    return true;
+  }
+
+  /// It has a space on both sides or on neither, since "n -1" could be meant as two sizes.
+  constexpr std::string_view take_operator(std::string_view operators) {
+    const size_t at = text_.size() > 2 && text_[0] == ' ' && text_[2] == ' ' ? 1 : 0;
+    if (text_.empty() || (text_[at] != operators[0] && text_[at] != operators[1])) return {};
+    const std::string_view sign = text_.substr(at, 1);
+    text_.remove_prefix(2 * at + 1);
+    return sign;
+  }
+
+  constexpr bool take(char c) {
+    const bool is_next = text_.starts_with(c);
+    if (is_next) text_.remove_prefix(1);
+    return is_next;
+  }
+
+  std::string_view& text_;
+  Emit emit_;
+};
+
 constexpr ParsedShape parse_shape(std::string_view text) {
   ParsedShape shape;
-  for (auto word = take_word(text); !word.empty(); word = take_word(text)) {
-    if (word == "...") {
+  for (;;) {
+    while (text.starts_with(' ')) text.remove_prefix(1);
+    if (text.empty()) return shape;
+    const std::string_view start = text;
+    if (take_word(text) == "...") {
       if (shape.rank() > 0) return {.fault = ShapeFault::late_ellipsis};
       shape.has_ellipsis = true;
-    } else if (!is_identifier(word) && size_literal(word) < 0) {
-      return {.fault = ShapeFault::bad_word};
-    } else if (shape.rank() == kMaxViewRank) {
-      return {.fault = ShapeFault::too_many_dimensions};
-    } else {
-      shape.words[shape.count++] = word;
+      continue;
     }
+    text = start;
+    if (!SizeReader(text, [](std::string_view) {}).read()) return {.fault = ShapeFault::bad_word};
+    if (shape.rank() == kMaxViewRank) return {.fault = ShapeFault::too_many_dimensions};
+    shape.words[shape.count++] = start.substr(0, start.size() - text.size());
   }
-  return shape;
 }
+
+}  // namespace OPWRIGHT_DETAIL_RELEASE
 
 /// A string literal as a template argument. It is packed into integers because nvcc cannot pass a
 /// template argument that holds an array to a GPU kernel.
@@ -111,9 +170,11 @@ struct CheckedShape {
   static constexpr ShapeFault fault = parse_shape(text).fault;
   static constexpr size_t rank = parse_shape(text).rank();
 
-  static_assert(fault != ShapeFault::bad_word,
-                "opwright: shape text is names and integers with spaces between them, as in "
-                "\"... h w 3\". For arithmetic, use a new name and compute it with .shape()");
+  static_assert(
+      fault != ShapeFault::bad_word,
+      "opwright: shape text is names and integers with spaces between them, as in "
+      "\"... h w 3\", or arithmetic on those, as in \"n+1 2*d\". For more, use a new name "
+      "and compute it with .shape()");
   static_assert(fault != ShapeFault::late_ellipsis,
                 "opwright: \"...\" can only stand once in shape text, at its start");
   static_assert(fault != ShapeFault::too_many_dimensions,

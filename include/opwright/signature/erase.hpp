@@ -108,9 +108,9 @@ constexpr void refuse_portable_type() {
   static_assert(
       kNever<Type>,
       "opwright: the parameter shown here has a type that a portable kernel cannot "
-      "take. Use In, Out or InOut, an optional In or InOut, a number (double, not T), "
-      "bool or string, or an optional or list of those, by value or const reference. For a "
-      "type of your own, specialise opwright::Convert");
+      "take. Use In, Out or InOut, a std::optional or opwright::List of one, Random, a number "
+      "(double, not T), bool or string, or an optional or list of those, by value or const "
+      "reference. For a type of your own, specialise opwright::Convert");
 }
 
 template <Named Parameter, size_t Position>

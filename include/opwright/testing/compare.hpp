@@ -37,6 +37,8 @@ inline Tolerance default_tolerance(at::ScalarType dtype) {
     case at::kDouble: return {1e-10, 1e-10};
     case at::kFloat: return {1e-4, 1e-4};
     case at::kHalf: return {5e-3, 5e-3};
+    case at::kFloat8_e4m3fn:
+    case at::kFloat8_e5m2: return {0.25, 4e-2};  // Another rounding may give the next number.
     default: return c10::isFloatingType(dtype) ? Tolerance{4e-2, 4e-2} : Tolerance{};
   }
 }

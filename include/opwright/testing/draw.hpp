@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include <opwright/catalog/check_op.hpp>
 #include <opwright/testing/subject.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -35,7 +36,7 @@ class Drawer {
       : subject_(subject), op_(subject.op), fixed_(fixed), random_(subject.seed) {}
 
   /// Calls with odd sizes, with sizes of 1, with each size 0 in turn, and with large tensors. Some
-  /// have long rows, and for a formula, inputs that broadcast.
+  /// have long rows, and some inputs that broadcast.
   std::vector<Stack> draw(const Kernel& kernel) {
     std::vector<DrawnSizes> plans{odd({2, 3}), odd({}),
                                   DrawnSizes{{1}, Values(op_.symbols.size(), 1)}};
@@ -50,15 +51,15 @@ class Drawer {
       if (const std::optional<DrawnSizes> plan = with_rows_of(length)) plans.push_back(*plan);
     }
     for (const Param& param : op_.arguments) {
-      if (!op_.is_elementwise() || !param.type.holds_tensors()) continue;
+      if (!param.broadcasts) continue;
       plans.push_back(odd({3, 2, 37}));
       plans.back().broadcast = &param;
     }
 
     std::vector<Stack> calls;
     for (DrawnSizes& plan : plans) {
-      Stack arguments = draw(kernel, settled(plan), /*vary=*/calls.size() % 2 == 1);
-      if (fits_contract(arguments)) calls.push_back(std::move(arguments));
+      const bool vary = calls.size() % 2 == 1;
+      if (make_fit(kernel, plan, vary)) calls.push_back(draw(kernel, plan, vary, at::kCPU));
     }
     return calls;
   }
@@ -66,10 +67,13 @@ class Drawer {
  private:
   using Values = std::vector<int64_t>;
 
+  static constexpr int64_t kListLength = 3;
+  static constexpr int64_t kLargestUnit = 64;  // That a size is rounded up to a multiple of.
+
   struct DrawnSizes {
     Values batch;
     Values sizes;                      // One per symbol.
-    const Param* broadcast = nullptr;  // It lacks the batch's first dimension, and has 1 next.
+    const Param* broadcast = nullptr;  // It lacks its first dimension, and has 1 next.
   };
 
   /// All sizes differ, so that a kernel cannot mix two up unnoticed. Those of tensors are larger
@@ -133,17 +137,20 @@ class Drawer {
     for (size_t i = 0; i < plan.sizes.size(); ++i) {
       const auto given = fixed_.find(op_.symbols[i].name);
       if (given != fixed_.end() && given->second.isInt()) plan.sizes[i] = given->second.toInt();
+      const size_t argument = op_.symbols[i].argument;
+      if (argument != kNone && op_.arguments[argument].is_tensor_list())
+        plan.sizes[i] = kListLength;
     }
     for (size_t i = 0; i < plan.sizes.size(); ++i) {
       Values stack;
       for (const Term& term : op_.symbols[i].formula) {
         int64_t value = term.symbol != kNone ? plan.sizes[term.symbol] : term.literal;
         if (term.operation != 0) {
-          // The contract refuses a division by zero, and the call is then left out.
-          const int64_t right = term.operation == '/' || term.operation == '%'
-                                    ? (stack.back() == 0 ? 1 : stack.back())
-                                    : stack.back();
-          value = calculate(term.operation, stack[stack.size() - 2], right);
+          // The contract refuses a division by zero or with a remainder.
+          const char operation = term.operation == kExactQuotient ? '/' : term.operation;
+          const bool divides = operation == '/' || operation == '%';
+          const int64_t right = divides && stack.back() == 0 ? 1 : stack.back();
+          value = calculate(operation, stack[stack.size() - 2], right);
           stack.resize(stack.size() - 2);
         }
         stack.push_back(value);
@@ -154,18 +161,39 @@ class Drawer {
   }
 
   static Values sizes_of(const Param& param, const DrawnSizes& plan) {
-    if (&param == plan.broadcast) return {1, plan.batch.back()};
     Values sizes = param.shape.has_ellipsis ? plan.batch : Values();
     for (const Term& term : param.shape.dimensions) {
       sizes.push_back(term.symbol != kNone ? plan.sizes[term.symbol] : term.literal);
     }
+    if (&param == plan.broadcast && !sizes.empty()) {
+      if (sizes.size() > 1) sizes.erase(sizes.begin());
+      sizes[0] = 1;
+    }
     return sizes;
+  }
+
+  /// Conditions and exact quotients need related sizes, so this tries some near the plan's.
+  bool make_fit(const Kernel& kernel, DrawnSizes& plan, bool vary) {
+    constexpr int kTries = 300;
+    const Values planned = plan.sizes;
+    for (int tries = op_.symbols.has_rules() ? kTries : 1; tries > 0; --tries) {
+      if (fits_contract(draw(kernel, settled(plan), vary, at::kMeta))) return true;
+      for (size_t i = 0; i < planned.size(); ++i) {
+        const int64_t step = int64_t{1} << random_() % 6;
+        const int64_t other = planned[random_() % planned.size()];
+        const int64_t unit = std::max<int64_t>(random_() % 2 == 0 ? step : other, 1);
+        const int64_t multiple = (planned[i] + unit - 1) / unit * unit;
+        plan.sizes[i] = random_() % 2 == 0 || unit > kLargestUnit ? planned[i] : multiple;
+      }
+    }
+    return false;
   }
 
   bool fits_contract(const Stack& arguments) const {
     try {
       const PlannedResults planned(op_, arguments.data());
-      for (const Param& result : op_.results) planned.sizes_of(result);
+      for (const Param& result : op_.results)
+        planned.plan().for_each_tensor(result, [&](Slot slot) { planned.sizes_of(slot); });
       return true;
     } catch (const Error&) {
       return false;
@@ -173,7 +201,7 @@ class Drawer {
   }
 
   /// With `vary`, flags are flipped and optional tensors left out.
-  Stack draw(const Kernel& kernel, const DrawnSizes& plan, bool vary) {
+  Stack draw(const Kernel& kernel, const DrawnSizes& plan, bool vary, c10::Device device) {
     Stack arguments;
     for (const Param& param : op_.arguments) {
       const auto given = fixed_.find(param.name);
@@ -181,16 +209,38 @@ class Drawer {
         arguments.push_back(given->second);
       } else if (!param.type.holds_tensors()) {
         arguments.push_back(scalar(arguments.size(), plan, vary));
-      } else if (vary && param.type.is_optional()) {
+      } else if (vary && param.type.is_optional() && !param.is_seed) {
         arguments.emplace_back();
       } else {
-        arguments.emplace_back(tensor(kernel.dtype(param), sizes_of(param, plan), plan));
+        arguments.push_back(tensors(kernel.dtype(param), param, plan, device));
       }
     }
     return subject_.converted(arguments, kernel);
   }
 
+  /// On the meta device, it draws no values.
+  IValue tensors(opwright_dtype dtype, const Param& param, const DrawnSizes& plan,
+                 c10::Device device) {
+    const auto one = [&](const Values& sizes) {
+      return device.is_meta() ? new_tensor(sizes, at::kDouble, device) : tensor(dtype, sizes, plan);
+    };
+    Values sizes = sizes_of(param, plan);
+    if (!param.is_tensor_list()) return one(sizes);
+    // Unless another tensor fixes `...`, it differs from position to position.
+    const bool may_differ = param.shape.has_ellipsis && !GivenSizes(op_, false).has_batch();
+    Stack items;
+    for (int64_t k = 0; k < kListLength; ++k) {
+      items.emplace_back(one(sizes));
+      if (may_differ) sizes.insert(sizes.begin(), k + 1);
+    }
+    return list_of(c10::TensorType::get(), std::move(items));
+  }
+
   at::Tensor tensor(opwright_dtype dtype, const Values& sizes, const DrawnSizes& plan) {
+    if (is_complex(dtype)) {
+      const at::Tensor real = uniform(random_, sizes, -1, 1).to(at::kComplexDouble);
+      return real.add(uniform(random_, sizes, -1, 1), /*alpha=*/c10::complex<double>(0, 1));
+    }
     if (is_floating(dtype)) return uniform(random_, sizes, -1, 1);
     // Wide integers may be indices, so they stay below every size.
     int64_t end = plan.sizes.empty() ? 100 : std::max<int64_t>(std::ranges::min(plan.sizes), 1);
@@ -202,7 +252,7 @@ class Drawer {
     const Param& param = op_.arguments[index];
     const size_t symbol = op_.symbols.find(param.name);
     if (symbol != kNone) return plan.sizes[symbol];
-    if (param.type.is(OPWRIGHT_KIND_BOOLEAN)) return vary;
+    if (param.type.is(OPWRIGHT_KIND_BOOLEAN)) return vary != param.name.starts_with("needs_");
     if (param.default_value) return subject_.self.default_of(index);
     if (param.type.is_optional()) return {};
     if (param.type.is(OPWRIGHT_KIND_INTEGER)) return 2;

@@ -58,7 +58,7 @@ inline void check_fake(const Subject& subject, const Stack& given) {
   if (!subject.op.has_fake()) throw Skip{"the op has no fake"};
   compare_with_fake(subject, subject.copied(given), "");
   // The results of other portable ops are always contiguous.
-  if (subject.op.portable() && !subject.op.is_elementwise()) return;
+  if (subject.op.portable() && !subject.op.follows_layout()) return;
   for_each_layout(subject, given, [&](const Stack& arguments, const Param& param, auto layout) {
     compare_with_fake(subject, arguments, concat({"with ", param.name, " ", layout, ", "}));
   });

@@ -31,12 +31,20 @@ class GradientCheck {
       const Param& param = subject.op.arguments[i];
       add_outputs(inputs_, param, param.name, arguments_[i]);
     }
+    const auto is_complex = [](const Output& output) { return output.tensor.is_complex(); };
+    if (std::ranges::any_of(inputs_, is_complex) ||
+        std::ranges::any_of(subject.call(arguments_), is_complex)) {
+      throw Skip{"finite differences here are real. Use torch.autograd.gradcheck"};
+    }
     std::erase_if(inputs_, [](const Output& input) { return !is_differentiable(input); });
     for (const Output& input : inputs_) {
       if (input.tensor.itemsize() < 4) throw Skip{"finite differences need float32 or float64"};
       precise_ = precise_ && input.tensor.scalar_type() == at::kDouble;
     }
     for (const at::Tensor& result : results(arguments_)) {
+      if (subject.op.portable() && result.itemsize() == 1) {
+        throw Skip{"finite differences need a result that is finer than float8"};
+      }
       weights_.push_back(uniform(random_, result.sizes(), 0.5, 1.5).to(result.scalar_type()));
     }
   }

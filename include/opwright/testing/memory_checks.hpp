@@ -29,12 +29,14 @@ class GuardedTensors {
     zones_.push_back({name, buffer, guard});
     at::Tensor tensor = buffer.narrow(0, guard, count).view(sizes);
     constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-    return tensor.fill_(!second_ ? 0 : tensor.is_floating_point() ? kNaN : 1);
+    return tensor.fill_(!second_                                            ? 0
+                        : tensor.is_floating_point() || tensor.is_complex() ? kNaN
+                                                                            : 1);
   }
 
   void check() const {
     for (const auto& [name, buffer, guard] : zones_) {
-      const std::vector<double> values = elements_of<double>(buffer);
+      const std::vector<c10::complex<double>> values = elements_of<c10::complex<double>>(buffer);
       const double untouched = buffer.scalar_type() == at::kBool ? second_ : guard_value();
       const int64_t count = buffer.numel() - 2 * guard;
       for (int64_t i = -guard; i < count + guard; ++i) {
@@ -52,7 +54,7 @@ class GuardedTensors {
     int64_t guard;
   };
 
-  double guard_value() const { return second_ ? 93 : 0; }
+  double guard_value() const { return second_ ? 96 : 0; }  // Exact in every dtype.
 
   bool second_;
   std::vector<Zone> zones_;
@@ -64,9 +66,9 @@ class GuardedAdapter final : public TorchAdapter {
       : TorchAdapter(self, kCpu, at::kCPU, stack), guarded_(guarded) {}
 
  private:
-  at::Tensor new_result(const Param& result, const TensorRef& type) override {
+  at::Tensor new_result(Slot result, const TensorRef& type) override {
     const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
-    const at::Tensor tensor = guarded_.make(result.name, sizes, kScalarTypes.to_host(type.dtype));
+    const at::Tensor tensor = guarded_.make(result.name(), sizes, kScalarTypes.to_host(type.dtype));
     return type.strides != nullptr ? tensor.as_strided(sizes, {type.strides, type.rank()}) : tensor;
   }
 

@@ -95,13 +95,17 @@ class Runner {
     std::vector<const Kernel*> variants;
     for (const Kernel& kernel : subject_.op.kernels) {
       if (kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
-      const auto same = [&](const Kernel* k) { return k->element_type() == kernel.element_type(); };
+      const auto same = [&](const Kernel* k) { return subject_.op.take_same_inputs(*k, kernel); };
       const bool wanted =
           settings_.dtypes.empty() ||
           std::ranges::count(settings_.dtypes, kScalarTypes.to_host(kernel.element_type())) > 0;
       if (wanted && std::ranges::none_of(variants, same)) variants.push_back(&kernel);
     }
     return variants;
+  }
+
+  static bool are_alike(opwright_dtype a, opwright_dtype b) {
+    return is_floating(a) == is_floating(b) && is_complex(a) == is_complex(b);
   }
 
   std::vector<Stack> calls() const {
@@ -122,8 +126,8 @@ class Runner {
       calls.push_back(sample);
       if (const Kernel* own = subject_.kernel_for(sample, kAnyDevice)) {
         for (const Kernel* kernel : variants()) {
-          if (kernel->element_type() == own->element_type()) continue;
-          if (is_floating(kernel->element_type()) != is_floating(own->element_type())) continue;
+          if (op.take_same_inputs(*kernel, *own)) continue;
+          if (!subject_.all_tensors(*kernel, *own, &are_alike)) continue;
           calls.push_back(subject_.converted(sample, *kernel));
         }
       } else {
@@ -155,7 +159,10 @@ class Runner {
       self.fail({"a sample has ", sample[i].type()->str(), " for ", params[i].name, ", which is ",
                  type_text(type)});
     }
-    return subject_.moved_to(sample, at::kCPU);
+    sample = subject_.moved_to(sample, at::kCPU);
+    subject_.reseed(sample);
+    draw_seeds(self, sample.data());
+    return sample;
   }
 
   /// The least and the greatest number of elements.
@@ -206,7 +213,9 @@ class Runner {
     }
     run("dtype", check_dtype);
     run("threads", check_threads);
-    if (subject_.op.portable() && !subject_.op.is_elementwise()) run("slices", check_slices);
+    const Op& op = subject_.op;
+    if (op.portable() && !op.broadcasts() && !op.draws() && op.first_list == kNone)
+      run("slices", check_slices);
     compare_with_reference(arguments, at::kCPU);
     for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
       attempt("device", arguments, [&] {

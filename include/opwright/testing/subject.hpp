@@ -4,6 +4,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -113,9 +114,13 @@ struct Subject {
 
   /// The arguments in the dtypes that a portable kernel takes.
   Stack converted(const Stack& arguments, const Kernel& kernel) const {
-    return mapped(arguments, [&](const Param& param, const at::Tensor& tensor) {
+    Stack fitted = mapped(arguments, [&](const Param& param, const at::Tensor& tensor) {
       return tensor.to(kScalarTypes.to_host(kernel.dtype(param)));
     });
+    if (op.out_dtype != kNone) {
+      fitted[op.out_dtype] = kScalarTypes.to_host(kernel.dtype(op.results[op.chosen_result]));
+    }
+    return fitted;
   }
 
   Stack converted(const Stack& arguments, at::ScalarType floating) const {
@@ -138,14 +143,24 @@ struct Subject {
     const Kernel* widest = kernel_for(arguments, kAnyDevice);
     for (const Kernel& kernel : op.kernels) {
       if (widest == nullptr || kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
-      if (holds_all_of(kernel.element_type(), widest->element_type())) widest = &kernel;
+      if (all_tensors(kernel, *widest, &holds_all_of)) widest = &kernel;
     }
     return widest != nullptr ? converted(arguments, *widest) : arguments;
   }
 
   static bool holds_all_of(opwright_dtype wide, opwright_dtype narrow) {
-    return is_floating(wide) && is_floating(narrow) &&
-           dtype_info(wide).bytes > dtype_info(narrow).bytes;
+    const bool is_inexact = is_floating(wide) || is_complex(wide);
+    return wide == narrow || (is_inexact && dtype_info(wide).kind == dtype_info(narrow).kind &&
+                              dtype_info(wide).bytes > dtype_info(narrow).bytes);
+  }
+
+  /// Whether `holds` is true of the dtypes that two portable kernels have for each tensor.
+  bool all_tensors(const Kernel& a, const Kernel& b,
+                   bool (*holds)(opwright_dtype, opwright_dtype)) const {
+    const auto fits = [&](const Param& param) {
+      return !param.type.holds_tensors() || holds(a.dtype(param), b.dtype(param));
+    };
+    return std::ranges::all_of(op.arguments, fits) && std::ranges::all_of(op.results, fits);
   }
 
   /// As in `x: float32 [2, 3], alpha: 0.5`.

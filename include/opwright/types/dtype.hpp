@@ -11,12 +11,14 @@
 
 #include <opwright/abi.h>
 #include <opwright/base/error.hpp>
+#include <opwright/types/complex.hpp>
+#include <opwright/types/float8.hpp>
 #include <opwright/types/half.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
 struct DType {
-  enum class Kind : uint8_t { none, boolean, signed_integer, unsigned_integer, floating };
+  enum class Kind : uint8_t { none, boolean, signed_integer, unsigned_integer, floating, complex };
 
   opwright_dtype code;
   std::string_view name;
@@ -38,6 +40,10 @@ inline constexpr std::array kDTypes{
     DType{OPWRIGHT_BFLOAT16, "bfloat16", 2, DType::Kind::floating},
     DType{OPWRIGHT_FLOAT32, "float32", 4, DType::Kind::floating},
     DType{OPWRIGHT_FLOAT64, "float64", 8, DType::Kind::floating},
+    DType{OPWRIGHT_FLOAT8_E4M3FN, "float8_e4m3fn", 1, DType::Kind::floating},
+    DType{OPWRIGHT_FLOAT8_E5M2, "float8_e5m2", 1, DType::Kind::floating},
+    DType{OPWRIGHT_COMPLEX64, "complex64", 8, DType::Kind::complex},
+    DType{OPWRIGHT_COMPLEX128, "complex128", 16, DType::Kind::complex},
 };
 
 inline constexpr DType kNoDType{OPWRIGHT_NO_DTYPE, "none", 0, DType::Kind::none};
@@ -64,6 +70,10 @@ constexpr opwright_dtype dtype_called(std::string_view name) {
 
 constexpr bool is_floating(opwright_dtype dtype) {
   return dtype_info(dtype).kind == DType::Kind::floating;
+}
+
+constexpr bool is_complex(opwright_dtype dtype) {
+  return dtype_info(dtype).kind == DType::Kind::complex;
 }
 
 /// The largest value of an integer type that a schema's 64 bits can carry.
@@ -97,6 +107,10 @@ class DTypeMap {
   }
 
   constexpr Code to_host(opwright_dtype dtype) const { return codes_[dtype]; }
+
+  constexpr bool has(opwright_dtype dtype) const {
+    return !(codes_[dtype] == codes_[OPWRIGHT_NO_DTYPE]);
+  }
 
   /// OPWRIGHT_NO_DTYPE if no view can have it.
   constexpr opwright_dtype from_host(Code code) const {
@@ -136,17 +150,22 @@ template <>
 inline constexpr opwright_dtype kDType<float> = OPWRIGHT_FLOAT32;
 template <>
 inline constexpr opwright_dtype kDType<double> = OPWRIGHT_FLOAT64;
-
-template <class T>
-inline constexpr bool kIsHalf = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+template <>
+inline constexpr opwright_dtype kDType<float8_e4m3fn> = OPWRIGHT_FLOAT8_E4M3FN;
+template <>
+inline constexpr opwright_dtype kDType<float8_e5m2> = OPWRIGHT_FLOAT8_E5M2;
+template <>
+inline constexpr opwright_dtype kDType<complex<float>> = OPWRIGHT_COMPLEX64;
+template <>
+inline constexpr opwright_dtype kDType<complex<double>> = OPWRIGHT_COMPLEX128;
 
 OPWRIGHT_END_DETAIL
 
 OPWRIGHT_BEGIN_NAMESPACE
 
-/// The type to sum values of `T` in: float for the 16-bit floats, int64_t for integers, else `T`.
+/// The type to sum values of `T` in: float for narrower floats, int64_t for integers, else `T`.
 template <class T>
-using acc_t = std::conditional_t<detail::kIsHalf<T>, float,
+using acc_t = std::conditional_t<detail::NarrowFloat<std::remove_cv_t<T>>, float,
                                  std::conditional_t<std::is_integral_v<T>, int64_t, T>>;
 
 OPWRIGHT_END_NAMESPACE

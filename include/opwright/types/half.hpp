@@ -70,9 +70,15 @@ struct OPWRIGHT_VISIBLE Brain16 {
   static constexpr unsigned kFractionBits = 7;
 };
 
+/// A type that only stores, and computes in float.
+template <class T>
+concept NarrowFloat = T::kIsNarrowFloat;
+
 /// Converts to and from float implicitly, rounding to the nearest even value.
 template <class Format>
 struct OPWRIGHT_VISIBLE Half {
+  static constexpr bool kIsNarrowFloat = true;
+
   uint16_t bits;
 
   Half() = default;
@@ -82,8 +88,8 @@ struct OPWRIGHT_VISIBLE Half {
   OPWRIGHT_HD Half(Number value) : bits(Format::encode(static_cast<float>(value))) {}
   OPWRIGHT_HD operator float() const { return Format::decode(bits); }
   // NOLINTEND(google-explicit-constructor)
-  template <class Other>
-  OPWRIGHT_HD explicit Half(Half<Other> other) : bits(Format::encode(other)) {}
+  template <NarrowFloat Other>
+  OPWRIGHT_HD explicit Half(Other other) : bits(Format::encode(other)) {}
 
   OPWRIGHT_HD Half& operator+=(float other) { return *this = *this + other; }
   OPWRIGHT_HD Half& operator-=(float other) { return *this = *this - other; }

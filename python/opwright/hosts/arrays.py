@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import _native
 from .._binary import Binary
-from .._description import Op
+from .._description import Op, Param
 
 _CPU = (1, 0)
 
@@ -40,6 +40,11 @@ def is_torch(value: object) -> bool:
     return hasattr(value, "__torch_function__")
 
 
+def is_foreign(value: object) -> bool:
+    """For a value that is not PyTorch's: whether it shows which host a call is for."""
+    return _kind(value) is not None or hasattr(value, "bit_generator")
+
+
 def call(
     binary: Binary, overloads: Sequence[Op], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -60,27 +65,43 @@ def call(
 
 
 def _call(binary: Binary, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result = op.native.call_numpy(args, kwargs)
+    result = NotImplemented if op.seeds else op.native.call_numpy(args, kwargs)
     if result is not NotImplemented:
         return result
     values = op.bind(args, kwargs)
     arrays = {
-        param.name: value
+        f"{param.name}[{k}]" if array is not value else param.name: array
         for param, value in zip(op.arguments, values, strict=True)
-        if param.kind == "tensor" and value is not None
+        if not param.is_seed or _kind(value)
+        for k, array in enumerate(param.arrays_in(value))
     }
     kind = _common_kind(op, arrays)
-    first = next(iter(arrays.values()))
     if kind == "JAX":
         return importlib.import_module(".jax", __package__).call(binary, op, values)
+    for param in op.seeds:
+        if _kind(values[param.index]) is None:
+            values[param.index] = _draw_seed(op, param, values[param.index])
+    if kind == "NumPy":
+        return op.native.call_numpy((), {p.name: values[p.index] for p in op.arguments})
+    first = next(iter(arrays.values()))
     if kind == "CuPy":
         with first.device:
+            for param in op.seeds:
+                values[param.index] = sys.modules["cupy"].asarray(values[param.index])
             return op.native.call_cupy(tuple(values))
-    capsules = tuple(
-        _export(value) if param.name in arrays else value
-        for param, value in zip(op.arguments, values, strict=True)
-    )
+    given = zip(op.arguments, values, strict=True)
+    capsules = tuple(param.map_arrays(_export, value) for param, value in given)
     return op.native.call_dlpack(capsules, _importer(first))
+
+
+def _draw_seed(op: Op, param: Param, source: Any) -> Any:
+    try:
+        generator = importlib.import_module("numpy.random").default_rng(source)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{op.full_name}: {param.name}: expected a numpy.random.Generator, or a seed for one"
+        ) from error
+    return generator.integers(-(2**31), 2**31, 2, "int32")
 
 
 def _common_kind(op: Op, arrays: dict[str, Any]) -> str:
@@ -96,7 +117,7 @@ def _common_kind(op: Op, arrays: dict[str, Any]) -> str:
     if len(names) > 1:
         kinds = ", but ".join(f"{name} is a {kind} array" for kind, name in names.items())
         raise TypeError(f"{op.full_name}: {kinds}. Pass arrays of one kind")
-    return next(iter(names))
+    return next(iter(names), "NumPy")
 
 
 def _kind(value: object) -> str | None:

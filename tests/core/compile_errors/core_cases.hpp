@@ -39,11 +39,34 @@ OPWRIGHT_KERNEL(op, (Out<float, "3"> & result)) {}
 OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
 #endif
 
-#ifdef OPTIONAL_OUT
+#ifdef OPTIONAL_LIST
 // says: "extra"
-// says: an optional In or InOut
-OPWRIGHT_KERNEL(op, (std::optional<Out<float, "3">> extra)) {}
+// says: a std::optional or opwright::List of one
+OPWRIGHT_KERNEL(op, (std::optional<ow::List<In<float, "3">>> extra)) {}
 OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef TOO_FEW_LISTS_OF_TYPES
+// says: opwright: give one list for each type variable
+OPWRIGHT_KERNEL_TEMPLATE((T, I), op, (InOut<T, "n"> x, In<I, "n"> ids)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef COMPLEX_OF_HALVES
+// says: opwright: the parts of a complex are float or double
+OPWRIGHT_KERNEL(op, (InOut<ow::complex<T>, "n"> x)) {}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<ow::float16>(); }
+#endif
+
+#ifdef COMPLEX_FORMULA
+// says: opwright: a formula takes no complex numbers
+OPWRIGHT_ELEMENTWISE(op, (auto x)) { return x; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<ow::complex<float>>(); }
+#endif
+
+#ifdef BROADCAST_OUT
+// says: opwright: `broadcast` is for In
+Out<float, "m n", ow::broadcast> view;
 #endif
 
 #ifdef UNSUPPORTED_ATEN_TYPE
@@ -82,10 +105,10 @@ OPWRIGHT_LIBRARY(demo, m) { m.def<kFunction<int(int, FOUR(FOUR(FOUR(int, int))))
 In<float, SIXTEEN SIXTEEN SIXTEEN SIXTEEN SIXTEEN SIXTEEN "p"> view;
 #endif
 
-#ifdef ARITHMETIC_IN_SHAPE_TEXT
+#ifdef REMAINDER_IN_SHAPE_TEXT
 // says: opwright: shape text is names and integers
 // says: compute it with .shape()
-In<float, "n+1"> view;
+In<float, "n%2"> view;
 #endif
 
 #ifdef LATE_ELLIPSIS
@@ -104,13 +127,8 @@ In<long double, "n"> view;
 #endif
 
 #ifdef ZEROED_INPUT
-// says: opwright: `strided` is for In and InOut
+// says: opwright: `zeroed` and `saved_only` are for Out
 In<float, "n", ow::zeroed> view;
-#endif
-
-#ifdef STRIDED_OUTPUT
-// says: opwright: `strided` is for In and InOut
-Out<float, "n", ow::strided> view;
 #endif
 
 #ifdef TOO_FEW_INDICES

@@ -47,26 +47,54 @@ Words split(const std::string& text) {
   return words;
 }
 
-int64_t value_of(const std::string& word, const Names& names) {
-  return is_identifier(word) ? names.at(word) : std::stoll(word);
+int precedence(char sign) { return sign == '(' ? 0 : sign == '+' || sign == '-' ? 1 : 2; }
+
+/// Each size of a valid shape text in postfix, by the shunting-yard algorithm. `|` divides exactly.
+Words postfix_sizes(std::string text) {
+  for (size_t at = 1; at + 1 < text.size(); ++at) {
+    if (text[at - 1] != ' ' || std::string_view("+-*/").find(text[at]) == std::string::npos)
+      continue;
+    text.replace(at - 1, 3, 1, text[at]);
+    --at;
+  }
+  Words sizes;
+  for (const std::string& word : split(text)) {
+    std::string& postfix = sizes.emplace_back();
+    std::string waiting;
+    for (const char c : "(" + word + ")") {
+      if (is_letter(c) || is_digit(c) || c == '.') {
+        postfix += c;
+        continue;
+      }
+      const int binding = c == ')' ? 1 : precedence(c);
+      for (; c != '(' && precedence(waiting.back()) >= binding; waiting.pop_back()) {
+        postfix += {' ', waiting.back() == '/' ? '|' : waiting.back()};
+      }
+      c == ')' ? waiting.pop_back() : waiting.push_back(c);
+      if (c != '(' && c != ')') postfix += ' ';
+    }
+  }
+  return sizes;
 }
 
 std::optional<int64_t> evaluate(const std::string& formula, const Names& names) {
   std::vector<Wide> stack;
   for (const std::string& word : split(formula)) {
     if (word.size() > 1 || is_letter(word[0]) || is_digit(word[0])) {
-      stack.push_back(value_of(word, names));
+      stack.push_back(is_identifier(word) ? names.at(word) : std::stoll(word));
       continue;
     }
     const Wide b = stack.back();
     stack.pop_back();
     Wide& a = stack.back();
-    if (b == 0 && (word == "/" || word == "%")) return std::nullopt;
+    if (b == 0 && (word == "/" || word == "%" || word == "|")) return std::nullopt;
     const Wide remainder = b == 0 ? 0 : (a % b + b) % b;
+    if (word == "|" && remainder != 0) return std::nullopt;
     switch (word[0]) {
       case '+': a += b; break;
       case '-': a -= b; break;
       case '*': a *= b; break;
+      case '|':
       case '/': a = (a - remainder) / b; break;
       case '%': a = remainder; break;
       case '<': a = std::min(a, b); break;
@@ -77,37 +105,46 @@ std::optional<int64_t> evaluate(const std::string& formula, const Names& names) 
   return static_cast<int64_t>(stack.back());
 }
 
-/// The sizes of `out` for a definition that is valid, worked out without the library.
-std::optional<Numbers> reference(const Case& given) {
-  Words words = split(given.x);
+/// The sizes of `out` for a definition that is valid, worked out without the library. `solved` has
+/// the names that only arithmetic in the shape of x gives.
+std::optional<Numbers> reference(const Case& given, const Names& solved) {
+  Words words = postfix_sizes(given.x);
   const bool batched = std::erase(words, "...") > 0;
   const auto leading = std::ssize(given.sizes) - std::ssize(words);
   if (leading < 0 || (leading > 0 && !batched)) return std::nullopt;
   Names names{{"k", given.k}};
   for (size_t d = 0; d < words.size(); ++d) {
     if (is_identifier(words[d])) names.emplace(words[d], given.sizes[leading + d]);
-    if (value_of(words[d], names) != given.sizes[leading + d]) return std::nullopt;
   }
+  names.insert(solved.begin(), solved.end());
   if (!given.formula.empty()) {
     const auto f = evaluate(given.formula, names);
     if (!f || names.emplace("f", *f).first->second != *f) return std::nullopt;
   }
+  for (size_t d = 0; d < words.size(); ++d) {
+    if (evaluate(words[d], names) != given.sizes[leading + d]) return std::nullopt;
+  }
   Numbers out;
-  for (const std::string& word : split(given.out)) {
+  for (const std::string& word : postfix_sizes(given.out)) {
     if (word == "...") {
       out.assign(given.sizes.begin(), given.sizes.begin() + leading);
-    } else if (out.emplace_back(value_of(word, names)) < 0) {
+    } else if (out.emplace_back(evaluate(word, names).value_or(-1)) < 0) {
       return std::nullopt;
     }
   }
   return out;
 }
 
-std::optional<Numbers> infer(const Op& op, const Case& given) {
+/// It fills `solved` with what the library has found for each name.
+std::optional<Numbers> infer(const Op& op, const Case& given, Names& solved) {
   const std::array operands{Operand(op.arguments[0], TensorRef{.sizes = given.sizes}),
                             Operand(op.arguments[1], integer_value(given.k))};
   try {
-    const auto out = Sizes(op, operands).of(op.results[0]);
+    const Sizes sizes(op, operands);
+    for (size_t i = 0; i < op.symbols.size(); ++i) {
+      if (!op.symbols[i].is_arithmetic()) solved[op.symbols[i].name] = sizes.named(i);
+    }
+    const auto out = sizes.of(op.results[0]);
     return Numbers(out.begin(), out.end());
   } catch (const opwright::Error&) {
     return std::nullopt;
@@ -145,6 +182,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const opwright::Error&) {
     return 0;
   }
-  require(infer(op, given) == reference(given), "the sizes are those of the reference");
+  Names solved;
+  const std::optional<Numbers> inferred = infer(op, given, solved);
+  // The reference cannot solve arithmetic in the shape of x. It checks what the library has solved.
+  const bool needs_solving = given.x.find_first_of("+-*/") != std::string::npos;
+  if (needs_solving && !inferred) return 0;
+  const GivenSizes known(op, /*lists=*/false);
+  for (size_t i = 0; i < op.symbols.size(); ++i) {
+    if (!known.has_all(std::array{Term{.symbol = i}})) return 0;
+  }
+  require(inferred == reference(given, needs_solving ? solved : Names()),
+          "the sizes are those of the reference");
   return 0;
 }

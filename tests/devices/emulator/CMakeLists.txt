@@ -6,6 +6,7 @@ endif()
 
 set(examples ${PROJECT_SOURCE_DIR}/examples)
 set(cuda_sources
+  ${examples}/adamw/adamw.cu
   ${examples}/addition/add.cu
   ${examples}/attention/cuda/attention.cu
   ${examples}/cross_entropy/cross_entropy.cu
@@ -13,12 +14,14 @@ set(cuda_sources
   ${examples}/matmul/cuda/matmul.cu
   ${examples}/rms_norm/rms_norm.cu
   ${examples}/roi_align/roi_align.cu
+  ${examples}/rotary/rotary.cu
   ${examples}/softmax/softmax.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
-  ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu)
+  ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu
+  ${PROJECT_SOURCE_DIR}/tests/signatures/ops.cu)
 add_gtest(emulator SOURCES
   host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
-  test_metal.cpp
+  test_metal.cpp test_signatures.cpp
   ${cuda_sources}
   ${examples}/addition/metal/add.cpp
   ${examples}/attention/attention.cpp

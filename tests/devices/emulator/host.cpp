@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <opwright/call/run.hpp>
+#include <opwright/call/values.hpp>
 #include <opwright/catalog/query.hpp>
 #include <opwright/metal/shader.hpp>
 
@@ -29,6 +30,7 @@ void with_type(opwright_dtype dtype, Visit visit) {
     case OPWRIGHT_UINT8: return visit(uint8_t{});
     case OPWRIGHT_FLOAT16: return visit(opwright::float16{});
     case OPWRIGHT_BFLOAT16: return visit(opwright::bfloat16{});
+    case OPWRIGHT_FLOAT8_E4M3FN: return visit(opwright::float8_e4m3fn{});
     case OPWRIGHT_FLOAT32: return visit(float{});
     case OPWRIGHT_FLOAT64: return visit(double{});
     default: throw std::logic_error("the emulator's host lacks this dtype");
@@ -73,15 +75,15 @@ class EmulatedAdapter final : public ow::Adapter {
  public:
   explicit EmulatedAdapter(const std::string& device) : Adapter(ow::device_called(device)) {}
 
-  void* allocate(const ow::Param& /*result*/, const ow::TensorRef& type, bool zeroed) override {
+  void* allocate(ow::Slot /*result*/, const ow::TensorRef& type, bool zeroed) override {
     Array& result =
         results.emplace_back(type.dtype, std::vector(type.sizes.begin(), type.sizes.end()));
     if (zeroed) result.bytes.assign(result.bytes.size(), {});
     return result.bytes.data();
   }
 
-  void* copy_in(const ow::Param& argument, const ow::TensorRef& /*tensor*/) override {
-    throw std::logic_error(argument.name + " needs a copy");
+  void* copy_in(ow::Slot argument, const ow::TensorRef& /*tensor*/) override {
+    throw std::logic_error(argument.name() + " needs a copy");
   }
 
   Stream stream() override { return {current_stream()}; }
@@ -164,16 +166,24 @@ void* current_stream() {
 
 Arrays call(const std::string& name, const std::string& device, Arguments arguments) {
   const ow::Op* op = ow::LocalCatalog().refreshed()->find(name);
-  if (op == nullptr || op->arguments.size() != arguments.size()) {
+  if (op == nullptr || op->arguments.size() < arguments.size()) {
     throw std::logic_error("no op " + name + " with these arguments");
   }
   std::vector<std::vector<opwright_value>> items(arguments.size());
   std::vector<ow::Operand> operands;
+  ow::ValueStore store;
+  ow::TensorLists lists;
+  const auto describe = [](Array& array) {
+    return ow::TensorRef{.dtype = array.dtype, .sizes = array.sizes, .data = array.bytes.data()};
+  };
   for (const ow::Param& param : op->arguments) {
-    if (auto* array = std::get_if<Array>(&arguments[param.index])) {
-      operands.emplace_back(
-          param,
-          ow::TensorRef{.dtype = array->dtype, .sizes = array->sizes, .data = array->bytes.data()});
+    if (param.index >= arguments.size()) {
+      operands.emplace_back(param, store.from(param.default_value.value()));
+    } else if (auto* array = std::get_if<Array>(&arguments[param.index])) {
+      operands.emplace_back(param, describe(*array));
+    } else if (auto* list = std::get_if<Arrays>(&arguments[param.index])) {
+      operands.push_back(
+          lists.add(param, list->size(), [&](size_t k) { return describe((*list)[k]); }));
     } else {
       operands.emplace_back(param, value_of(arguments[param.index], items[param.index]));
     }
@@ -183,7 +193,12 @@ Arrays call(const std::string& name, const std::string& device, Arguments argume
 
   Arrays results = std::move(adapter.results);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (op->arguments[i].mutated) results.push_back(std::get<Array>(arguments[i]));
+    if (!op->arguments[i].mutated) continue;
+    if (const auto* list = std::get_if<Arrays>(&arguments[i])) {
+      results.insert(results.end(), list->begin(), list->end());
+    } else {
+      results.push_back(std::get<Array>(arguments[i]));
+    }
   }
   return results;
 }

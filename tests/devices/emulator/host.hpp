@@ -31,15 +31,16 @@ class Array {
   std::vector<std::byte> bytes;
 };
 
-using Argument = std::variant<std::nullopt_t, Array, bool, int64_t, double, std::vector<int64_t>>;
-using Arguments = std::vector<Argument>;
 using Arrays = std::vector<Array>;
+using Argument =
+    std::variant<std::nullopt_t, Array, Arrays, bool, int64_t, double, std::vector<int64_t>>;
+using Arguments = std::vector<Argument>;
 
 /// What the host passes as the current stream.
 void* current_stream();
 
 /// Returns all results, hidden ones too, and then the mutated arguments. `device` is "CPU", "CUDA"
-/// or "MPS".
+/// or "MPS". Arguments that are left out take their defaults.
 Arrays call(const std::string& op, const std::string& device, Arguments arguments);
 
 /// The message that `call` throws, or "no error".

@@ -51,6 +51,13 @@ const std::vector<Attention> kAttentions{
     {1, 3, 4, 0, 2, false},        {1, 3, 4, 2, 0, true},    {2, 0, 4, 2, 2, false}};
 
 /// Attention whose first 64 keys score -infinity, and whose last query has a NaN.
+/// Three queries at each position, behind 50 keys.
+Arguments grouped_attention(opwright_dtype dtype) {
+  Arguments arguments = Attention{1, 75, 75, 8, 8, true}.arguments(dtype);
+  arguments.insert(arguments.end(), {int64_t{3}, int64_t{50}});
+  return arguments;
+}
+
 Arguments attention_with_special_values(opwright_dtype dtype) {
   std::vector<double> q(size_t{3} * 8, 1);
   q.back() = NAN;
@@ -114,6 +121,7 @@ TEST_P(OnEachGpu, Attention) {
     EXPECT_TRUE(matches("attention", kAttentions[0].arguments(dtype))) << dtype;
   }
   EXPECT_TRUE(matches("attention", attention_with_special_values(kFloat)));
+  EXPECT_TRUE(matches("attention", grouped_attention(kFloat)));
 }
 
 TEST(EmulatedCuda, MatmulBackward) {
@@ -128,18 +136,18 @@ TEST(EmulatedCuda, MatmulBackward) {
 }
 
 TEST(EmulatedCuda, AttentionBackward) {
-  const auto matches = [](const Attention& attention, opwright_dtype dtype) {
-    const Arguments in = attention.arguments(dtype);
+  const auto matches = [](Arguments in) {
     const Arrays saved = call("examples::attention", "CPU", in);
-    return matches_cpu("examples::attention_backward", "CUDA",
-                       {Array::random(dtype, saved[0].sizes), in[0], in[1], in[2], saved[0],
-                        saved[1], in[3], in[4]});
+    in.insert(in.begin() + 3, saved.begin(), saved.end());
+    in.insert(in.begin(), Array::random(saved[0].dtype, saved[0].sizes));
+    return matches_cpu("examples::attention_backward", "CUDA", in);
   };
   for (const Attention& attention : kAttentions) {
-    EXPECT_TRUE(matches(attention, kFloat)) << text(attention);
+    EXPECT_TRUE(matches(attention.arguments(kFloat))) << text(attention);
   }
-  EXPECT_TRUE(matches(kAttentions[0], OPWRIGHT_FLOAT16));
-  EXPECT_TRUE(matches(kAttentions[0], OPWRIGHT_FLOAT64));
+  EXPECT_TRUE(matches(kAttentions[0].arguments(OPWRIGHT_FLOAT16)));
+  EXPECT_TRUE(matches(kAttentions[0].arguments(OPWRIGHT_FLOAT64)));
+  EXPECT_TRUE(matches(grouped_attention(kFloat)));
 }
 
 TEST(EmulatedCuda, RoiAlign) {
@@ -186,6 +194,7 @@ TEST_F(ModelledTensorCores, Attention) {
   EXPECT_TRUE(matches(op, Attention{1, 131, 135, 40, 64, true}.arguments(OPWRIGHT_BFLOAT16)));
   EXPECT_TRUE(matches(op, Attention{2, 37, 33, 128, 120, false, -0.5}.arguments(OPWRIGHT_FLOAT16)));
   EXPECT_TRUE(matches(op, attention_with_special_values(OPWRIGHT_FLOAT16)));
+  EXPECT_TRUE(matches(op, grouped_attention(OPWRIGHT_FLOAT16)));
 }
 
 TEST_F(ModelledTensorCores, AreUsedOnlyOnRequestAndWhereTheyFit) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <opwright/call/values.hpp>
 #include <opwright/catalog/query.hpp>
 #include <opwright/hosts/torch/compat/metal_launch.hpp>
 #include <opwright/opwright.hpp>
@@ -89,14 +90,14 @@ using testing::ElementsAre;
 std::vector<std::string> launch(opwright_dtype dtype, int64_t rows) {
   const ow::Op& op = *ow::LocalCatalog().refreshed()->find("metal::row_starts");
   const std::array tensors{at::empty({rows, 9}), at::empty({rows}), at::Tensor()};
-  ow::Frame frame(op, op.kernels[0]);
+  const opwright_value scale = ow::real_value(2.5);
+  const ow::TensorRef x{.dtype = OPWRIGHT_FLOAT32, .sizes = tensors[0].sizes()};
+  const std::array operands{ow::Operand(op.arguments[0], x), ow::Operand(op.arguments[1], scale)};
+  const ow::Plan plan(op, operands, ow::kAnyDevice);
+  ow::Frame frame(op, plan);
   for (const ow::Param* param : {&op.arguments[0], &op.results[0]}) {
-    const c10::IntArrayRef sizes = tensors[param->position].sizes();
-    frame.set_contiguous(*param, nullptr, sizes);
+    frame.set_contiguous({*param}, nullptr, tensors[param->position].sizes());
   }
-  opwright_value scale{};
-  scale.present = 1;
-  scale.real = 2.5;
   frame.set(op.arguments[1], scale);
 
   calls.clear();

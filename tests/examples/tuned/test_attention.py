@@ -149,3 +149,33 @@ def test_either_backward_fits_either_forward(tuned, plain, dtype, causal):
     )
     for grads in others:
         assert_close(grads, expected, dtype)
+
+
+@pytest.mark.parametrize(
+    ("positions", "group", "past"), [(1, 3, 200), (50, 3, 0), (70, 2, 131), (9, 8, 95), (5, 1, 2)]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["tuned", "plain"])
+def test_groups_of_queries_behind_a_cache(tuned, dtype, positions, group, past):
+    def reference(q, k, v):
+        visible = torch.arange(k.size(2)) <= past + torch.arange(q.size(2))[:, None] // group
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, visible)
+
+    op = partial(tuned.attention, causal=True, group=group, past=past)
+    # A cache may have room for more keys, and what that holds must not matter.
+    tensors = operands(positions * group, past + positions + 7, 20, 12, dtype, heads=2)
+    assert_same(op, reference, tensors)
+    q, k, v, _ = tensors
+    expected = op(q, k, v)
+    k[:, :, past + positions - 1 :] = v[:, :, past + positions - 1 :] = torch.nan
+    assert_close(op(q, k, v)[:, :, :-group], expected[:, :, :-group])
+
+
+def test_groups_must_be_whole(tuned):
+    q = torch.ones(5, 2)
+    for options, message in [
+        ({"group": 2}, "whole groups"),
+        ({"group": 0}, "at least one"),
+        ({"past": -1}, "negative"),
+    ]:
+        with pytest.raises(RuntimeError, match=message):
+            tuned.attention(q, q, q, **options)

@@ -7,11 +7,13 @@ target_compile_definitions(format_from_the_future PRIVATE FORMAT_VERSION=1000)
 opwright_add_library(array_test_ops SOURCES ops.cpp)
 
 add_gtest(dlpack SOURCES test_layout.cpp test_module.cpp LIBRARIES ${CMAKE_DL_LIBS})
-add_dependencies(test_dlpack format1 format_from_the_future array_test_ops examples_portable)
+add_dependencies(test_dlpack format1 format_from_the_future array_test_ops examples_portable
+                 signature_ops)
 target_compile_definitions(test_dlpack PRIVATE
   FORMAT1="$<TARGET_FILE:format1>"
   FUTURE="$<TARGET_FILE:format_from_the_future>"
   OPS="$<TARGET_FILE:array_test_ops>"
+  SIGNATURES="$<TARGET_FILE:signature_ops>"
   EXAMPLES="$<TARGET_FILE:examples_portable>")
 
 # The tests use DLPack's own header, which apache-tvm-ffi ships.

@@ -33,6 +33,12 @@ void pretend_cuda(ow::Context<ow::Device::cuda> ctx, InOut<float, "n"> x,
   count() = 1;
 }
 
+void pretend_cuda_lists(ow::Context<ow::Device::cuda> /*ctx*/, ow::List<InOut<float, "n">> xs,
+                        In<float, "... 2", ow::broadcast> add, In<float, "..."> /*batch*/,
+                        ow::Random random) {
+  for (const auto& x : xs) x[0] += add(add.size(0) - 1, 1) + random.uniform(0);
+}
+
 }  // namespace
 
 OPWRIGHT_KERNEL(copy, (In<T, "..."> x, Out<T, "..."> out)) {
@@ -150,6 +156,7 @@ OPWRIGHT_LIBRARY(arrays, m) {
   m.def(meet);
   m.def(visit);
   m.def<&pretend_cuda>("pretend_cuda", ow::arg("x")).returns("seen", "count").trim("seen", "count");
+  m.def<&pretend_cuda_lists>("pretend_cuda_lists");
   m.def(address).name("twin");
 }
 

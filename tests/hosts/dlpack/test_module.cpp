@@ -67,6 +67,25 @@ std::string load_error(const std::string& path) {
   return error_of([&] { return Module(path); });
 }
 
+TEST(Function, TakesListsADTypeAndASeed) {
+  const Module library(SIGNATURES);
+  Tensor<float> a{{1, 2}, {1, 2}};
+  Tensor<float> b{{3, 4, 5, 6}, {2, 2}};
+  Tensor<float> by{{10, 100}};
+  const Function scale_rows = library.op("signatures::scale_rows");
+  const std::vector<Array> scaled = scale_rows(std::vector{*a, *b}, *by);
+  EXPECT_THAT(values<float>({scaled.at(1)}), ElementsAre(30, 400, 50, 600));
+  EXPECT_THAT(error_of([&] { scale_rows(*a, *by); }), HasSubstr("expected a list, got an array"));
+
+  EXPECT_THAT(values<int32_t>(library.op("signatures::count_up")(2, "int32")), ElementsAre(0, 1));
+  EXPECT_EQ(library.op("signatures::masked_backward")(*a, *a, *a, false).size(), 1);
+
+  Tensor<int32_t> seed{{1, 2}};
+  const Function noise = library.op("signatures::noise");
+  EXPECT_EQ(values<float>(noise(3, *seed)), values<float>(noise(3, *seed)));
+  EXPECT_THAT(error_of([&] { noise(3); }), HasSubstr("random needs a seed here"));
+}
+
 TEST(Module, RunsAnExample) {
   const char* path = EXAMPLES;
   std::array<float, 3> numbers{1, 2, 3};

@@ -132,6 +132,14 @@ OPWRIGHT_OP(sin_cos_backward, (const Tensor& grad_sin, const std::optional<Tenso
   return grad_cos ? first.sub(grad_cos->mul(sin)) : first.mul(2);
 }
 
+OPWRIGHT_OP(product, (const Tensor& a, const Tensor& b) -> Tensor) { return a.mm(b); }
+OPWRIGHT_OP(product_backward, (const Tensor& grad_out, const Tensor& a, const Tensor& b,
+                               bool needs_grad_a, bool needs_grad_b)
+                                  -> Pair) {
+  return {needs_grad_a ? grad_out.mm(b.t()) : Tensor(),
+          needs_grad_b ? a.t().mm(grad_out) : Tensor()};
+}
+
 OPWRIGHT_OP(row_sums, (const Tensor& x) -> Tensor) {
   ++ticks;
   return x.sum(-1);
@@ -172,6 +180,8 @@ OPWRIGHT_LIBRARY(aten_ops, m) {
   m.def(weigh_backward).returns("grad_xs", "grad_weight").any_device();
   m.def(sin_cos).returns("sin", "cos").any_device().backward(sin_cos_backward);
   m.def(sin_cos_backward).returns("grad_x").any_device();
+  m.def(product).any_device().backward(product_backward);
+  m.def(product_backward).returns("grad_a", "grad_b").any_device();
 
   m.def(row_sums).any_device();
   m.def(row_sums).name("row_sums_with_rule").any_device().vmap("row_sums");

@@ -162,3 +162,18 @@ def test_a_long_chain_is_freed_without_recursion(examples):
         y = examples.add_constant(y, 1.0)
     assert y.item() == 50_000
     del y
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_with_a_frozen_factor_the_backward_does_one_product(ops, leaf, backend, frozen):
+    def function(a, b):
+        return ops.aten_ops.product(a, b)
+
+    inputs = [leaf(3, 3).requires_grad_(i != frozen) for i in (0, 1)]
+    out = (torch.compile(function, backend=backend) if backend else function)(*inputs)
+    with torch.profiler.profile() as profile:
+        (grad,) = torch.autograd.grad(out.sum(), inputs[1 - frozen])
+    assert [event.name for event in profile.events()].count("aten::mm") == 1
+    (expected,) = torch.autograd.grad(torch.mm(*inputs).sum(), inputs[1 - frozen])
+    torch.testing.assert_close(grad, expected)

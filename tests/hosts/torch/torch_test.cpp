@@ -54,12 +54,28 @@ OPWRIGHT_KERNEL(copy, (In<float, "n"> x, Out<float, "n"> out)) {
   for (int64_t i = 0; i < x.numel(); ++i) out[i] = x[i];
 }
 
+OPWRIGHT_KERNEL(jitter, (ow::Random random, ow::List<In<float, "">> xs, Out<T, "xs"> out)) {
+  for (int64_t k = 0; k < xs.size(); ++k) out[k] = xs[k]() + random.uniform(k);
+}
+
 OPWRIGHT_LIBRARY(plain, m) {
+  m.def(jitter).dtypes<float, double>();
   m.def(scale_add).fake(ow::like("x")).doc("x + alpha y");
   m.def(pad);
   m.def(bump);
   m.def(blend).dtypes<float>();
   m.def(square).dtypes<float, double>().backward(square_backward);
+}
+
+TEST(Call, TakesListsAndAnOutDTypeAndDrawsTheSeed) {
+  const std::vector<Tensor> xs(2, at::ones({}));
+  EXPECT_EQ(jitter(xs).scalar_type(), at::kFloat);
+  const Tensor out = jitter(xs, at::kDouble);
+  EXPECT_EQ(out.scalar_type(), at::kDouble);
+  EXPECT_EQ(out.floor().sum().item<double>(), 2);
+  EXPECT_FALSE(out.equal(jitter(xs, at::kDouble)));
+  EXPECT_THAT([] { blend(at::ones({}), at::ones({}), 1, at::kDouble); },
+              ThrowsMessage<ow::Error>(HasSubstr("it takes no out_dtype")));
 }
 
 template <int Value>

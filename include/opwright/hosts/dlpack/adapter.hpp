@@ -20,13 +20,13 @@ class CpuArrayAdapter : public Adapter {
     return *static_cast<const int64_t*>(data);
   }
 
-  void* copy_in(const Param& argument, const TensorRef& array) final {
-    void* copy = memory_.require(array.bytes(), argument.name);
+  void* copy_in(Slot argument, const TensorRef& array) final {
+    void* copy = memory_.require(array.bytes(), argument.param.name);
     copy_elements(array, static_cast<std::byte*>(copy), Direction::pack);
     return copy;
   }
 
-  void copy_out(const Param& /*argument*/, const TensorRef& array, void* copy) final {
+  void copy_out(Slot /*argument*/, const TensorRef& array, void* copy) final {
     copy_elements(array, static_cast<std::byte*>(copy), Direction::unpack);
   }
 

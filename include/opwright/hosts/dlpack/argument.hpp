@@ -19,7 +19,8 @@ OPWRIGHT_BEGIN_NAMESPACE
 namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// One argument: a DLTensor, DLManagedTensor, DLManagedTensorVersioned or Array, which it borrows;
-/// a number, bool or string; a vector of those three; or `std::nullopt`.
+/// a number, bool or string; a vector of any of those; or `std::nullopt`. A dtype is given by its
+/// name.
 class OPWRIGHT_VISIBLE Argument {
   using Kind = detail::Value::Kind;
 
@@ -29,7 +30,7 @@ class OPWRIGHT_VISIBLE Argument {
     requires detail::dl::AnyTensor<Tensor> || detail::dl::AnyManaged<Tensor>
   Argument(const Tensor& tensor) {
     try {
-      array_.emplace(tensor);
+      arrays_.emplace_back(tensor);
     } catch (const Error& error) {
       fault_ = error.what();
     }
@@ -59,9 +60,13 @@ class OPWRIGHT_VISIBLE Argument {
     value_.kind = Kind::list;
     for (const T& item : items) {
       Argument converted(item);
-      if (converted.array_) fault_ = "a portable op takes no list of tensors";
       if (!converted.fault_.empty()) fault_ = converted.fault_;
-      value_.items.push_back(std::move(converted.value_));
+      if (!converted.arrays_.empty()) {
+        if (converted.value_.kind == Kind::list) fault_ = "no op takes lists of lists of arrays";
+        arrays_.push_back(converted.arrays_[0]);
+      } else {
+        value_.items.push_back(std::move(converted.value_));
+      }
     }
   }
   // NOLINTEND(google-explicit-constructor)
@@ -71,11 +76,17 @@ class OPWRIGHT_VISIBLE Argument {
   friend Argument named(std::string_view name, Argument value);
 
   detail::Operand operand(const detail::Op& op, const detail::Param& param,
-                          detail::ValueStore& store) const {
+                          detail::ValueStore& store, detail::TensorLists& lists) const {
     if (!fault_.empty()) detail::wrong_call(op, {param.name, ": ", fault_});
-    if (!array_) return {param, convert(value_, op, param, param.type, store)};
-    if (!param.type.holds_tensors()) detail::wrong_type(op, param, param.type, "an array");
-    return {param, array_->describe()};
+    const bool is_list = value_.kind == Kind::list;
+    if (param.is_tensor_list() && is_list && value_.items.empty()) {
+      return lists.add(param, arrays_.size(), [&](size_t k) { return arrays_[k].describe(); });
+    }
+    if (arrays_.empty()) return {param, convert(value_, op, param, param.type, store)};
+    if (!param.type.holds_tensors() || param.is_tensor_list() || is_list) {
+      detail::wrong_type(op, param, param.type, is_list ? "a list of arrays" : "an array");
+    }
+    return {param, arrays_[0].describe()};
   }
 
   static opwright_value convert(const detail::Value& value, const detail::Op& op,
@@ -91,7 +102,9 @@ class OPWRIGHT_VISIBLE Argument {
       case Kind::boolean: require(type.is(OPWRIGHT_KIND_BOOLEAN), "a bool"); break;
       case Kind::real: require(type.is(OPWRIGHT_KIND_REAL), "a floating-point number"); break;
       case Kind::string:
-      case Kind::constant: require(type.is(OPWRIGHT_KIND_STRING), "a string"); break;
+      case Kind::constant:
+        require(type.is(OPWRIGHT_KIND_STRING) || type.is(OPWRIGHT_KIND_DTYPE), "a string");
+        break;
       case Kind::integer:
         if (type.is(OPWRIGHT_KIND_REAL))
           return detail::real_value(static_cast<double>(value.integer));
@@ -107,7 +120,7 @@ class OPWRIGHT_VISIBLE Argument {
   }
 
   std::string name_;
-  std::optional<detail::dl::Borrowed> array_;
+  std::vector<detail::dl::Borrowed> arrays_;  // One, unless the value is a list.
   detail::Value value_;
   std::string fault_;  // Reported by the call, which knows the op and the parameter.
 };

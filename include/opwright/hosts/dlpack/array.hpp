@@ -89,9 +89,10 @@ namespace detail::inline OPWRIGHT_DETAIL_RELEASE {
 /// Gives results as Arrays.
 class ArrayAdapter : public CpuArrayAdapter {
  public:
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) final {
-    ArrayStorage& storage = *results_.emplace_back(std::make_shared<ArrayStorage>());
-    void* data = storage.memory.require(type.bytes(), result.name);
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) final {
+    results_.resize(result.param.index + 1);
+    ArrayStorage& storage = *results_.back().emplace_back(std::make_shared<ArrayStorage>());
+    void* data = storage.memory.require(type.bytes(), result.param.name);
     if (zeroed) std::memset(data, 0, type.bytes());
 
     std::vector<int64_t>& extents = storage.extents;
@@ -110,13 +111,15 @@ class ArrayAdapter : public CpuArrayAdapter {
   }
 
   void trim(const Param& result, const void* /*data*/, int64_t rows) final {
-    results_[result.index]->extents[0] = rows;
+    results_[result.index][0]->extents[0] = rows;
   }
 
-  dlpack::Array result(const Param& param) const { return dlpack::Array(results_[param.index]); }
+  dlpack::Array result(Slot slot) const {
+    return dlpack::Array(results_[slot.param.index][slot.item != kNone ? slot.item : 0]);
+  }
 
  private:
-  std::vector<std::shared_ptr<ArrayStorage>> results_;
+  std::vector<std::vector<std::shared_ptr<ArrayStorage>>> results_;
 };
 
 }  // namespace detail::inline OPWRIGHT_DETAIL_RELEASE

@@ -12,13 +12,16 @@ OPWRIGHT_BEGIN_DETAIL
 
 enum class Direction : uint8_t { pack, unpack };
 
-template <size_t Bytes>
+/// A complex number has two `Parts`, each with its own byte order.
+template <size_t Bytes, size_t Parts = 1>
 void copy_row(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride,
               int64_t count, bool swap) {
   for (int64_t i = 0; i < count; ++i) {
     std::byte* item = to + i * to_stride;
     std::memcpy(item, from + i * from_stride, Bytes);
-    if (swap) std::reverse(item, item + Bytes);
+    for (size_t part = 0; swap && part < Bytes; part += Bytes / Parts) {
+      std::reverse(item + part, item + part + Bytes / Parts);
+    }
   }
 }
 
@@ -35,10 +38,12 @@ void visit_rows(const TensorRef& array, std::byte* first, size_t d, const Visit&
 inline void copy_elements(const TensorRef& array, std::byte* packed, Direction direction) {
   if (element_count(array.sizes) == 0) return;
   const int64_t item = array.item_bytes;
-  const auto copy = item == 1   ? copy_row<1>
-                    : item == 2 ? copy_row<2>
-                    : item == 4 ? copy_row<4>
-                                : copy_row<8>;
+  const auto copy = item == 1                 ? copy_row<1>
+                    : item == 2               ? copy_row<2>
+                    : item == 4               ? copy_row<4>
+                    : item == 16              ? copy_row<16, 2>
+                    : is_complex(array.dtype) ? copy_row<8, 2>
+                                              : copy_row<8>;
   visit_rows(array, array.data, 0, [&](std::byte* row, int64_t count, int64_t stride) {
     if (direction == Direction::pack) copy(packed, item, row, stride, count, array.byte_swapped);
     if (direction == Direction::unpack) copy(row, stride, packed, item, count, array.byte_swapped);

@@ -20,7 +20,8 @@ namespace dlpack::inline OPWRIGHT_DETAIL_RELEASE {
 /// An op that can be called, from any number of threads. It may outlive its Module.
 class OPWRIGHT_VISIBLE Function {
  public:
-  /// Runs the op on the CPU and returns its results. Arguments with defaults may be left out.
+  /// Runs the op on the CPU and returns its results: each tensor of a list in turn, and none for
+  /// an optional one that is not needed. Arguments with defaults may be left out.
   /// Throws Error for a wrong call, and for whatever the kernel reports.
   template <std::convertible_to<Argument>... Args>
   std::vector<Array> operator()(const Args&... args) const {
@@ -32,28 +33,24 @@ class OPWRIGHT_VISIBLE Function {
     const detail::Op& op = *op_;
     const std::vector<const Argument*> given = matched(arguments);
     detail::ValueStore store;
+    detail::TensorLists lists;
     const detail::Buffer<detail::Operand> operands(given.size(), [&](size_t i) {
       const detail::Param& param = op.arguments[i];
-      if (given[i] != nullptr) return given[i]->operand(op, param, store);
+      if (given[i] != nullptr) return given[i]->operand(op, param, store, lists);
       return detail::Operand(param, store.from(*param.default_value));
     });
 
-    detail::ArrayAdapter adapter;
     try {
       detail::CommonDevice<detail::dl::Device> device;
-      for (size_t i = 0; i < given.size(); ++i) {
-        if (operands[i].tensor) device.add(op.arguments[i], given[i]->array_->device());
+      for (const detail::Param& param : op.arguments) {
+        if (given[param.index] == nullptr) continue;
+        for (const auto& array : given[param.index]->arrays_) device.add(param, array.device());
       }
       detail::dl::require_cpu(device);
-      detail::Call(op, operands, adapter).run();
+      return run(operands);
     } catch (const Error& error) {
       throw Error(detail::named_error(op, error.what()));
     }
-    std::vector<Array> results;
-    for (const detail::Param& result : op.results) {
-      if (!result.hidden) results.push_back(adapter.result(result));
-    }
-    return results;
   }
 
   /// Its name, schema, devices and dtypes.
@@ -62,6 +59,18 @@ class OPWRIGHT_VISIBLE Function {
  private:
   friend class Module;
   explicit Function(std::shared_ptr<const detail::Op> op) : op_(std::move(op)) {}
+
+  std::vector<Array> run(detail::Operands operands) const {
+    detail::ArrayAdapter adapter;
+    detail::Call call(*op_, operands, adapter);
+    call.run();
+    std::vector<Array> results;
+    const auto add = [&](detail::Slot slot) { results.push_back(adapter.result(slot)); };
+    for (const detail::Param& result : op_->results) {
+      if (!result.hidden) call.plan().for_each_tensor(result, add);
+    }
+    return results;
+  }
 
   /// One per argument of the op, or null where its default applies.
   std::vector<const Argument*> matched(std::span<const Argument> arguments) const {

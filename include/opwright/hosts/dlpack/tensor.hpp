@@ -18,7 +18,17 @@ inline constexpr int32_t kCuda = 2;
 inline constexpr int32_t kCudaHost = 3;
 inline constexpr int32_t kCudaManaged = 13;
 
-enum Code : uint8_t { kInt, kUInt, kFloat, kHandle, kBFloat, kComplex, kBool };
+enum Code : uint8_t {
+  kInt,
+  kUInt,
+  kFloat,
+  kHandle,
+  kBFloat,
+  kComplex,
+  kBool,
+  kE4m3fn = 10,
+  kE5m2 = 12
+};
 
 inline constexpr uint32_t kMajorVersion = 1;
 inline constexpr uint64_t kReadOnly = 1;
@@ -94,6 +104,10 @@ inline constexpr DTypeMap<DataType> kDataTypes({}, {
                                                        {"bfloat16", {kBFloat, 16, 1}},
                                                        {"float32", {kFloat, 32, 1}},
                                                        {"float64", {kFloat, 64, 1}},
+                                                       {"float8_e4m3fn", {kE4m3fn, 8, 1}},
+                                                       {"float8_e5m2", {kE5m2, 8, 1}},
+                                                       {"complex64", {kComplex, 64, 1}},
+                                                       {"complex128", {kComplex, 128, 1}},
                                                    });
 
 inline std::string type_name(DataType type) {

@@ -36,12 +36,13 @@ class NodeAdapter final : public Adapter {
     Call(node_.op, operands, *this).run();
   }
 
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
+  void* allocate(Slot slot, const TensorRef& type, bool zeroed) override {
+    const Param& result = slot.param;
     // The runtime allocates an output once, so a trimmed one waits for its size.
     if (result.cut_to != kNone)
       untrimmed_.push_back({&result, type.dtype, {type.sizes.begin(), type.sizes.end()}});
     void* data =
-        result.hidden || result.cut_to != kNone ? temporary(result, type) : output(result, type);
+        result.hidden || result.cut_to != kNone ? temporary(slot, type) : output(slot, type);
     if (zeroed) memory().zero(data, type.bytes());
     return data;
   }
@@ -57,13 +58,13 @@ class NodeAdapter final : public Adapter {
     Untrimmed& whole = *std::ranges::find(untrimmed_, &result, &Untrimmed::result);
     whole.sizes[0] = rows;
     const TensorRef type{.dtype = whole.dtype, .sizes = whole.sizes};
-    memory().copy(output(result, type), data, type.bytes());
+    memory().copy(output({result}, type), data, type.bytes());
   }
 
   /// The copy of a mutated argument is an output.
-  void* copy_in(const Param& argument, const TensorRef& tensor) override {
-    void* copy = argument.mutated ? output(argument, tensor) : temporary(argument, tensor);
-    memory().copy(copy, tensor.data, tensor.bytes());
+  void* copy_in(Slot argument, const TensorRef& tensor) override {
+    void* copy = argument.param.mutated ? output(argument, tensor) : temporary(argument, tensor);
+    memory().pack(copy, tensor);
     return copy;
   }
 
@@ -110,12 +111,22 @@ class NodeAdapter final : public Adapter {
     std::vector<int64_t> sizes;
   };
 
-  Operand read(const Param& param) {
-    const Node::Argument& source = node_.arguments[param.index];
+  const OrtValue* input_at(size_t index) const {
     const OrtValue* input = nullptr;
-    if (source.input != kNone) {
-      api_.check(api_.KernelContext_GetInput(context_, source.input, &input));
+    api_.check(api_.KernelContext_GetInput(context_, index, &input));
+    return input;
+  }
+
+  Operand read(const Param& param) {
+    if (param.is_tensor_list()) {
+      return tensor_lists_.add(param, node_.length, [&](size_t k) {
+        const OrtValue* item = input_at(node_.layout.input_of({param, k}, node_.length));
+        if (item == nullptr) fail({Slot{param, k}.name(), " is missing"});
+        return tensors_.describe(item);
+      });
     }
+    const Node::Argument& source = node_.arguments[param.index];
+    const OrtValue* input = source.input != kNone ? input_at(source.input) : nullptr;
     if (input == nullptr) return {param, source.constant};
     if (param.type.holds_tensors()) return {param, tensors_.describe(input)};
     return {param, lists_.from(tensors_.numbers(param, input))};
@@ -123,20 +134,27 @@ class NodeAdapter final : public Adapter {
 
   DeviceMemory memory() { return {device(), stream().handle}; }
 
-  void* temporary(const Param& param, const TensorRef& type) {
+  void* temporary(Slot slot, const TensorRef& type) {
     if (type.bytes() == 0) return nullptr;
     void* data = scratch(type.bytes());
-    if (data == nullptr) no_memory(type.bytes(), param.name);
+    if (data == nullptr) no_memory(type.bytes(), slot.name());
     return data;
   }
 
-  void* output(const Param& param, const TensorRef& type) {
-    const auto& outputs = node_.layout.outputs;
-    const auto index = static_cast<size_t>(std::ranges::find(outputs, &param) - outputs.begin());
+  void* output(Slot slot, const TensorRef& type) {
+    const size_t index = node_.layout.output_of(slot, node_.length);
     OrtValue* value = nullptr;
     api_.check(
         api_.KernelContext_GetOutput(context_, index, type.sizes.data(), type.rank(), &value));
-    if (value == nullptr) return temporary(param, type);
+    if (value == nullptr) return temporary(slot, type);
+    if (!has_fixed_types(node_.op)) {
+      // The runtime has allocated the type that the model declares.
+      const TensorRef declared = tensors_.describe(value);
+      if (declared.dtype != type.dtype) {
+        fail({"the model declares ", slot.name(), " as ", declared.dtype_name(), ", but it is ",
+              type.dtype_name()});
+      }
+    }
     void* data = nullptr;
     api_.check(api_.GetTensorMutableData(value, &data));
     return data;
@@ -147,6 +165,7 @@ class NodeAdapter final : public Adapter {
   OrtKernelContext* context_;
   TensorReader tensors_;
   ValueStore lists_;
+  TensorLists tensor_lists_;
   std::vector<Untrimmed> untrimmed_;
   std::atomic<bool> in_loop_ = false;
   Scratch cpu_memory_;

@@ -103,6 +103,7 @@ inline constexpr uint32_t kRecentApiVersion = 24;
 // Values of the runtime's enums.
 inline constexpr int kFail = 1;
 inline constexpr int kIntegerAttribute = 1;
+inline constexpr int kStringAttribute = 5;
 inline constexpr int kRequired = 0;
 inline constexpr int kOptional = 1;
 inline constexpr int kVariadic = 2;
@@ -124,6 +125,8 @@ inline constexpr DTypeMap<int> kElementTypes(kAnyType, {
                                                            {"bfloat16", 16},
                                                            {"float32", 1},
                                                            {"float64", 11},
+                                                           {"float8_e4m3fn", 17},
+                                                           {"float8_e5m2", 19},
                                                        });
 
 /// The execution provider that runs a device's kernels. Null is the CPU's.

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <opwright/call/onnx_node.hpp>
@@ -43,6 +44,17 @@ class Attributes {
     if (version <= kOpsetVersion) return;
     fail({"the node has version ", version, ", but this release of opwright reads up to ",
           kOpsetVersion, ". Upgrade opwright"});
+  }
+
+  /// Throws if the node's lists do not start where the op's do.
+  void check_single_inputs(size_t expected) const {
+    int64_t written = 0;
+    if (!api_.succeeds(api_.KernelInfoGetAttribute_int64(node_, kSinglesAttribute, &written)) ||
+        std::cmp_equal(written, expected)) {
+      return;
+    }
+    fail({"the node has ", written, " inputs before its lists, but the op now has ", expected,
+          ". Export the model again"});
   }
 
   /// The argument, if an attribute gives it.

@@ -14,16 +14,21 @@ namespace ort {
 
 class CustomOp : private CustomOpTable {
  public:
-  /// With no `kernel`, it accepts any node of that name and says why it cannot run it.
+  /// With no `kernel`, it accepts any node of that name and says why it cannot run it. For an op
+  /// without fixed types, it accepts any types on the kernel's device, and each run chooses.
   CustomOp(const Api& api, const Op& op, const Kernel* kernel)
       : CustomOpTable(callbacks()), api_(api), op_(op), kernel_(kernel), name_(op_type_of(op)) {
     if (kernel == nullptr) {
-      inputs_ = outputs_ = {{kAnyType, kVariadic, kDeviceMemory}};
+      inputs_ = outputs_ = {kAnyTensors};
       return;
     }
     const NodeLayout layout(op);
-    for (const size_t argument : layout.inputs) inputs_.push_back(port(op.arguments[argument]));
+    for (size_t i = 0; i < layout.single_inputs; ++i) {
+      inputs_.push_back(port(op.arguments[layout.inputs[i]]));
+    }
+    if (op.first_list != kNone) inputs_.push_back(kAnyTensors);
     for (const Param* output : layout.outputs) outputs_.push_back(port(*output));
+    if (!has_fixed_types(op)) outputs_ = {kAnyTensors};
     // Older runtimes may crash when they prepare this for a node that skips an input.
     if (api.is_recent) InferOutputShapeFn = &infer;
   }
@@ -40,9 +45,11 @@ class CustomOp : private CustomOpTable {
     int memory;
   };
 
+  static constexpr Port kAnyTensors{kAnyType, kVariadic, kDeviceMemory};
+
   Port port(const Param& param) const {
     if (!param.type.holds_tensors()) return {kAnyType, kOptional, kCpuInputMemory};
-    return {kElementTypes.to_host(kernel_->dtype(param)),
+    return {has_fixed_types(op_) ? kElementTypes.to_host(kernel_->dtype(param)) : kAnyType,
             param.type.is_optional() ? kOptional : kRequired, kDeviceMemory};
   }
 

@@ -1,6 +1,7 @@
 // Gathers ops into the runtime's domains, and adds those to session options.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <forward_list>
 #include <map>
@@ -79,10 +80,27 @@ class Domains {
       const CustomOp& custom = custom_ops_.emplace_front(api_, op, kernel);
       api_.check(api_.CustomOpDomain_Add(domain, custom.get()));
     };
-    if (!fits_a_node(op)) return add_kernel(nullptr);
+    std::vector<const Kernel*> added;
     for (const Kernel& kernel : op.kernels) {
-      if (is_reachable(op, kernel)) add_kernel(&kernel);
+      const auto covers = [&](const Kernel* earlier) {
+        return earlier->device == kernel.device &&
+               (!has_fixed_types(op) || op.take_same_inputs(*earlier, kernel));
+      };
+      if (!fits_a_node(op) || !has_types_of(op, kernel) || std::ranges::any_of(added, covers)) {
+        continue;
+      }
+      add_kernel(added.emplace_back(&kernel));
     }
+    if (added.empty()) add_kernel(nullptr);
+  }
+
+  /// Whether it is portable, and the runtime has the dtypes of all that its node takes and gives.
+  static bool has_types_of(const Op& op, const Kernel& kernel) {
+    const auto fits = [&](const Param& param) {
+      return !param.type.holds_tensors() || param.hidden || kElementTypes.has(kernel.dtype(param));
+    };
+    return kernel.portable() != nullptr && std::ranges::all_of(op.arguments, fits) &&
+           std::ranges::all_of(op.results, fits);
   }
 
   Api api_;

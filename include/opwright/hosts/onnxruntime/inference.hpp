@@ -1,12 +1,15 @@
 // Gives the runtime the shapes of a node's outputs, from the shape text.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <opwright/call/onnx_node.hpp>
@@ -21,46 +24,65 @@ namespace ort {
 class Inference {
  public:
   Inference(const Api& api, const Op& op, const OrtShapeInferContext* node)
-      : api_(api), op_(op), node_(node), layout_(op), shapes_(op.arguments.size()) {}
+      : api_(api), op_(op), node_(node), layout_(op) {}
 
   /// Throws if the shapes do not fit, or are not known well enough.
   void run() {
+    api_.check(api_.ShapeInferContext_GetInputCount(node_, &input_count_));
+    length_ = layout_.list_length(input_count_);
     const Buffer<Operand> operands(op_.arguments.size(),
                                    [&](size_t i) { return read(op_.arguments[i]); });
     // The runtime asks only an op's first kernel, whatever the node's types.
     const Plan plan(op_, operands, kAnyDevice, &graph_);
-    for (size_t output = 0; output < layout_.outputs.size(); ++output) {
-      const Param& param = *layout_.outputs[output];
+    for (const Param* param : layout_.outputs) {
       // An optional output may be missing from the node, and the runtime does not say.
-      if (param.type.is_optional()) continue;
-      auto sizes = plan.sizes_of(param);
-      if (param.cut_to != kNone) sizes[0] = graph_.encode({});
-      set_output(output, plan.dtype_of(param), sizes);
+      if (param->type.is_optional()) continue;
+      plan.for_each_tensor(*param, [&](Slot slot) {
+        auto sizes = plan.sizes_of(slot);
+        if (param->cut_to != kNone) sizes[0] = graph_.encode({});
+        set_output(layout_.output_of(slot, length_), plan.dtype_of(*param), sizes);
+      });
     }
   }
 
  private:
   Operand read(const Param& param) {
-    const std::vector<size_t>& inputs = layout_.inputs;
-    const auto input = static_cast<size_t>(std::ranges::find(inputs, param.index) - inputs.begin());
-    size_t count = 0;
+    if (param.index == op_.out_dtype) return {param, string_value(read_dtype(param))};
+    if (param.is_tensor_list()) {
+      return lists_.add(param, length_, [&](size_t k) { return read_input({param, k}).value(); });
+    }
+    const std::optional<TensorRef> input = read_input({param});
+    if (param.type.is(OPWRIGHT_KIND_INTEGER)) {
+      return {param, integer_value(graph_.encode(input ? GraphSize() : read_integer(param)))};
+    }
+    if (!input || !param.type.holds_tensors()) return {param, opwright_value{}};
+    return {param, *input};
+  }
+
+  /// Its type, if the node has that input.
+  std::optional<TensorRef> read_input(Slot slot) {
+    const size_t input = layout_.input_of(slot, length_);
+    if (input >= input_count_) return std::nullopt;
     OrtTensorTypeAndShapeInfo* info = nullptr;
     int element_type = kAnyType;
-    api_.check(api_.ShapeInferContext_GetInputCount(node_, &count));
-    if (input < std::min(count, inputs.size())) {
-      api_.check(api_.ShapeInferContext_GetInputTypeShape(node_, input, &info));
-      api_.check(api_.GetTensorElementType(info, &element_type));
-    }
-    const bool given = element_type != kAnyType;
-    if (param.type.is(OPWRIGHT_KIND_INTEGER)) {
-      return {param, integer_value(graph_.encode(given ? GraphSize() : read_integer(param)))};
-    }
-    if (!given || !param.type.holds_tensors()) return {param, opwright_value{}};
-
-    const std::vector<int64_t>& sizes = shapes_[param.index] = read_shape(info);
+    api_.check(api_.ShapeInferContext_GetInputTypeShape(node_, input, &info));
+    api_.check(api_.GetTensorElementType(info, &element_type));
+    if (element_type == kAnyType) return std::nullopt;
+    const std::vector<int64_t>& sizes = shapes_.emplace_front(read_shape(info));
     // The runtime reports an unknown rank as 0.
-    if (param.shape.has_ellipsis && sizes.empty()) fail({param.name, " may have any rank"});
-    return {param, TensorRef{.dtype = kElementTypes.from_host(element_type), .sizes = sizes}};
+    if (sizes.empty() && (slot.param.shape.has_ellipsis || slot.param.broadcasts)) {
+      fail({slot.name(), " may have any rank"});
+    }
+    return TensorRef{.dtype = kElementTypes.from_host(element_type), .sizes = sizes};
+  }
+
+  std::string_view read_dtype(const Param& param) const {
+    const OrtOpAttr* attribute = find_attribute(param.name);
+    if (attribute == nullptr) return param.default_value->text;
+    std::array<char, 32> name{};
+    size_t size = 0;
+    api_.check(api_.ReadOpAttr(attribute, kStringAttribute, name.data(), name.size() - 1, &size));
+    return dtype_info(dtype_called(name.data())).name;
   }
 
   std::vector<int64_t> read_shape(const OrtTensorTypeAndShapeInfo* info) {
@@ -125,7 +147,10 @@ class Inference {
   const OrtShapeInferContext* node_;
   NodeLayout layout_;
   GraphSizes graph_;
-  std::vector<std::vector<int64_t>> shapes_;  // By argument, in the codes of graph_.
+  size_t input_count_ = 0;
+  size_t length_ = 0;  // Of each list.
+  TensorLists lists_;
+  std::forward_list<std::vector<int64_t>> shapes_;  // In the codes of graph_.
 };
 
 }  // namespace ort

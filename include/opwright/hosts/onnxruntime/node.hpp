@@ -46,6 +46,7 @@ struct Node {
         arguments(op.arguments.size()) {
     const Attributes attributes(api, info);
     attributes.check_version();
+    attributes.check_single_inputs(layout.single_inputs);
     find_inputs(info);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Param& param = op.arguments[i];
@@ -65,7 +66,8 @@ struct Node {
   void find_inputs(const OrtKernelInfo* info) {
     size_t count = 0;
     api.check(api.KernelInfo_GetInputCount(info, &count));
-    for (size_t i = 0; i < std::min(count, layout.inputs.size()); ++i) {
+    length = layout.list_length(count);
+    for (size_t i = 0; i < std::min(count, layout.single_inputs); ++i) {
       size_t terminated_size = 0;
       api.check(api.KernelInfo_GetInputName(info, i, nullptr, &terminated_size));
       if (terminated_size > 1) arguments[layout.inputs[i]].input = i;
@@ -76,6 +78,7 @@ struct Node {
   const Op& op;
   DeviceKind device;
   NodeLayout layout;
+  size_t length = 0;  // Of each list of tensors.
   std::vector<Argument> arguments;
   ValueStore lists;
   std::optional<Gpu> gpu;

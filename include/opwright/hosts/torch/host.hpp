@@ -17,6 +17,12 @@ namespace detail {
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 __attribute__((weak)) void call_declared(const opwright_signature& signature, Stack& stack) {
   const TorchOp& self = Installed::local().find(signature);
+  const size_t count = stack.size();
+  const bool has_extra =
+      count > self.op.arguments.size() ||
+      (count > 0 && count - 1 != self.op.out_dtype &&
+       (self.op.arguments[count - 1].position == kNone || self.op.arguments[count - 1].is_seed));
+  if (has_extra) self.fail({"it takes no out_dtype"});
   while (stack.size() < self.op.arguments.size()) stack.emplace_back(self.default_of(stack.size()));
   call_with_hidden(self, stack);
 }

@@ -31,27 +31,27 @@ class CallAdapter final : public Adapter {
   DeviceMemory memory() { return {device(), device().has_stream ? stream().handle : nullptr}; }
 
   /// XLA has allocated what the caller declared. Throws unless that is `type`.
-  TensorRef declared_result(size_t index, const Param& param, const TensorRef& type) const {
+  TensorRef declared_result(size_t index, Slot slot, const TensorRef& type) const {
     const TensorRef declared = describe(call_.rets.rets[index]);
     if (declared.dtype != type.dtype || !std::ranges::equal(declared.sizes, type.sizes)) {
-      fail({"the call declares ", param.name, " as ", declared.dtype_name(),
+      fail({"the call declares ", slot.name(), " as ", declared.dtype_name(),
             sizes_text(declared.sizes), ", but it is ", type.dtype_name(), sizes_text(type.sizes)});
     }
     return declared;
   }
 
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) override {
-    const TensorRef declared = declared_result(result.index, result, type);
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
+    const TensorRef declared = declared_result(next_result_++, result, type);
     if (zeroed) memory().zero(declared.data, type.bytes());
     return declared.data;
   }
 
   bool wants(const Param& /*result*/) const override { return true; }
 
-  void* copy_in(const Param& argument, const TensorRef& tensor) override {
+  void* copy_in(Slot argument, const TensorRef& tensor) override {
     void* copy = scratch(tensor.bytes());
-    if (copy == nullptr) no_memory(tensor.bytes(), argument.name);
-    memory().copy(copy, tensor.data, tensor.bytes());
+    if (copy == nullptr) no_memory(tensor.bytes(), argument.name());
+    memory().pack(copy, tensor);
     return copy;
   }
 
@@ -115,6 +115,7 @@ class CallAdapter final : public Adapter {
   }
 
   const XLA_FFI_CallFrame& call_;
+  size_t next_result_ = 0;
   Scratch cpu_memory_;
   std::mutex gpu_mutex_;
   std::vector<XLA_FFI_DeviceMemory_Free_Args> gpu_blocks_;

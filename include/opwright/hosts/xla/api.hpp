@@ -31,6 +31,11 @@ inline constexpr DTypeMap<XLA_FFI_DataType> kDataTypes(XLA_FFI_DataType_INVALID,
                                                            {"bfloat16", XLA_FFI_DataType_BF16},
                                                            {"float32", XLA_FFI_DataType_F32},
                                                            {"float64", XLA_FFI_DataType_F64},
+                                                           {"float8_e4m3fn",
+                                                            XLA_FFI_DataType_F8E4M3FN},
+                                                           {"float8_e5m2", XLA_FFI_DataType_F8E5M2},
+                                                           {"complex64", XLA_FFI_DataType_C64},
+                                                           {"complex128", XLA_FFI_DataType_C128},
                                                        });
 
 inline TensorRef describe(const void* operand_or_result) {

@@ -17,8 +17,9 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace xla {
 
-/// Its results are every `Out`, hidden ones too and untrimmed, and then the new value of each
-/// `InOut` that is given.
+/// Its results are every `Out` that is needed, hidden ones too and untrimmed, and then the new
+/// value of each `InOut` that is given. A list has all its tensors in a row, also among the
+/// operands.
 class CustomCall {
  public:
   CustomCall(const Op& op, const XLA_FFI_CallFrame& call, const DeviceKind& device)
@@ -28,7 +29,7 @@ class CustomCall {
     require_portable(op_);
     const Attributes attributes(call_.attrs);
     assign_operands(attributes.find_string(kOperandsAttribute));
-    check_result_count();
+    find_new_values();
     attributes.for_each_argument(op_, [&](size_t index, Value value) {
       if (arguments_[index].operand != nullptr || arguments_[index].value) {
         fail({op_.arguments[index].name, " is given twice"});
@@ -37,65 +38,95 @@ class CustomCall {
     });
     const Buffer<Operand> operands(arguments_.size(),
                                    [&](size_t i) { return read(op_.arguments[i]); });
-    Call(op_, operands, adapter_).run();
+    Call call(op_, operands, adapter_);
+    size_t outs = 0;
+    for (const Param& result : op_.results) outs += call.plan().count_of(result);
+    if (outs != first_new_value_) wrong_result_count();
+    call.run();
   }
 
  private:
   struct Argument {
-    const void* operand = nullptr;
-    std::optional<Value> value;  // For all but a tensor that is given.
+    void* const* operand = nullptr;  // For a list, the first.
+    std::optional<Value> value;      // For all but a tensor that is given.
   };
 
+  size_t count_of(const Param& param) const { return param.is_tensor_list() ? length_ : 1; }
+
   /// `marks` has a 1 for each argument that is an operand. Without it, operands are the tensors.
+  /// Lists share the operands that are left.
   void assign_operands(std::optional<std::string_view> marks) {
-    if (marks && (marks->size() != op_.arguments.size() ||
-                  std::count(marks->begin(), marks->end(), '1') != call_.args.size)) {
+    const auto total = static_cast<size_t>(call_.args.size);
+    const auto wrong_marks = [&] {
       fail({kOperandsAttribute, " needs a digit for each of ", names_of(op_.arguments), ", with ",
-            call_.args.size, " ones"});
+            total, " ones"});
+    };
+    if (marks && marks->size() != op_.arguments.size()) wrong_marks();
+    const auto is_single = [&](const Param& param) {
+      if (param.is_tensor_list()) return false;
+      return marks ? (*marks)[param.index] == '1' : param.type.holds_tensors();
+    };
+    const auto singles = static_cast<size_t>(std::ranges::count_if(op_.arguments, is_single));
+    const auto lists =
+        static_cast<size_t>(std::ranges::count_if(op_.arguments, &Param::is_tensor_list));
+    if (lists != 0 && total > singles) length_ = (total - singles) / lists;
+    if (marks && singles + lists * length_ != total) wrong_marks();
+    size_t used = 0;
+    for (const Param& param : op_.arguments) {
+      if (used == total || (!param.is_tensor_list() && !is_single(param))) continue;
+      arguments_[param.index].operand = call_.args.args + used;
+      used += count_of(param);
     }
-    int64_t used = 0;
-    for (size_t i = 0; i < op_.arguments.size() && used < call_.args.size; ++i) {
-      if (marks ? (*marks)[i] == '1' : op_.arguments[i].type.holds_tensors()) {
-        arguments_[i].operand = call_.args.args[used++];
-      }
-    }
-    if (used < call_.args.size) fail({"the call has ", call_.args.size, " operands, not ", used});
+    if (used < total) fail({"the call has ", total, " operands, not ", used});
   }
 
-  void check_result_count() const {
-    size_t count = op_.results.size();
+  void find_new_values() {
+    size_t count = 0;
     for (const Param& param : op_.arguments) {
-      if (param.mutated && arguments_[param.index].operand != nullptr) ++count;
+      if (param.mutated && arguments_[param.index].operand != nullptr) count += count_of(param);
     }
-    if (std::cmp_equal(call_.rets.size, count)) return;
+    if (std::cmp_less(call_.rets.size, count)) wrong_result_count();
+    next_new_value_ = first_new_value_ = static_cast<size_t>(call_.rets.size) - count;
+  }
+
+  [[noreturn]] void wrong_result_count() const {
     fail({"the call has ", call_.rets.size, " results, but needs ", names_of(op_.results),
           op_.mutates() ? " and, since it mutates an argument, the new value of each InOut" : ""});
   }
 
   Operand read(const Param& param) {
     auto& [operand, value] = arguments_[param.index];
-    if (operand != nullptr && param.type.holds_tensors()) {
-      return {param, param.mutated ? new_value(param, describe(operand))
-                                   : kept_apart(param, describe(operand))};
+    if (param.is_tensor_list()) {
+      void* const* items = operand;
+      return tensor_lists_.add(param, length_,
+                               [&](size_t k) { return read_tensor({param, k}, items[k]); });
     }
-    if (operand != nullptr) value = fetch_numbers(param, describe(operand));
+    if (operand != nullptr && param.type.holds_tensors()) {
+      return {param, read_tensor({param}, *operand)};
+    }
+    if (operand != nullptr) value = fetch_numbers(param, describe(*operand));
     if (!value) value = omitted_argument(param);
     return {param, lists_.from(*value)};
   }
 
+  TensorRef read_tensor(Slot slot, const void* operand) {
+    return slot.param.mutated ? new_value(slot, describe(operand))
+                              : kept_apart(slot, describe(operand));
+  }
+
   /// The kernel mutates the result. With donation, that already is the operand's memory.
-  TensorRef new_value(const Param& param, const TensorRef& operand) {
-    TensorRef result = adapter_.declared_result(next_new_value_++, param, operand);
+  TensorRef new_value(Slot slot, const TensorRef& operand) {
+    TensorRef result = adapter_.declared_result(next_new_value_++, slot, operand);
     adapter_.memory().copy(result.data, operand.data, operand.bytes());
     result.access = TensorRef::Access::writable;
     return result;
   }
 
   /// A caller may have told XLA to put an `Out` where an input is.
-  TensorRef kept_apart(const Param& param, TensorRef input) {
-    for (const Param& result : op_.results) {
-      if (!share_memory(input, describe(call_.rets.rets[result.index]))) continue;
-      input.data = static_cast<std::byte*>(adapter_.copy_in(param, input));
+  TensorRef kept_apart(Slot slot, TensorRef input) {
+    for (size_t out = 0; out < first_new_value_; ++out) {
+      if (!share_memory(input, describe(call_.rets.rets[out]))) continue;
+      input.data = static_cast<std::byte*>(adapter_.copy_in(slot, input));
     }
     return input;
   }
@@ -111,8 +142,11 @@ class CustomCall {
   const XLA_FFI_CallFrame& call_;
   CallAdapter adapter_;
   std::vector<Argument> arguments_;
-  size_t next_new_value_ = op_.results.size();
+  size_t length_ = 0;  // Of each list.
+  size_t first_new_value_ = 0;
+  size_t next_new_value_ = 0;
   ValueStore lists_;
+  TensorLists tensor_lists_;
 };
 
 }  // namespace xla

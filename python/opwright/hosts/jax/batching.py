@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -40,8 +39,8 @@ def _run_batch(site: Site, batched: Sequence[bool], operands: Arrays) -> Arrays:
         return jnp.expand_dims(whole, range(1, 1 + padding))
 
     outputs = run(site, *map(widened, operands, batched, paddings))
-    padded = zip_longest(outputs, result_paddings, fillvalue=0)
-    return tuple(jnp.squeeze(x, range(1, 1 + padding)) for x, padding in padded)
+    padded = [0 if p.mutated else result_paddings[p.index] for p in site.output_params]
+    return tuple(jnp.squeeze(x, range(1, 1 + n)) for x, n in zip(outputs, padded, strict=True))
 
 
 def _run_loop(site: Site, batched: Sequence[bool], operands: Arrays) -> Arrays:

@@ -20,6 +20,8 @@ from . import sharding
 from .primitive import call_p, visible_outputs
 from .site import Arrays, Site, trimmed
 
+_CONSTANTS = {"none": None, "yes": True, "no": False}
+
 tangent_p = Primitive("opwright_tangent")
 tangent_p.multiple_results = True
 
@@ -55,44 +57,60 @@ class _Linear:
         saved: Sequence[Any],
         seeds: dict[int, Any],
     ) -> dict[int, Any]:
-        """Calls a derivative. `seeds` has the gradients by result, or the tangents by argument."""
+        """Calls a derivative. It takes gradients by output and gives them by operand, and tangents
+        the other way round."""
         assert rule is not None  # The engine gives no sources otherwise.
         site, kept = self.site, iter(saved)
-        arguments = site.values([next(kept) if p.saved else None for p in site.operand_params])
-        results = [next(kept) if param.saved else None for param in site.output_params]
-        argument_types = site.values(self.operand_types)
+        is_backward = rule is site.op.backward
+        operands = [next(kept) if param.saved else None for param in site.operand_params]
+        results = site.results([next(kept) if p.saved else None for p in site.output_params])
+        values = {"argument": site.values(operands), "result": results}
+        types = {
+            "argument": site.values(self.operand_types),
+            "result": site.results(self.output_types),
+        }
+        seeded = self.output_types if is_backward else self.operand_types
+        flows = [seeds.get(place, like) for place, like in enumerate(seeded)]
 
-        def fetch(kind: str, index: int, from_end: int, is_trimmed: bool) -> Any:
-            if kind == "none":
-                return None
-            of_result = kind in ("result", "gradient", "result_size")
-            like = (self.output_types if of_result else argument_types)[index]
-            if kind in ("gradient", "tangent"):
-                value = seeds[index] if index in seeds else like and ad.zeros_like_aval(like)
+        def fetch(param: Param, kind: str, index: int, from_end: int, is_trimmed: bool) -> Any:
+            side, _, aspect = kind.partition("_")
+            if kind in _CONSTANTS:
+                return _CONSTANTS[kind]
+            if aspect == "size":
+                return types[side][index].shape[-from_end]
+            if aspect == "dtype":
+                return next((x.dtype for x in jax.tree.leaves(types[side][index])), param.default)
+            if kind in values:
+                value = values[kind][index]
             else:
-                value = (
-                    like.shape[-from_end]
-                    if from_end
-                    else (results if of_result else arguments)[index]
-                )
+                flow = (site.results if is_backward else site.values)(flows)[index]
+                value = jax.tree.map(partial(_seed_for_kernel, is_backward), flow)
             return trimmed(site.op, site.op.results[index], value, results) if is_trimmed else value
 
+        callee = site.binary.ops[rule.name]
         outputs = visible_outputs(
             site.binary,
-            site.binary.ops[rule.name],
-            [fetch(*source) for source in sources],
-            sums_over_shards=rule is site.op.backward and site.op.backward_runs_on_shards,
+            callee,
+            [fetch(p, *source) for p, source in zip(callee.arguments, sources, strict=True)],
+            sums_over_shards=is_backward and site.op.backward_runs_on_shards,
         )
-        found = dict(zip(rule.outputs, outputs, strict=True))
-        if rule is site.op.backward:
-            return {
-                i: _as_gradient(x, argument_types[i])
-                for i, x in found.items()
-                if i in site.positions
-            }
+        found = {i: jax.tree.leaves(x) for i, x in zip(rule.outputs, outputs, strict=True)}
+        owners = site.operand_params if is_backward else site.output_params
         return {
-            i: _as_tangent(site.op.results[i], x, self.output_types[i]) for i, x in found.items()
+            place: _as_gradient(found[p.index].pop(0), self.operand_types[place])
+            if is_backward
+            else _as_tangent(p, found[p.index].pop(0), self.output_types[place])
+            for place, p in enumerate(owners)
+            if found.get(p.index)
         }
+
+
+def _seed_for_kernel(is_backward: bool, seed: Any) -> Any:
+    """A type stands for zeros. A backward is written for PyTorch, whose complex gradients are the
+    conjugates of JAX's."""
+    if isinstance(seed, jax.core.ShapedArray):
+        return ad.zeros_like_aval(seed)
+    return jnp.conj(seed) if is_backward and jnp.iscomplexobj(seed) else seed
 
 
 def _jvp(operands: Arrays, tangents: Arrays, *, site: Site) -> tuple[Arrays, list[Any]]:
@@ -116,43 +134,48 @@ def _jvp(operands: Arrays, tangents: Arrays, *, site: Site) -> tuple[Arrays, lis
 
 
 def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
-    op, count = linear.site.op, len(linear.flowing)
-    arguments = [linear.site.positions[place] for place in linear.flowing]
+    site, count = linear.site, len(linear.flowing)
     with _missing_derivative():
-        sources = op.native.plan_jvp(set(arguments))
-        kinds = {index: op.native.plan_tangent(index) for index in linear.carrying}
-    seeds = dict(zip(arguments, given[-count:], strict=True))
-    found = linear.call(op.jvp, sources, given[:-count], seeds)
+        sources = site.op.native.plan_jvp({site.positions[place] for place in linear.flowing})
+        kinds = {
+            i: site.op.native.plan_tangent(site.output_params[i].index) for i in linear.carrying
+        }
+    seeds = dict(zip(linear.flowing, given[-count:], strict=True))
+    found = linear.call(site.op.jvp, sources, given[:-count], seeds)
     return [
-        found[index]
+        found[place]
         if kind == "computed"
-        else ad.zeros_like_aval(linear.output_types[index]) + (jnp.nan if kind == "poisoned" else 0)
-        for index, kind in kinds.items()
+        else ad.zeros_like_aval(linear.output_types[place]) + (jnp.nan if kind == "poisoned" else 0)
+        for place, kind in kinds.items()
     ]
 
 
 def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[Any]:
-    op, count = linear.site.op, len(linear.flowing)
-    arguments = [linear.site.positions[place] for place in linear.flowing]
-    wanted = {
-        i for i, x in zip(arguments, given[-count:], strict=True) if ad.is_undefined_primal(x)
-    }
+    site, count = linear.site, len(linear.flowing)
+    tangents = zip(linear.flowing, given[-count:], strict=True)
+    wanted = {place for place, tangent in tangents if ad.is_undefined_primal(tangent)}
     arriving = zip(linear.carrying, gradients, strict=True)
-    seeds = {index: gradient for index, gradient in arriving if type(gradient) is not ad.Zero}
+    seeds = {place: gradient for place, gradient in arriving if type(gradient) is not ad.Zero}
     if not seeds:
         return [None] * len(given)
     with _missing_derivative():
-        sources = op.native.plan_backward(set(seeds), wanted)
-    found = linear.call(op.backward, sources, given[:-count], seeds)
-    return [None] * (len(given) - count) + [found[i] if i in wanted else None for i in arguments]
+        sources = site.op.native.plan_backward(
+            {site.output_params[place].index for place in seeds},
+            {site.positions[place] for place in wanted},
+        )
+    found = linear.call(site.op.backward, sources, given[:-count], seeds)
+    pulled = [found[place] if place in wanted else None for place in linear.flowing]
+    return [None] * (len(given) - count) + pulled
 
 
 def _as_gradient(gradient: Any, whole: Any) -> Any:
-    """A backward that is a formula broadcasts. As in PyTorch, its result is then summed."""
+    """As in PyTorch, the gradient of an input that was broadcast is summed."""
     extra = gradient.ndim - whole.ndim
     ones = [extra + d for d, size in enumerate(whole.shape) if size == 1]
     if gradient.shape != whole.shape:
         gradient = gradient.sum(ones, keepdims=True).sum(range(extra))
+    if jnp.iscomplexobj(gradient):
+        gradient = jnp.conj(gradient)
     return sharding.placed_like(gradient, whole)
 
 

@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from ..._binary import Binary
-from ..._description import Op
+from ..._description import Op, grouped
 from . import sharding
 from .site import Arrays, Site, trimmed
 
@@ -25,10 +25,10 @@ def visible_outputs(
     """The results that callers see, and then the new value of each `InOut`."""
     site, operands = Site.of(binary, op, values)
     outputs = run(dataclasses.replace(site, sums_over_shards=sums_over_shards), *operands)
-    results = [trimmed(op, p, outputs[p.index], outputs) for p in op.results if not p.hidden]
-    new_values = iter(outputs[len(op.results) :])
+    results = site.results(outputs)
+    visible = [trimmed(op, p, results[p.index], results) for p in op.results if not p.hidden]
     mutated = [param for param in op.arguments if param.mutated]
-    return (*results, *(next(new_values) if p.index in site.positions else None for p in mutated))
+    return (*visible, *grouped(mutated, site.output_params, outputs))
 
 
 def run(site: Site, *operands: Any) -> Arrays:

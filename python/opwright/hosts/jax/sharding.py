@@ -132,7 +132,7 @@ def on_automatic_shards(site: Site, function: Function, operands: Sequence[Any])
 def _shardable_axes(site: Site, operands: Sequence[Any]) -> tuple[list[_Axes], list[_Axes]]:
     """The dimension of `...` that each dimension runs along, for the operands and the outputs."""
     outputs = site.output_types(operands)
-    if not site.op.slices_are_independent and not site.sums_over_shards:
+    if not site.op.runs_on_shards and not site.sums_over_shards:
         return [(None,) * x.ndim for x in operands], [(None,) * x.ndim for x in outputs]
     axes = site.op.batch_axes(list(zip(site.operand_params, operands, strict=True)))
     given = zip(site.output_params, outputs, strict=True)

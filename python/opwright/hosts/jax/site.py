@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._binary import Binary
-from ..._description import Op, Param
+from ..._description import Op, Param, grouped
 from . import handler
 
 Arrays = tuple[Any, ...]
@@ -24,23 +24,20 @@ class Site:
 
     binary: Binary
     op: Op
-    positions: tuple[int, ...]  # The argument that each operand is.
+    positions: tuple[int, ...]  # The argument that each operand is, or is in.
     constants: tuple[Any, ...]  # Per argument, with None for an operand.
     sums_over_shards: bool = False  # It is a backward, and its outputs without `...` are sums.
 
     @staticmethod
     def of(binary: Binary, op: Op, values: Sequence[Any]) -> tuple["Site", Arrays]:
         """Splits one value per argument into a site and its operands."""
-        operands = {
-            param.index: operand
-            for param, value in zip(op.arguments, values, strict=True)
-            if (operand := _as_operand(op, param, value)) is not None
-        }
-        constants = tuple(None if i in operands else value for i, value in enumerate(values))
-        constants = jax.tree.map(
-            lambda leaf: leaf, constants
-        )  # JAX keeps it, and lists can change.
-        return Site(binary, op, tuple(operands), constants), tuple(operands.values())
+        given = list(zip(op.arguments, values, strict=True))
+        operands = [(p.index, x) for p, value in given for x in _as_operands(op, p, value)]
+        positions = tuple(index for index, _ in operands)
+        constants = tuple(None if p.index in positions else value for p, value in given)
+        # JAX keeps it, and lists can change.
+        constants = jax.tree.map(lambda leaf: leaf, constants)
+        return Site(binary, op, positions, constants), tuple(x for _, x in operands)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Site) and self._key == other._key
@@ -60,31 +57,38 @@ class Site:
     def operand_params(self) -> list[Param]:
         return [self.op.arguments[index] for index in self.positions]
 
-    @property
+    @functools.cached_property
     def output_params(self) -> list[Param]:
-        """Every result, and then each mutated operand, for its new value."""
-        return [*self.op.results, *(param for param in self.operand_params if param.mutated)]
+        """The owner of each tensor of the results, and then of each mutated operand's new value."""
+        values = self.values(self.positions)
+        results = self.op.ports(
+            (p for p in self.op.results if self.op.is_needed(p, values)), values
+        )
+        return [*results, *(param for param in self.operand_params if param.mutated)]
 
     def values(self, operands: Sequence[Any]) -> list[Any]:
         """One value per argument."""
-        values = list(self.constants)
-        for index, operand in zip(self.positions, operands, strict=True):
-            values[index] = operand
-        return values
+        found = grouped(self.op.arguments, self.operand_params, operands)
+        given = zip(self.op.arguments, found, self.constants, strict=True)
+        return [value if p.index in self.positions else constant for p, value, constant in given]
+
+    def results(self, outputs: Sequence[Any]) -> list[Any]:
+        """One value per result."""
+        return grouped(self.op.results, self.output_params, outputs)
 
     def output_types(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
         """Raises if the operands do not fit."""
         given = list(zip(self.operand_params, operands, strict=True))
         stand_ins = [x if param.kind == "tensor" else _stand_in(param) for param, x in given]
         types = self.op.plan_results(self.values(stand_ins))
-        for param, (_, dtype) in zip(self.op.results, types, strict=True):
+        for param, _, dtype in types:
             if jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype):
                 raise TypeError(
                     f"{self.op.full_name}: {param.name} is {dtype}, "
                     'which needs jax.config.update("jax_enable_x64", True)'
                 )
-        new_values = ((x.shape, x.dtype) for param, x in given if param.mutated)
-        return [jax.ShapeDtypeStruct(*each) for each in (*types, *new_values)]
+        types += [(param, x.shape, x.dtype) for param, x in given if param.mutated]
+        return [jax.ShapeDtypeStruct(shape, dtype) for _, shape, dtype in types]
 
     def custom_call(self, *operands: Any) -> Arrays:
         types = self.output_types(operands)
@@ -94,7 +98,7 @@ class Site:
             types,
             # XLA would drop a call with nothing to compute, and so the kernel's checks.
             has_side_effect=self.op.side_effects or not any(each.size for each in types),
-            input_output_aliases={x: len(self.op.results) + i for i, x in enumerate(mutated)},
+            input_output_aliases={x: i for i, x in enumerate(mutated, len(types) - len(mutated))},
         )
         attributes = {
             name: value if isinstance(value, str) else np.array(value, dtype)[()]
@@ -121,22 +125,39 @@ class Site:
         ]
 
 
-def _as_operand(op: Op, param: Param, value: Any) -> jax.Array | None:
+def _as_operands(op: Op, param: Param, value: Any) -> list[jax.Array]:
     where = f"{op.full_name}: {param.name}"
+    if param.is_seed:
+        return [_as_seed(where, value)]
+    if param.is_tensor_list:
+        if not isinstance(value, list | tuple):
+            raise TypeError(f"{where}: expected a list, got {type(value).__name__}")
+        return [_as_array(f"{where}[{k}]", item) for k, item in enumerate(value)]
     if param.kind == "tensor":
-        if isinstance(value, jax.Array | np.ndarray | np.generic):
-            if any(map(jax.export.is_symbolic_dim, value.shape)):
-                raise TypeError(f"{where}: its shape {value.shape} is symbolic, but must be fixed")
-            return jnp.asarray(value)
-        if value is None and param.optional:
-            return None
-        raise TypeError(f"{where}: expected a JAX or NumPy array, got {type(value).__name__}")
+        return [] if value is None and param.optional else [_as_array(where, value)]
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        return None
+        return []
     if param.sets_size or not param.numeric:
         what = "sets a size" if param.sets_size else f"is {param.type}"
         raise TypeError(f"{where} {what}, so it cannot be traced. Make it a static argument")
+    return [jnp.asarray(value)]
+
+
+def _as_array(where: str, value: Any) -> jax.Array:
+    if not isinstance(value, jax.Array | np.ndarray | np.generic):
+        raise TypeError(f"{where}: expected a JAX or NumPy array, got {type(value).__name__}")
+    if any(map(jax.export.is_symbolic_dim, value.shape)):
+        raise TypeError(f"{where}: its shape {value.shape} is symbolic, but must be fixed")
     return jnp.asarray(value)
+
+
+def _as_seed(where: str, key: Any) -> jax.Array:
+    """Anything but a key would give the same numbers in each call of a compiled function."""
+    if not isinstance(key, jax.Array | np.ndarray):
+        raise TypeError(f"{where}: expected a key from jax.random.key, got {type(key).__name__}")
+    if key.dtype == np.int32:
+        return jnp.asarray(key)
+    return jax.random.bits(key, (2,), np.uint32).view(np.int32)
 
 
 def _stand_in(param: Param) -> Any:

@@ -1,11 +1,12 @@
 """Translates PyTorch's calls of opwright ops to ONNX nodes, as hosts/onnxruntime reads them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxscript
 import torch
 from onnxscript.values import Op as OnnxOp
 from onnxscript.values import Opset
@@ -21,7 +22,7 @@ Translation = Callable[..., Any]
 
 _Schema = onnx.defs.OpSchema
 _NUMBER_TYPES = {"integer": "int64", "real": "double", "boolean": "bool"}
-_TENSOR_TYPES = [f"tensor({name.lower()})" for name in ir.DataType.__members__][1:17]
+_TENSOR_TYPES = [f"tensor({name.lower()})" for name in ir.DataType.__members__][1:21]
 
 
 def add_translations(table: dict[Any, Translation], library: Library, domain: str | None) -> None:
@@ -77,24 +78,34 @@ def _translation(op: Op, domain: str | None) -> Translation:
 
     def translate(*args: Any, **kwargs: Any) -> Any:
         inputs: dict[str, Any] = {}
-        attributes: dict[str, ir.Attr] = {}
+        attributes = {name: ir.AttrInt64(name, mark) for name, mark in op.node.marks.items()}
         values = args if len(args) == len(op.arguments) else op.bind(args, kwargs)
         for param, value in zip(op.arguments, values, strict=True):
             if param.kind == "tensor" or _is_computed(value):
                 if param not in op.node.inputs:
                     reason = f"{param.name} is {param.type}, so it must be constant"
                     raise tracing.not_exportable(op.full_name, reason)
-                inputs[param.name] = value
-            elif found := op.native.attribute(param.index, value):
-                attributes[found[0]] = _attribute(param, *found)
-        node = OnnxOp(opset, op.node.op_type, _schema(op.node, opset))
-        outputs: Any = node(*(inputs.get(param.name) for param in op.node.inputs))
+                inputs[param.name] = _draw_seed() if param.is_seed and value is None else value
+            else:
+                constant = value.numpy() if isinstance(value, ir.DataType) else value
+                if found := op.native.attribute(param.index, constant):
+                    attributes[found[0]] = _attribute(param, *found)
+        in_ports, out_ports = op.ports(op.node.inputs, values), op.ports(op.node.outputs, values)
+        node = OnnxOp(opset, op.node.op_type, _schema(op.node, opset, in_ports, out_ports))
+        given = [(p, inputs.get(p.name)) for p in op.node.inputs]
+        outputs: Any = node(*(x for p, v in given for x in (v if p.is_tensor_list else [v])))
+        outputs = [outputs] if isinstance(outputs, ir.Value) else list(outputs)
         # As a keyword argument, an attribute could not be called `self`.
-        first = outputs if isinstance(outputs, ir.Value) else outputs[0]
-        cast(ir.Node, first.producer()).attributes.update(attributes)
-        return outputs
+        cast(ir.Node, outputs[0].producer()).attributes.update(attributes)
+        return outputs[0] if len(outputs) == 1 and not out_ports[0].is_tensor_list else outputs
 
     return translate
+
+
+def _draw_seed() -> Any:
+    standard: Any = onnxscript.opset18
+    real = standard.RandomUniform(shape=[2], low=-(2.0**30), high=2.0**30, dtype=ir.DataType.DOUBLE)
+    return standard.Cast(real, to=ir.DataType.INT32)
 
 
 def _is_computed(value: Any) -> bool:
@@ -119,24 +130,27 @@ def _attribute(param: Param, name: str, value: Any) -> ir.Attr:
     return ir.AttrFloat32s(name, value) if many else ir.AttrFloat32(name, value)
 
 
-def _schema(node: Node, opset: Opset) -> onnx.defs.OpSchema:
+def _schema(
+    node: Node, opset: Opset, inputs: Sequence[Param], outputs: Sequence[Param]
+) -> onnx.defs.OpSchema:
     """Describes one node to the exporter. It is not registered, and not stored in the model."""
 
-    def formal(role: str, param: Param) -> onnx.defs.OpSchema.FormalParameter:
+    def formals(role: str, ports: Sequence[Param]) -> list[onnx.defs.OpSchema.FormalParameter]:
         option = _Schema.FormalParameterOption.Optional
-        return _Schema.FormalParameter(
-            f"{role} {param.name}", f"T_{param.name}", param_option=option
-        )
+        return [
+            _Schema.FormalParameter(f"{role} {place}", f"T_{param.name}", param_option=option)
+            for place, param in enumerate(ports)
+        ]
 
     def types(param: Param) -> list[str]:
         return _TENSOR_TYPES if param.kind == "tensor" else [f"tensor({_NUMBER_TYPES[param.kind]})"]
 
-    params = {param.name: param for param in (*node.inputs, *node.outputs)}.values()
+    params = {param.name: param for param in (*inputs, *outputs)}.values()
     return _Schema(
         node.op_type,
         opset.domain,
         opset.version,
-        inputs=[formal("input", param) for param in node.inputs],
-        outputs=[formal("output", param) for param in node.outputs],
+        inputs=formals("input", inputs),
+        outputs=formals("output", outputs),
         type_constraints=[(f"T_{param.name}", types(param), "") for param in params],
     )

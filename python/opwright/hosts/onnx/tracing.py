@@ -1,7 +1,7 @@
 """Turns every form of an op's call into one that the exporter can translate: the op's twin.
 
-The twin returns what the ONNX node does: the visible results, then the mutated arguments. Each hook
-stays for good, but acts only during an ONNX export.
+The twin returns the outputs of the ONNX node: the visible results and the mutated arguments. Each
+hook stays for good, but acts only during an ONNX export.
 """
 
 import functools
@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..._description import Op, Param, as_returned
+from ..._description import Op, Param, as_returned, dtype_name, grouped
 from ..torch import private
 from ..torch.forms import Form
 
@@ -39,12 +39,13 @@ def explain_side_effects(form: Form) -> None:
 def twin_of(forms: Sequence[Form]) -> Any:
     """The twin of an op, whose public form is the first."""
     _unpack_functionalized()
-    needs_twin = _mutated(forms[0].op, forms[0].op.arguments)
+    op = forms[0].op
+    needs_twin = op.has_complex or any(p.mutated or p.wrappers for p in op.node.outputs)
     for form in forms if needs_twin else forms[1:]:
         _forms[form.overload.name()] = form
         _hook(form.overload, private.functional_mode(), _call_twin)
-    _twins[forms[0].op] = _define_twin(forms[0])
-    return _twins[forms[0].op]
+    _twins[op] = _define_twin(forms[0])
+    return _twins[op]
 
 
 def call_as_node(op: Op, values: Sequence[Any]) -> Any:
@@ -94,27 +95,44 @@ def _call_twin(mode: Any, overload: Any, types: Any, args: Any, kwargs: Any) -> 
 def _visible_results(op: Op, values: Sequence[Any]) -> list[Any]:
     outputs = _twins[op](*values)
     outputs = [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
-    for old in reversed(_mutated(op, values)):
-        new = outputs.pop()
-        if old is not None:
+    owners = op.ports(op.node.outputs, values)
+    given = [
+        (p, x) for p, value in zip(op.arguments, values, strict=True) for x in p.arrays_in(value)
+    ]
+    for param, tensor in (*given, *zip(owners, outputs, strict=True)):
+        if tensor.is_complex():
+            reason = f"{param.name} is {dtype_name(tensor.dtype)}, which ONNX Runtime does not have"
+            raise not_exportable(op.full_name, reason)
+    found = dict(zip(op.node.outputs, grouped(op.node.outputs, owners, outputs), strict=True))
+    for param in filter(lambda p: p.mutated, op.arguments):
+        olds, news = param.arrays_in(values[param.index]), param.arrays_in(found[param])
+        for old, new in zip(olds, news, strict=False):
             old.copy_(new)
-    return outputs
+    visible = [result for result in op.results if not result.hidden]
+    return [found[p] if op.is_needed(p, values) else None for p in visible]
 
 
 @functools.cache
 def _define_twin(public: Form) -> Any:
     op = public.op
+    has_lists = any(param.is_tensor_list for param in op.node.outputs)
 
     def run(*values: Any) -> Any:
         copies = [_for_twin(*pair) for pair in zip(op.arguments, values, strict=True)]
-        results = public.call((), copies)
-        changed = (torch.empty(0) if x is None else x for x in _mutated(op, copies))
-        return as_returned((*results, *changed))
+        found = dict(zip(op.arguments, copies, strict=True))
+        found |= zip(public.results, public.call((), copies), strict=True)
+        # The node has an output even for a tensor that is left out.
+        outputs = [
+            tensor
+            for p in op.node.outputs
+            for tensor in p.arrays_in(torch.empty(0) if found[p] is None else found[p])
+        ]
+        return outputs if has_lists else as_returned(outputs)
 
     name = f"{_SPACE}::{op.name.replace('::', '_')}_{next(_numbers)}"
     # A Scalar can be symbolic, and a float cannot.
     arguments = (f"{p.type.replace('float', 'Scalar')} _{p.index}" for p in op.arguments)
-    results = ["Tensor"] * len(op.node.outputs)
+    results = ["Tensor[]"] if has_lists else ["Tensor"] * len(op.node.outputs)
     torch.library.define(name, f"({', '.join(arguments)}) -> ({', '.join(results)})")
     torch.library.impl(name, "default", run)
     torch.library.register_fake(name, run)
@@ -127,7 +145,3 @@ def _for_twin(param: Param, value: Any) -> Any:
     if param.kind == "real" and isinstance(value, torch.SymFloat | torch.SymInt):
         return 1.0  # No size depends on it.
     return value.clone() if param.mutated and value is not None else value
-
-
-def _mutated(op: Op, values: Sequence[Any]) -> list[Any]:
-    return [value for param, value in zip(op.arguments, values, strict=True) if param.mutated]

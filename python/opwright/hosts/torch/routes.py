@@ -41,11 +41,17 @@ class Route:
         self.op: Any = None
         self.had_name = False
         self.numbers: Places = ()
+        self.seeds: Places = tuple((p.index, p.name) for p in portable.seeds) if portable else ()
         _routes[self.key] = self
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Compiled code is guarded on `key` and `op`, and traced again when either changes."""
         _prepare(self.key)
+        for index, keyword in self.seeds:
+            if index < len(args):
+                args = (*args[:index], _as_seed(args[index]), *args[index + 1 :])
+            elif keyword in kwargs:
+                kwargs[keyword] = _as_seed(kwargs[keyword])
         for index, keyword in self.numbers:
             value = args[index] if index < len(args) else kwargs.get(keyword)
             if value is not None and type(value) is not float:
@@ -68,6 +74,16 @@ class Route:
         _connected.pop(self.key, None)
         self.had_name = False
         self.op = lambda *args, **kwargs: self.call(args, kwargs)
+
+
+def _as_seed(source: Any) -> Any:
+    """`torch.ops` takes a seed, or None to draw it from the default generator."""
+    torch = sys.modules["torch"]
+    if isinstance(source, torch.Tensor) or not isinstance(source, torch.Generator):
+        return source
+    return torch.randint(
+        -(2**31), 2**31, (2,), generator=source, dtype=torch.int32, device=source.device
+    )
 
 
 @runs_while_tracing

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <string>
@@ -30,6 +31,9 @@ struct CUstream_st;
 using cudaStream_t = CUstream_st*;
 
 enum cudaError_t : uint8_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorLaunchFailure };
+
+enum cudaMemcpyKind : uint8_t { cudaMemcpyHostToDevice };
+enum cudaStreamCaptureStatus : uint8_t { cudaStreamCaptureStatusNone };
 
 struct cudaFuncAttributes {
   int ptxVersion;
@@ -76,6 +80,17 @@ inline const char* cudaGetErrorString(cudaError_t error) {
 
 inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)()) {
   attributes->ptxVersion = emulator::cuda.ptx_version;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
+  *status = cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
+                                   cudaMemcpyKind /*kind*/, cudaStream_t /*stream*/) {
+  std::memcpy(to, from, bytes);
   return cudaSuccess;
 }
 

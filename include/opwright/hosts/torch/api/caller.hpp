@@ -7,6 +7,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <opwright/hosts/torch/api/function.hpp>
 
@@ -24,6 +25,8 @@ template <ViewType T>
 struct Passed<T> : std::type_identity<at::Tensor> {};
 template <OptionalView T>
 struct Passed<T> : std::type_identity<std::optional<at::Tensor>> {};
+template <ViewList T>
+struct Passed<T> : std::type_identity<std::vector<at::Tensor>> {};
 
 /// The parameters of a function, followed by what it returns.
 template <class Signature>
@@ -51,7 +54,7 @@ constexpr PositionList<N> visible_params(const std::array<opwright_param, N>& pa
   size_t index = 0;
   for (size_t position = 0; position < N; ++position) {
     if (((params[position].flags & OPWRIGHT_PARAM_RESULT) != 0) != results) continue;
-    if ((params[position].flags & OPWRIGHT_PARAM_SAVED_ONLY) == 0) {
+    if ((params[position].flags & (OPWRIGHT_PARAM_SAVED_ONLY | OPWRIGHT_PARAM_SEED)) == 0) {
       list.positions[list.count] = position;
       list.indices[list.count++] = index;
     }
@@ -81,14 +84,26 @@ struct Caller {
 
   static constexpr auto kArguments = visible_params(Signature::erased.params, /*results=*/false);
   static constexpr auto kResults = visible_params(Signature::erased.params, /*results=*/true);
-  static_assert(sizeof...(Args) <= kArguments.count, "opwright: the op has fewer arguments");
+  // An `out_dtype` is in no signature.
+  static constexpr bool kMayChooseDType =
+      PortableKernel<Op> && (std::is_same_v<std::remove_cvref_t<Args>, at::ScalarType> || ...);
+  static_assert(sizeof...(Args) <= kArguments.count + (kMayChooseDType ? 1 : 0),
+                "opwright: the op has fewer arguments");
+
+  template <size_t Index, class Arg>
+  static IValue boxed(Arg&& arg) {
+    if constexpr (Index < kArguments.count) {
+      return box_argument<At<kArguments.positions[Index]>>(std::forward<Arg>(arg));
+    } else {
+      return arg;
+    }
+  }
 
   static auto call(Args&&... args) {
     Stack stack;
     stack.reserve(Signature::kCount);
     [&]<size_t... I>(std::index_sequence<I...>) {
-      (stack.emplace_back(box_argument<At<kArguments.positions[I]>>(std::forward<Args>(args))),
-       ...);
+      (stack.emplace_back(boxed<I>(std::forward<Args>(args))), ...);
     }(std::index_sequence_for<Args...>());
     call_declared(Signature::value, stack);
     return results(stack, std::make_index_sequence<kResults.count>());

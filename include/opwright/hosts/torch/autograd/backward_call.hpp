@@ -31,6 +31,8 @@ class Positions {
   c10::SmallVector<size_t, 6> ends_;
 };
 
+using Needed = c10::SmallVector<bool, 16>;
+
 struct BackwardCall {
   /// Whether each result has a gradient.
   Buffer<bool> flowing(const Tensors& gradients) const {
@@ -52,10 +54,10 @@ struct BackwardCall {
   /// Returns a gradient, or an undefined tensor, for each tensor of the arguments. `saved` has the
   /// tensors of each input in turn, followed by its count if it is trimmed. `zeros` stands in for
   /// the gradient at a position that has none.
-  Tensors run(const Tensors& gradients, const Tensors& saved,
+  Tensors run(const Tensors& gradients, const Needed& needed, const Tensors& saved,
               c10::function_ref<at::Tensor(size_t)> zeros) const {
     const Derivative& backward = self->op.backward;
-    const Buffer<Source> sources = plan_derivative(backward, flowing(gradients));
+    const Buffer<Source> sources = plan_derivative(backward, flowing(gradients), needed);
     Stack stack;
     stack.reserve(inputs.size() + outputs.size());
     auto next_saved = saved.begin();
@@ -68,6 +70,8 @@ struct BackwardCall {
           const size_t position = next++;
           return gradients[position].defined() ? gradients[position] : zeros(position);
         });
+      } else if (backward.inputs[i].kind == Source::Kind::need) {
+        value = source.kind == Source::Kind::yes;
       } else if (source.kind != Source::Kind::none) {
         value = map_tensors(inputs[i], [&](const at::Tensor&) { return *next_saved++; });
       }

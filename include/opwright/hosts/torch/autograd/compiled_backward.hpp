@@ -21,8 +21,8 @@ namespace compiled = torch::dynamo::autograd;
 /// integer arguments, then the sizes of all results.
 class CompiledBackward {
  public:
-  CompiledBackward(const BackwardCall& call, const torch::autograd::Node& node)
-      : call_(call), node_(node) {
+  CompiledBackward(const BackwardCall& call, const torch::autograd::Node& node, Needed needed)
+      : call_(call), node_(node), needed_(std::move(needed)) {
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       if (is_integer(call, i)) open_sizes_.push_back(call.inputs[i].toSymInt());
     }
@@ -39,6 +39,7 @@ class CompiledBackward {
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       if (!is_integer(call_, i)) collect_value(key, call_.inputs[i]);
     }
+    for (const bool is_needed : needed_) collect_number(key, is_needed ? 1 : 0);
     for (const IValue& structure : call_.outputs) collect_value(key, structure);
     for (uint32_t at = 0; at < node_.num_inputs(); ++at) {
       const torch::autograd::InputMetadata& result = node_.input_metadata(at);
@@ -65,7 +66,7 @@ class CompiledBackward {
 
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function = compiler->bind_function(
-        swap.get_py_compiler(), "opwright_backward", Function(call_, node_, saved.size()),
+        swap.get_py_compiler(), "opwright_backward", Function(call_, node_, needed_, saved.size()),
         std::move(types),
         /*is_custom_function=*/true, /*is_traceable=*/call_.self->op.backward.rule->has_fake());
     return compiler->call_function(swap.get_py_compiler(), "apply_functional", function, gradients,
@@ -77,8 +78,9 @@ class CompiledBackward {
   /// node.
   class Function {
    public:
-    Function(const BackwardCall& call, const torch::autograd::Node& node, size_t saved_count)
-        : blank_(call), saved_count_(saved_count) {
+    Function(const BackwardCall& call, const torch::autograd::Node& node, Needed needed,
+             size_t saved_count)
+        : blank_(call), needed_(std::move(needed)), saved_count_(saved_count) {
       size_t first_size = 0;
       for (uint32_t at = 0; at < node.num_inputs(); ++at) {
         const size_t rank = node.input_metadata(at).shape_as_dim_vector().size();
@@ -98,7 +100,7 @@ class CompiledBackward {
       for (size_t i = 0; i < call.inputs.size(); ++i) {
         if (is_integer(call, i)) call.inputs[i] = *next++;
       }
-      return call.run(gradients, saved, [&](size_t position) {
+      return call.run(gradients, needed_, saved, [&](size_t position) {
         const Result& result = results_[position];
         return zero_tensor(c10::ArrayRef<IValue>(next + result.first_size, result.rank),
                            result.options);
@@ -113,6 +115,7 @@ class CompiledBackward {
     };
 
     BackwardCall blank_;
+    Needed needed_;
     size_t saved_count_;
     std::vector<Result> results_;
   };
@@ -146,6 +149,7 @@ class CompiledBackward {
 
   const BackwardCall& call_;
   const torch::autograd::Node& node_;
+  Needed needed_;
   SizeVector<c10::SymInt> open_sizes_;
 };
 

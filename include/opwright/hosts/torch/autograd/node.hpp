@@ -43,8 +43,13 @@ class OpNode final : public ReleasingNode<> {
   void save(const IValue* arguments, const IValue* results) {
     const Derivative& backward = call_.self->op.backward;
     for (const Source& source : backward.inputs) {
+      if (source.kind == Source::Kind::need) {
+        call_.inputs.emplace_back();
+        continue;
+      }
       const IValue& value = referent(source, arguments, results);
-      call_.inputs.push_back(source.is_size() ? size_of(source, value) : without_tensors(value));
+      call_.inputs.push_back(source.is_whole() ? without_tensors(value)
+                                               : property_of(*backward.rule, source, value));
       if (source.kind == Source::Kind::argument || source.kind == Source::Kind::result) {
         for (const at::Tensor& tensor : TensorsIn(value)) {
           saved_.emplace_back(tensor, /*is_output=*/source.is_of_result());
@@ -64,7 +69,7 @@ class OpNode final : public ReleasingNode<> {
 
   void compiled_args(compiled::CompiledNodeArgs& key) const override {
     for (const torch::autograd::SavedVariable& variable : saved_) key.collect(variable, true);
-    CompiledBackward(call_, *this).collect(key);
+    CompiledBackward(call_, *this, needed()).collect(key);
   }
 
   Tensors apply_with_saved(const Tensors& gradients, compiled::SwapSavedVariables& swap) override {
@@ -76,7 +81,7 @@ class OpNode final : public ReleasingNode<> {
     if (!call_.self->op.backward.exists()) return Tensors(num_outputs());
 
     for (torch::autograd::SavedVariable& variable : saved_) swap.before(variable);
-    Tensors computed = CompiledBackward(call_, *this).trace(gradients, unpack(), swap);
+    Tensors computed = CompiledBackward(call_, *this, needed()).trace(gradients, unpack(), swap);
     for (torch::autograd::SavedVariable& variable : saved_) swap.after(variable);
     return computed;
   }
@@ -91,13 +96,23 @@ class OpNode final : public ReleasingNode<> {
       return metadata.was_default_constructed() ? at::Tensor() : metadata.zeros_like();
     };
     const bool runs = op.backward.exists() && dropped_gradient(op, flowing) == nullptr;
-    Tensors computed = runs ? call_.run(gradients, unpack(), zeros) : Tensors(num_outputs());
+    Tensors computed =
+        runs ? call_.run(gradients, needed(), unpack(), zeros) : Tensors(num_outputs());
     for (size_t position = 0; position < num_outputs(); ++position) {
       const bool is_given = runs && op.backward.gives(call_.arguments.owner(position));
       if (is_given || !task_should_compute_output(position)) continue;
       computed[position] = missing(position, gradients, call_.obstacle(position, gradients));
     }
     return computed;
+  }
+
+  /// Whether this pass needs the gradient of each argument.
+  Needed needed() const {
+    Needed flags(call_.arguments.size(), false);
+    for (size_t position = 0; position < num_outputs(); ++position) {
+      if (task_should_compute_output(position)) flags[call_.arguments.owner(position)] = true;
+    }
+    return flags;
   }
 
   Tensors unpack() {

@@ -18,8 +18,19 @@ inline const IValue& referent(const Source& source, const IValue* arguments,
   return (source.is_of_result() ? results : arguments)[source.index];
 }
 
-inline IValue size_of(const Source& source, const IValue& tensor) {
-  return tensor.toTensor().sym_size(-static_cast<int64_t>(source.from_end));
+/// For the `out_dtype` of `rule`. With no tensor in `value`, it is the default.
+inline IValue dtype_of(const Op& rule, const IValue& value) {
+  for (const at::Tensor& tensor : TensorsIn(value)) {
+    if (tensor.defined()) return tensor.scalar_type();
+  }
+  const Param& param = rule.arguments[rule.out_dtype];
+  return default_value(*param.default_value, param.type);
+}
+
+/// What a rule gets for a source that is the size or the dtype of `value`.
+inline IValue property_of(const Op& rule, const Source& source, const IValue& value) {
+  if (source.is_dtype()) return dtype_of(rule, value);
+  return value.toTensor().sym_size(-static_cast<int64_t>(source.from_end));
 }
 
 OPWRIGHT_END_DETAIL

@@ -73,7 +73,8 @@ class RegisteredOp {
     std::vector<at::Tag> tags;
     std::ranges::transform(op.tags, std::back_inserter(tags), &tag_called);
     if (op.has_fake()) tags.push_back(at::Tag::pt2_compliant_tag);
-    if (self_.random && !has_tag(op, at::Tag::nondeterministic_seeded))
+    const bool draws = op.draws() && role != Role::kernels && role != Role::stand_in;
+    if ((self_.random || draws) && !has_tag(op, at::Tag::nondeterministic_seeded))
       tags.push_back(at::Tag::nondeterministic_seeded);
     // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
     if (!op.side_effects || self_.mutates)

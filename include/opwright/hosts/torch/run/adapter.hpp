@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include <opwright/call/run.hpp>
 #include <opwright/hosts/torch/compat/device.hpp>
@@ -29,28 +31,34 @@ class TorchAdapter : public Adapter {
   /// Replaces the arguments on the stack with the results.
   void run() {
     const TorchOperands operands(self_.op, self_.arguments(stack_));
+    start_results(self_.op, results_);
     Call(self_.op, operands.all(), *this).run();
     self_.finish(stack_, results_.data(), results_.size());
   }
 
   bool allocates_any_layout() const final { return true; }
 
-  void* allocate(const Param& result, const TensorRef& type, bool zeroed) final {
-    const at::Tensor& tensor = results_.emplace_back(new_result(result, type)).toTensor();
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) final {
+    at::Tensor tensor = new_result(result, type);
     if (zeroed) tensor.zero_();
-    return tensor.mutable_data_ptr();
+    void* data = tensor.mutable_data_ptr();
+    put_result(results_, result, std::move(tensor));
+    return data;
   }
 
   /// A backward may read a hidden result.
   bool wants(const Param& /*result*/) const final { return true; }
 
-  void* copy_in(const Param& argument, const TensorRef& /*tensor*/) final {
-    copies_.resize(self_.op.arguments.size());
-    return (copies_[argument.index] = contiguous_copy(given(argument))).mutable_data_ptr();
+  void* copy_in(Slot argument, const TensorRef& tensor) final {
+    const c10::IntArrayRef sizes(tensor.sizes.data(), tensor.rank());
+    const at::Tensor& own = given(argument);
+    at::Tensor& copy = copies_[{argument.param.index, argument.item}];
+    return (copy = contiguous_copy(own.sizes() == sizes ? own : own.expand(sizes)))
+        .mutable_data_ptr();
   }
 
-  void copy_out(const Param& argument, const TensorRef& /*tensor*/, void* /*copy*/) final {
-    given(argument).copy_(copies_[argument.index]);
+  void copy_out(Slot argument, const TensorRef& /*tensor*/, void* /*copy*/) final {
+    given(argument).copy_(copies_.at({argument.param.index, argument.item}));
   }
 
   void warn(const std::string& text) final { warn_user(text); }
@@ -87,7 +95,7 @@ class TorchAdapter : public Adapter {
 
  protected:
   /// The test harness puts guards around it.
-  virtual at::Tensor new_result(const Param& /*result*/, const TensorRef& type) {
+  virtual at::Tensor new_result(Slot /*result*/, const TensorRef& type) {
     const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
     const at::ScalarType dtype = kScalarTypes.to_host(type.dtype);
     if (type.strides == nullptr) return new_tensor(sizes, dtype, device_);
@@ -96,8 +104,9 @@ class TorchAdapter : public Adapter {
   }
 
  private:
-  const at::Tensor& given(const Param& argument) const {
-    return self_.arguments(stack_)[argument.index].toTensor();
+  const at::Tensor& given(Slot slot) const {
+    const IValue& argument = self_.arguments(stack_)[slot.param.index];
+    return (slot.item == kNone ? argument : argument.toListRef()[slot.item]).toTensor();
   }
 
   void launch_shader(const Frame& frame) const {
@@ -105,8 +114,8 @@ class TorchAdapter : public Adapter {
     const Op& op = self_.op;
     Tensors tensors(op.signature->param_count);
     for (const auto& [param, tensor] : GivenTensors(self_, self_.arguments(stack_))) {
-      const bool is_copied = !copies_.empty() && copies_[param.index].defined();
-      tensors[param.position] = is_copied ? copies_[param.index] : tensor;
+      const auto copy = copies_.find({param.index, kNone});
+      tensors[param.position] = copy != copies_.end() ? copy->second : tensor;
     }
     for (const Param& result : op.results) {
       tensors[result.position] = results_[result.index].toTensor();
@@ -122,7 +131,7 @@ class TorchAdapter : public Adapter {
   c10::Device device_;
   Stack& stack_;
   Results results_;
-  Tensors copies_;  // By argument, once there is one.
+  std::map<std::pair<size_t, size_t>, at::Tensor> copies_;  // By argument and item.
   std::mutex mutex_;
   Tensors blocks_;
 };

@@ -179,15 +179,15 @@ class AtenCall {
     if (op_.portable()) return check_shape_text();
     for (size_t i = 0; i < results_.size(); ++i) {
       const Param& result = op_.results[i];
-      if (result.fake_like == kNone) continue;
-      const at::Tensor& model = arguments_[result.fake_like].toTensor();
+      if (result.sizes_like == kNone) continue;
+      const at::Tensor& model = arguments_[result.sizes_like].toTensor();
       conform(i, model.sizes(), dtype_of_rule(result, model));
     }
   }
 
   void check_shape_text() {
     for (const Param& result : op_.results) {
-      conform(result.index, C10_AS_INTARRAYREF_SLOW(planned_->sizes_of(result)),
+      conform(result.index, C10_AS_INTARRAYREF_SLOW(planned_->sizes_of({result})),
               planned_->dtype_of(result));
     }
   }

@@ -29,9 +29,9 @@ inline at::Tensor copy_to(const at::Tensor& tensor, c10::Device device) {
 }
 
 inline void run_on_cpu(const TorchOp& self, c10::Device device, Stack& stack) {
-  // The fake of an elementwise op promises the layout of its inputs.
+  // The fake may promise the layout of the inputs.
   const auto moved = [&](const at::Tensor& tensor, c10::Device to) {
-    if (!self.op.is_elementwise()) return copy_to(tensor, to);
+    if (!self.op.follows_layout()) return copy_to(tensor, to);
     return at::empty_like(tensor, tensor.options().device(to)).copy_(tensor);
   };
   WriteBacks write_backs;

@@ -10,14 +10,18 @@
 OPWRIGHT_BEGIN_DETAIL
 
 inline void run_portable_fake(const TorchOp& self, Stack& stack) {
-  PlannedResults planned(self.op, self.arguments(stack));
-  Stack results;
+  const PlannedResults planned(self.op, self.arguments(stack));
+  Results results;
+  start_results(self.op, results);
   for (const Param& result : self.op.results) {
-    const SizeVector<c10::SymInt> sizes = planned.sizes_of(result);
-    const at::ScalarType dtype = planned.dtype_of(result);
-    results.emplace_back(self.op.is_elementwise()
-                             ? strided_tensor(sizes, planned.strides_of(result), dtype, at::kMeta)
-                             : meta_tensor(sizes, dtype));
+    planned.plan().for_each_tensor(result, [&](Slot slot) {
+      const SizeVector<c10::SymInt> sizes = planned.sizes_of(slot);
+      const at::ScalarType dtype = planned.dtype_of(result);
+      put_result(results, slot,
+                 self.op.follows_layout(result)
+                     ? strided_tensor(sizes, planned.strides_of(result), dtype, at::kMeta)
+                     : meta_tensor(sizes, dtype));
+    });
   }
   self.finish(stack, results.data(), results.size());
 }
@@ -26,7 +30,7 @@ inline void run_portable_fake(const TorchOp& self, Stack& stack) {
 inline void run_fake_rules(const TorchOp& self, Stack& stack) {
   Stack results;
   for (const Param* result : self.fresh) {
-    const at::Tensor& model = self.arguments(stack)[result->fake_like].toTensor();
+    const at::Tensor& model = self.arguments(stack)[result->sizes_like].toTensor();
     results.emplace_back(meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
   }
   self.finish(stack, results.data(), results.size());
@@ -61,7 +65,7 @@ inline void run_fake(const TorchOp& self, Stack& stack) {
   self.findings.was_traced = true;
   self.findings.fake_comparisons_due = kComparisonsAfterTracing;
   const Kernel* function = op.function_for(kFakeDevice);
-  if (function == nullptr && (self.fresh.empty() || self.fresh[0]->fake_like != kNone)) {
+  if (function == nullptr && (self.fresh.empty() || self.fresh[0]->sizes_like != kNone)) {
     return run_fake_rules(self, stack);
   }
   if (function != nullptr || !self.anchored || !self.tensors.empty()) {

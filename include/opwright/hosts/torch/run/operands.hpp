@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
-#include <opwright/call/layout.hpp>
 #include <opwright/call/plan.hpp>
 #include <opwright/call/values.hpp>
 #include <opwright/hosts/torch/compat/tensor.hpp>
@@ -12,23 +12,6 @@
 #include <opwright/hosts/torch/run/traced_sizes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
-
-inline constexpr DTypeMap<at::ScalarType> kScalarTypes(at::ScalarType::Undefined,
-                                                       {
-                                                           {"bool", at::kBool},
-                                                           {"int8", at::kChar},
-                                                           {"int16", at::kShort},
-                                                           {"int32", at::kInt},
-                                                           {"int64", at::kLong},
-                                                           {"uint8", at::kByte},
-                                                           {"uint16", at::kUInt16},
-                                                           {"uint32", at::kUInt32},
-                                                           {"uint64", at::kUInt64},
-                                                           {"float16", at::kHalf},
-                                                           {"bfloat16", at::kBFloat16},
-                                                           {"float32", at::kFloat},
-                                                           {"float64", at::kDouble},
-                                                       });
 
 /// The one device of a call's tensors, or the CPU if there are none.
 inline c10::Device common_device(const TorchOp& self, const IValue* arguments) {
@@ -86,9 +69,7 @@ class TorchOperands {
   TorchOperands(const Op& op, const IValue* arguments)
       : operands_(op.arguments.size(), [&](size_t i) {
           const Param& param = op.arguments[i];
-          if (is_given_tensor(arguments[i])) {
-            return Operand(param, describe(param, arguments[i].toTensor()));
-          }
+          if (param.type.holds_tensors()) return tensors(param, arguments[i], describe);
           return Operand(param, value_of(arguments[i], param.type));
         }) {}
 
@@ -96,20 +77,35 @@ class TorchOperands {
   TorchOperands(const Op& op, const IValue* arguments, TracedSizes& traced)
       : operands_(op.arguments.size(), [&](size_t i) {
           const Param& param = op.arguments[i];
-          if (is_given_tensor(arguments[i])) {
-            const at::Tensor& tensor = arguments[i].toTensor();
+          const auto describe_traced = [&](const Param&, const at::Tensor& tensor) {
             TensorRef type = describe_type(tensor, traced.encode_all(tensor.sym_sizes()));
-            if (op.is_elementwise()) type.strides = traced.encode_all(tensor.sym_strides()).data();
-            return Operand(param, type);
+            if (op.follows_layout()) type.strides = traced.encode_all(tensor.sym_strides()).data();
+            return type;
+          };
+          if (param.type.holds_tensors()) return tensors(param, arguments[i], describe_traced);
+          if (param.type.is(OPWRIGHT_KIND_INTEGER)) {
+            return Operand(param, integer_value(traced.encode(arguments[i].toSymInt())));
           }
-          if (!param.type.is(OPWRIGHT_KIND_INTEGER)) return Operand(param, opwright_value{});
-          return Operand(param, integer_value(traced.encode(arguments[i].toSymInt())));
+          const bool is_planned = i == op.out_dtype || param.type.is(OPWRIGHT_KIND_BOOLEAN);
+          return Operand(param, is_planned ? value_of(arguments[i], param.type) : opwright_value{});
         }) {}
 
   Operands all() const { return operands_; }
 
  private:
-  static bool is_given_tensor(const IValue& value) { return value.isTensor() && !is_absent(value); }
+  template <class Describe>
+  Operand tensors(const Param& param, const IValue& boxed, const Describe& described) {
+    if (!param.is_tensor_list()) {
+      if (is_absent(boxed)) return {param, opwright_value{}};
+      return {param, described(param, boxed.toTensor())};
+    }
+    // AOTInductor passes an empty list as None.
+    const auto items = boxed.isNone() ? c10::ArrayRef<IValue>() : boxed.toListRef();
+    return tensor_lists_.add(param, items.size(), [&](size_t k) {
+      if (is_absent(items[k])) fail({Slot{param, k}.name(), " is None"});
+      return described(param, items[k].toTensor());
+    });
+  }
 
   opwright_value value_of(const IValue& boxed, TypeCode type) {
     if (is_absent(boxed)) return {};
@@ -121,14 +117,31 @@ class TorchOperands {
     switch (type.kind) {
       case OPWRIGHT_KIND_REAL: return real_value(boxed.toDouble());
       case OPWRIGHT_KIND_STRING: return string_value(boxed.toStringRef());
+      case OPWRIGHT_KIND_DTYPE: return string_value(dtype_name(boxed.toScalarType()));
       case OPWRIGHT_KIND_BOOLEAN: return integer_value(boxed.toBool() ? 1 : 0);
       default: return integer_value(concrete_integer(boxed));
     }
   }
 
   ValueStore lists_;
+  TensorLists tensor_lists_;
   Buffer<Operand> operands_;
 };
+
+/// One value per result of a portable op, to put its tensors in: None, or an empty list.
+inline void start_results(const Op& op, Results& results) {
+  results.resize(op.results.size());
+  if (op.first_list == kNone) return;
+  for (const Param& result : op.results) {
+    if (result.is_tensor_list()) results[result.index] = list_of(c10::TensorType::get(), {});
+  }
+}
+
+inline void put_result(Results& results, Slot slot, at::Tensor tensor) {
+  IValue& result = results[slot.param.index];
+  if (slot.item != kNone) return result.toList().push_back(std::move(tensor));
+  result = std::move(tensor);
+}
 
 /// The results that a portable op's shape text promises for some arguments, on any device.
 class PlannedResults {
@@ -137,20 +150,17 @@ class PlannedResults {
   PlannedResults(const Op& op, const IValue* arguments)
       : operands_(op, arguments, traced_), plan_(op, operands_.all(), kAnyDevice, &traced_) {}
 
-  const Kernel& kernel() const { return plan_.kernel(); }
+  const Plan& plan() const { return plan_; }
 
   at::ScalarType dtype_of(const Param& result) const {
     return kScalarTypes.to_host(plan_.dtype_of(result));
   }
 
-  SizeVector<c10::SymInt> sizes_of(const Param& result) const {
-    return decoded(plan_.sizes_of(result));
-  }
+  SizeVector<c10::SymInt> sizes_of(Slot result) const { return decoded(plan_.sizes_of(result)); }
 
-  /// For an elementwise op. The results of any other are contiguous.
-  SizeVector<c10::SymInt> strides_of(const Param& result) {
-    const Layout layout(plan_.batch().size(), operands_.all(), &traced_);
-    return decoded(layout.strides_of(plan_.sizes_of(result)));
+  /// For a result that follows its inputs. Any other is contiguous.
+  SizeVector<c10::SymInt> strides_of(const Param& result) const {
+    return decoded(plan_.layout_of(result).strides_of(plan_.sizes_of({result})));
   }
 
  private:

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <opwright/hosts/torch/api/box.hpp>
-#include <opwright/signature/literal.hpp>
+#include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -78,14 +78,31 @@ inline bool is_plain(const at::Tensor& tensor) {
   return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested();
 }
 
+inline constexpr DTypeMap<at::ScalarType> kScalarTypes(at::ScalarType::Undefined,
+                                                       {
+                                                           {"bool", at::kBool},
+                                                           {"int8", at::kChar},
+                                                           {"int16", at::kShort},
+                                                           {"int32", at::kInt},
+                                                           {"int64", at::kLong},
+                                                           {"uint8", at::kByte},
+                                                           {"uint16", at::kUInt16},
+                                                           {"uint32", at::kUInt32},
+                                                           {"uint64", at::kUInt64},
+                                                           {"float16", at::kHalf},
+                                                           {"bfloat16", at::kBFloat16},
+                                                           {"float32", at::kFloat},
+                                                           {"float64", at::kDouble},
+                                                           {"float8_e4m3fn", at::kFloat8_e4m3fn},
+                                                           {"float8_e5m2", at::kFloat8_e5m2},
+                                                           {"complex64", at::kComplexFloat},
+                                                           {"complex128", at::kComplexDouble},
+                                                       });
+
 /// As in "float32".
 inline const char* dtype_name(at::ScalarType dtype) {
-  for (const Constant& constant : kConstants) {
-    if (constant.kind == OPWRIGHT_KIND_DTYPE && constant.enumerator == c10::toString(dtype)) {
-      return constant.schema_name.data();
-    }
-  }
-  return c10::toString(dtype);
+  const opwright_dtype known = kScalarTypes.from_host(dtype);
+  return known != OPWRIGHT_NO_DTYPE ? dtype_info(known).name.data() : c10::toString(dtype);
 }
 
 OPWRIGHT_END_DETAIL

@@ -1,12 +1,14 @@
 // The public op around an inner one. PyTorch traces through it.
 #pragma once
 
+#include <ATen/ops/randint.h>
+
 #include <cstddef>
+#include <cstdint>
 
 #include <opwright/call/plan.hpp>
 #include <opwright/hosts/torch/run/factories.hpp>
-#include <opwright/hosts/torch/run/torch_op.hpp>
-#include <opwright/hosts/torch/run/traced_sizes.hpp>
+#include <opwright/hosts/torch/run/operands.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -32,14 +34,26 @@ inline at::Tensor trimmed(const TorchOp& self, const Param& result, const at::Te
   TracedSizes traced;
   const int64_t counted = traced.encode(count.item().toSymInt());
   const int64_t rows = self.naming_errors([&] {
-    return kept_rows(self.op, result, counted, traced.encode(padded.sym_size(0)), &traced);
+    return kept_rows(self.op, result, counted, traced.encode(padded.sym_size(0)),
+                     Arithmetic(&traced));
   });
   return padded.narrow_symint(0, 0, traced.decode(rows));
 }
 
+/// Gives each Random without a seed one from the default generator of the call's device.
+inline void draw_seeds(const TorchOp& self, IValue* arguments) {
+  for (const Param& param : self.op.arguments) {
+    if (!param.is_seed || !is_absent(arguments[param.index])) continue;
+    const c10::Device device = self.naming_errors([&] { return common_device(self, arguments); });
+    arguments[param.index] =
+        at::randint(INT32_MIN, int64_t{INT32_MAX} + 1, {2}, at::device(device).dtype(at::kInt));
+  }
+}
+
 inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
   const Op& op = self.op;
-  const IValue* arguments = self.arguments(stack);
+  IValue* arguments = self.arguments(stack);
+  draw_seeds(self, arguments);
   Results results;
   for (const Param& result : op.results) {
     results.push_back(result.same_as != kNone ? arguments[result.same_as] : IValue());

@@ -32,15 +32,14 @@ inline void separate_writes(
     const at::Tensor* memory = param.mutated ? memory_of(tensor) : nullptr;
     if (memory != nullptr) written.emplace_back(param, describe(param, *memory));
   }
-  check_writes(written);
+  const Writes writes(written);
   for (const size_t i : self.tensors) {
     const Param& param = self.op.arguments[i];
     if (param.mutated) continue;
     arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
       const at::Tensor* memory = memory_of(tensor);
-      return memory != nullptr && is_overwritten({param, describe(param, *memory)}, written)
-                 ? copy(tensor)
-                 : tensor;
+      return memory != nullptr && writes.overwrite(describe(param, *memory)) ? copy(tensor)
+                                                                             : tensor;
     });
   }
 }

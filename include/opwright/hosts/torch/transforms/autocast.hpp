@@ -1,7 +1,9 @@
 // Casts an op's floating-point inputs as its autocast policy says.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -25,9 +27,10 @@ inline std::optional<c10::DeviceType> autocast_device(c10::DispatchKey key) {
   return std::nullopt;
 }
 
-/// As for built-in ops, float64 stays. A cast of a mutated argument would lose the write.
+/// As for built-in ops, float64 and float8 stay. A cast of a mutated argument would lose the write.
 inline bool is_castable(const Param& param, const at::Tensor& tensor) {
-  return !param.mutated && tensor.is_floating_point() && tensor.scalar_type() != at::kDouble;
+  return !param.mutated && tensor.is_floating_point() && tensor.scalar_type() != at::kDouble &&
+         tensor.itemsize() > 1;
 }
 
 inline at::ScalarType autocast_dtype(const TorchOp& self, c10::DeviceType device,
@@ -42,19 +45,39 @@ inline at::ScalarType autocast_dtype(const TorchOp& self, c10::DeviceType device
   return widest.value_or(at::kFloat);
 }
 
+/// Of the portable kernels whose first type variable is `dtype`, the one that needs the fewest
+/// casts, or null.
+inline const Kernel* autocast_variant(const TorchOp& self, at::ScalarType dtype,
+                                      const IValue* arguments) {
+  constexpr int64_t kImpossible = 1U << 30U;
+  const Op& op = self.op;
+  const Kernel* best = nullptr;
+  int64_t fewest = INT64_MAX;
+  for (const Kernel& kernel : op.kernels) {
+    if (kernel.portable() == nullptr) continue;
+    const opwright_dtype element = kernel.element_type();
+    if (element != OPWRIGHT_NO_DTYPE && kScalarTypes.to_host(element) != dtype) continue;
+    int64_t casts = 0;
+    for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+      if (kScalarTypes.to_host(kernel.dtype(param)) == tensor.scalar_type()) continue;
+      casts += is_castable(param, tensor) ? 1 : kImpossible;
+    }
+    if (op.out_dtype != kNone &&
+        chosen_dtype(op, kernel) != dtype_name(arguments[op.out_dtype].toScalarType())) {
+      casts += kImpossible;
+    }
+    if (casts < fewest) best = &kernel;
+    fewest = std::min(fewest, casts);
+  }
+  return best;
+}
+
 inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceType device,
                          const c10::OperatorHandle& handle, Stack& stack) {
   const ExcludeKeys once(key);
   const at::ScalarType dtype = autocast_dtype(self, device, self.arguments(stack));
   // A view with a fixed element type, or an accumulator's, keeps the type that its kernel takes.
-  const Kernel* variant = nullptr;
-  for (const Kernel& kernel : self.op.kernels) {
-    if (kernel.portable() == nullptr) continue;
-    const opwright_dtype element = kernel.element_type();
-    if (element == OPWRIGHT_NO_DTYPE || kScalarTypes.to_host(element) == dtype) {
-      variant = &kernel;
-    }
-  }
+  const Kernel* variant = autocast_variant(self, dtype, self.arguments(stack));
   self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
     const at::ScalarType wanted =
         variant != nullptr ? kScalarTypes.to_host(variant->dtype(param)) : dtype;

@@ -29,7 +29,7 @@ class BatchedCall {
       add_batch_dimension(batching, operands);
       batching == Batching::rule ? self_.vmap.call(anchored(stack_))
                                  : handle_.callBoxed(anchored(stack_));
-      drop_padding(batching, operands);
+      drop_padding(operands);
     } else if (size_ == 0) {
       run_empty();
     } else {
@@ -79,18 +79,19 @@ class BatchedCall {
       if (!takes_batch(self_.op, batching, operand)) return tensor;
       at::Tensor whole = wrapper != nullptr ? wrapper->value().movedim(wrapper->bdim(), 0)
                                             : tensor.expand_symint(with_batch(tensor.sym_sizes()));
-      for (size_t i = batch_padding(self_.op, batching, operands, param.index); i > 0; --i) {
+      for (size_t i = batch_padding(operands, param.index); i > 0; --i) {
         whole = whole.unsqueeze(1);
       }
       return whole;
     });
   }
 
-  void drop_padding(Batching batching, const std::vector<BatchOperand>& operands) {
+  void drop_padding(const std::vector<BatchOperand>& operands) {
     for (const Param& result : self_.op.results) {
-      for (size_t i = batch_padding(self_.op, batching, operands, result.fake_like); i > 0; --i) {
+      if (!self_.op.is_derived()) continue;
+      for (size_t i = batch_padding(operands, result.sizes_like); i > 0; --i) {
         IValue& padded = self_.results(stack_)[result.index];
-        padded = padded.toTensor().squeeze(1);
+        if (!is_absent(padded)) padded = padded.toTensor().squeeze(1);
       }
     }
   }

@@ -1,0 +1,3 @@
+if(TARGET python_package)
+  add_pytest(llama)
+endif()

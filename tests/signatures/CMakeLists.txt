@@ -1,0 +1,2 @@
+opwright_add_library(signature_ops SOURCES ops.cu)
+add_pytest_with_jax(signatures)
