@@ -60,5 +60,5 @@ def test_the_reference_lists_every_public_name():
     names = set(public_names())
     assert {"OPWRIGHT_KERNEL", "backward", "Context", "find_op"} <= names
     internal = {"Definition", "Owners", "for_each_formula", "remember", "matched", "Format"}
-    internal |= {"Definer", "with_body", "OPWRIGHT_DETAIL_FUNCTION"}
+    internal |= {"Definer", "with_body", "for_each_condition", "OPWRIGHT_DETAIL_FUNCTION"}
     assert names - internal - set(re.findall(r"\w+", quoted)) == set()
