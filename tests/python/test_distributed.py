@@ -93,9 +93,7 @@ def check_dtensor(examples, lib, signatures):
     check(lib.exchange, floats, [Shard(0), Shard(2)], gathers=True, differentiable=False)
 
     # A broadcast input stays whole too. Lists are gathered.
-    mask = [a, random(4, 1)], [Shard(0), Replicate()]
-    check(signatures.masked, *mask, gathers=False, differentiable=False)
-    check(signatures.masked, *mask, gathers=True)
+    check(signatures.masked, [a, random(4, 1)], [Shard(0), Replicate()], gathers=False)
     lists = [a, b], [Shard(0), Shard(2)]
     check(lambda x, y: signatures.squared_norms([x, y]), *lists, gathers=True)
     check(

@@ -76,16 +76,18 @@ inline void move_seeds_to_end(Op& op) {
   op.arguments = std::move(ordered);
 }
 
-/// An argument that the signature implies, but does not have. Returns its index.
+/// An argument that the signature implies, but does not have. It stands before any seeds. Returns
+/// its index.
 inline size_t add_argument(Op& op, std::string name, opwright_kind kind, Value default_value) {
-  const bool follows_keyword = !op.arguments.empty() && op.arguments.back().keyword_only;
-  Param& added = op.arguments.emplace_back();
+  size_t index = op.arguments.size();
+  while (index > 0 && op.arguments[index - 1].is_seed) ++op.arguments[--index].index;
+  Param& added = *op.arguments.emplace(op.arguments.begin() + static_cast<std::ptrdiff_t>(index));
   added.name = std::move(name);
   added.type = {kind};
   added.position = kNone;
   added.default_value = std::move(default_value);
-  added.keyword_only = follows_keyword;
-  return added.index = op.arguments.size() - 1;
+  added.keyword_only = index > 0 && op.arguments[index - 1].keyword_only;
+  return added.index = index;
 }
 
 /// The argument `needs_grad_x` says whether a portable kernel gets its optional `grad_x`.

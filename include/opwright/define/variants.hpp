@@ -90,7 +90,8 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
     static_assert(kHasAll,
                   "opwright: give one list for each type variable, as in "
                   ".dtypes<ow::Types<float, double>, ow::Types<int32_t, int64_t>>()");
-    static_assert(kFitsFormula,
+    // Its derivatives need not say so again.
+    static_assert(kFitsFormula || OnlyForReals<Kernel>,
                   "opwright: a formula takes no complex numbers. Write an OPWRIGHT_KERNEL");
     if constexpr (kHasAll && kFitsFormula && (!OnlyForReals<Kernel> || is_floating(kDType<T>))) {
       using Choice = TypeList<typename TypeAt<Each, T, Ts...>::type...>;

@@ -71,7 +71,7 @@ using float8_e5m2 = detail::Float8<2, 0x7B, true>;
 
 OPWRIGHT_END_NAMESPACE
 
-/// For `std::numeric_limits<T>::max()`, which a kernel that quantises scales to.
+// For `std::numeric_limits<T>::max()`, which a kernel that quantises scales to.
 template <unsigned FractionBits, uint32_t Largest, bool HasInfinity>
 class std::numeric_limits<opwright::detail::Float8<FractionBits, Largest, HasInfinity>>
     : public std::numeric_limits<float> {

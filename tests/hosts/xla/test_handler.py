@@ -38,7 +38,7 @@ def test_a_call_by_hand():
         ("probe::copy", [X], [X, X], {}, r"has 2 results, but needs \(out\)"),
         ("probe::copy", [X], [X[:1]], {}, r"declares out as float32\[1\], but it is float32\[2\]"),
         ("probe::copy", [X], [X > 0], {}, r"declares out as bool\[2\]"),
-        ("probe::copy", [X * 1j], [X], {}, r"no CPU kernel for \(x: another dtype\)"),
+        ("probe::copy", [X.astype("float8_e4m3fnuz")], [X], {}, r"no CPU kernel for \(x: another dtype\)"),
         ("probe::copy", [X], [X], {"opwright_operands": "11"}, r"a digit for each of \(x\)"),
         ("probe::weigh", [X, X[:1]], [X], {}, "w has 1 in dimension 0, but n = 2"),
         ("probe::affine", [X], [X], {"scael": 1.0}, "the attribute scael is none of the arguments"),
