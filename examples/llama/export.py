@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
 import opwright
 import torch
 from built import examples_library
@@ -23,6 +22,8 @@ class Logits(torch.nn.Module):
 
 def export(model: Any, path: Path) -> Any:
     """Writes a model for sequences of any length, and returns a session of it."""
+    import onnxruntime  # Not before torch: it would load a libstdc++ that is too old for conda's.
+
     library = opwright.load(examples_library())
     torch.onnx.export(
         Logits(model).eval(),
