@@ -40,6 +40,12 @@ def rows() -> Iterator[Row]:
     forward = times(lambda op: lambda: op(leaf, 2.0), "CPU only")
     both = times(lambda op: lambda: op(leaf, 2.0).backward(x), "CPU only", "custom_op")
 
+    ops = {"as is": torch.ops.bench.as_is.default, "CPU only": ops["CPU only"]}
+    as_is = times(lambda op: lambda: op(x, 2.0))
+    yield Row(
+        "PyTorch call, `.as_is()` op", as_is["as is"], "`TORCH_LIBRARY`", as_is["CPU only"], 1.05
+    )
+
     packet = torch.ops.by_hand.scale_cpu_only
     loaded = interleaved(
         {"lib.op": lambda: lib.portable(x, 2.0), "torch.ops": lambda: packet(x, 2.0)},

@@ -23,4 +23,5 @@ OPWRIGHT_LIBRARY(bench, m) {
   m.def<&scale>("aten_backward", ow::arg("grad_out"), ow::arg("alpha"))
       .returns("grad_x")
       .fake(ow::like("grad_out"));
+  m.def<&scale>("as_is", ow::arg("x"), ow::arg("alpha")).as_is();
 }

@@ -1,10 +1,10 @@
 # Fuzzes each parser, or those named after [seconds]. It needs a clang with libFuzzer.
 seconds=${1:-60}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(signature_text defaults shape_text)
+((${#targets[@]} > 0)) || targets=(signature_text defaults shape_text binding)
 compiler=${FUZZ_CXX:-clang++}
 if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
-  echo "usage: ./dev fuzz [seconds] [signature_text | defaults | shape_text]..." >&2
+  echo "usage: ./dev fuzz [seconds] [signature_text | defaults | shape_text | binding]..." >&2
   exit 2
 fi
 

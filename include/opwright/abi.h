@@ -69,7 +69,9 @@ typedef enum opwright_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_KIND_DEVICE = 7,
   OPWRIGHT_KIND_LAYOUT = 8,
   OPWRIGHT_KIND_MEMORY_FORMAT = 9,
-  OPWRIGHT_KIND_GENERATOR = 10
+  OPWRIGHT_KIND_GENERATOR = 10,
+  OPWRIGHT_KIND_OBJECT = 11,   /**< Another type of a framework, named by a TYPE_NAME option. */
+  OPWRIGHT_KIND_CONTAINER = 12 /**< Likewise, with tensors inside. */
 } opwright_kind;
 
 /** Layers around a kind: two bits each, the outermost in the lowest bits. */
@@ -208,7 +210,15 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_DERIVED_JVP = 29,        /**< Likewise. */
   OPWRIGHT_OPTION_CONDITION = 30,          /**< key: message; value: postfix formula, == or >=. */
   OPWRIGHT_OPTION_OUT_DTYPE = 31,          /**< key: the position of the result that it sets. */
-  OPWRIGHT_OPTION_NEW_SIGNATURE = 32       /**< No fields. Hosts that would misread it refuse. */
+  OPWRIGHT_OPTION_NEW_SIGNATURE = 32,      /**< No fields. Hosts that would misread it refuse. */
+  OPWRIGHT_OPTION_RUNS_ON = 33,            /**< key: a device that the body is the kernel for. */
+  OPWRIGHT_OPTION_AS_IS = 34,              /**< No fields. */
+  OPWRIGHT_OPTION_ON_CPU = 35,             /**< key: argument. */
+  OPWRIGHT_OPTION_BIND_BACKWARD = 36,      /**< key: a parameter of the rule; value: its meaning. */
+  OPWRIGHT_OPTION_BIND_JVP = 37,           /**< Likewise. */
+  OPWRIGHT_OPTION_CAST_BACK = 38,          /**< No fields. */
+  OPWRIGHT_OPTION_PYTHON_MODULE = 39,      /**< key: the module with its fake; value: advice. */
+  OPWRIGHT_OPTION_TYPE_NAME = 40           /**< key: a parameter's position; value: its type. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

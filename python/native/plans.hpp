@@ -81,12 +81,14 @@ inline nb::tuple describe_sources(const Buffer<Source>& sources) {
                                      "result_size",
                                      "argument_dtype",
                                      "result_dtype",
+                                     "argument_shape",
+                                     "result_shape",
                                      "need",
+                                     "none",
                                      "yes",
-                                     "no",
-                                     "none"};
+                                     "no"};
   return tuple_of(sources, [](const Source& source) {
-    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.from_end,
+    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.dimension,
                           source.cut_to != kNone);
   });
 }

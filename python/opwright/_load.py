@@ -103,4 +103,7 @@ def _open(source: str, file: File) -> tuple[Binary, dict[str, tuple[str, str]]]:
 
 
 def _no_ops(source: object) -> RuntimeError:
-    return RuntimeError(f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block")
+    return RuntimeError(
+        f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block. A library that "
+        "only adds kernels to the ops of another is loaded with torch.ops.load_library"
+    )

@@ -161,6 +161,20 @@ TEST(WrongDefinition, FakesAndModes) {
                  m.def<kUnary>("f").schema("(Tensor x) -> Tensor"));
 }
 
+TEST(WrongDefinition, Adoption) {
+  EXPECT_REFUSED(".as_is is for ATen ops", m.def(axpy).as_is());
+  EXPECT_REFUSED(".runs_on is for ATen ops", m.def(axpy).runs_on("CUDA"));
+  EXPECT_REFUSED(".on_cpu is for ATen ops", m.def(axpy).on_cpu("x"));
+  EXPECT_REFUSED(".on_cpu(\"y\") names none of (x)", m.def<kUnary>("f", arg("x")).on_cpu("y"));
+  EXPECT_REFUSED("mean all of them", m.def<kUnary>("f").runs_on("CUDA").any_device());
+  EXPECT_REFUSED("needs a CPU kernel", m.def<kUnary>("f").runs_on("CUDA").cpu_fallback());
+  EXPECT_REFUSED(".as_is() never does", m.def<kUnary>("f").as_is().cpu_fallback());
+  EXPECT_REFUSED(".as_is() cannot hide",
+                 m.def<kUnary>("f").as_is().saved_only("out").side_effects());
+  EXPECT_REFUSED("an op that only mutates takes no",
+                 m.def<kFunction<void(Tensor&)>>("f").backward("g"));
+}
+
 TEST(WrongDefinition, Results) {
   EXPECT_REFUSED(".trim(\"x\") names none of (kept, rows, count)",
                  m.def(filter).trim("x", "count"));

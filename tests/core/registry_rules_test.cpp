@@ -45,12 +45,13 @@ namespace {
 
 /// As in "argument 0, gradient 1 -> 0".
 std::string binding(const Derivative& derivative) {
-  constexpr std::array kKinds{"argument", "result",        "gradient",
-                              "tangent",  "argument_size", "result_size"};
+  constexpr std::array kKinds{"argument",       "result",        "gradient",
+                              "tangent",        "argument_size", "result_size",
+                              "argument_dtype", "result_dtype",  "argument_shape"};
   std::string text;
   for (const Source& source : derivative.inputs) {
     append_item(text, {kKinds[static_cast<size_t>(source.kind)], " ", source.index});
-    if (source.from_end != 0) append(text, {"[-", source.from_end, "]"});
+    if (source.is_size()) append(text, {"[", source.dimension, "]"});
   }
   text += " ->";
   for (const size_t output : derivative.outputs) append(text, {" ", output});
@@ -76,6 +77,35 @@ TEST(Rules, BindByName) {
   EXPECT_EQ(binding(op.jvp), "tangent 1, result 0, argument_size 0[-1] -> 0");
   EXPECT_THAT(dtypes("attend_backward"), ElementsAre("float32", "float64"));
   EXPECT_THAT(dtypes("attend_jvp"), ElementsAre("float32", "float64"));
+}
+
+TEST(Rules, BindWhatTheyAreToldTo) {
+  using ow::bind;
+  constexpr auto kRule = kFunction<Tensor(Tensor, int64_t, std::vector<int64_t>)>;
+  DEFINE(m.def<kRule>("g", arg("dy"), arg("rows"), arg("sizes"));
+         m.def<kUnary>("f", arg("x"))
+             .backward("g", bind("dy", "grad_out"), bind("rows", "out.size(-2)"),
+                       bind("sizes", "x.shape"), bind("out", "grad_x")));
+  EXPECT_EQ(binding(op_named("f").backward),
+            "gradient 0, result_size 0[-2], argument_shape 0 -> 0");
+}
+
+TEST(Rules, RefuseWrongBindings) {
+  using ow::bind;
+  DEFINE(m.def<kUnary>("g", arg("dy")).returns("grad_x"));
+  static constexpr auto kBound = [](ow::Library& m, const char* name, auto... bindings) {
+    m.def<kUnary>(name, arg("x")).backward("g", bindings...);
+  };
+  EXPECT_REFUSED("bind(\"dz\") names no parameter", kBound(m, "a", bind("dz", "grad_out")));
+  EXPECT_REFUSED("is given twice", kBound(m, "b", bind("dy", "x"), bind("dy", "grad_out")));
+  EXPECT_REFUSED("bound to y, matches nothing", kBound(m, "c", bind("dy", "y")));
+  EXPECT_REFUSED("which is not like", kBound(m, "d", bind("dy", "x.size[0]")));
+  EXPECT_REFUSED("is Tensor, but it receives SymInt", kBound(m, "e", bind("dy", "x.size(0)")));
+  EXPECT_REFUSED("needs a single, untrimmed tensor", kBound(m, "f", bind("dy", "y.shape")));
+  EXPECT_REFUSED("is not optional", kBound(m, "h", bind("dy", "None")));
+  EXPECT_REFUSED(
+      "what an op mutates has no derivative",
+      m.def<kAdd>("i", arg("x"), arg("y")).mutates("x").backward("g", bind("dy", "grad_out")));
 }
 
 TEST(Rules, ThatOpsShareGetAllTheirDTypes) {

@@ -135,6 +135,19 @@ OPWRIGHT_KERNEL(descend,
   });
 }
 
+OPWRIGHT_KERNEL(amplify, (In<T, "..."> x, InOut<T, "..."> gain, Out<T, "..."> out)) {
+  ctx.parallel_for(x.numel(), [=] OPWRIGHT_HD(int64_t i) {
+    gain[i] += 1;
+    out[i] = x[i] * gain[i];
+  });
+}
+
+OPWRIGHT_KERNEL(amplify_backward,
+                (In<T, "..."> dy, In<T, "..."> factor, Out<T, "..."> dx, int64_t width)) {
+  ctx.check(width > 0, "the width was not bound");
+  ctx.parallel_for(dx.numel(), [=] OPWRIGHT_HD(int64_t i) { dx[i] = dy[i] * factor[i]; });
+}
+
 OPWRIGHT_KERNEL(squared_norms, (ow::List<In<T, "...">> xs, Out<T, "xs"> out)) {
   ctx.for_each_row(xs.size(), [=] OPWRIGHT_HD(ow::Row row) {
     const auto x = xs[row.index()];
@@ -225,4 +238,7 @@ OPWRIGHT_LIBRARY(signatures, m) {
       .non_differentiable("by");
   m.def(dropout).dtypes<float, double>().backward(dropout_backward);
   m.def(noise);
+  m.def(amplify).dtypes<float>().backward(amplify_backward, ow::bind("dy", "grad_out"),
+                                          ow::bind("factor", "gain"), ow::bind("dx", "grad_x"),
+                                          ow::bind("width", "x.size(1)"));
 }

@@ -26,6 +26,7 @@ inline bool shows_tensors(const Op& op) {
 /// PyTorch finds a call's device, also that of a fake result, only in its tensor arguments. So an
 /// op that makes tensors, but shows it none, gets one as its first argument.
 inline bool needs_anchor(const Op& op) {
+  if (op.as_is) return false;
   bool makes_tensors = false;
   for (const Param& result : op.results) {
     makes_tensors = makes_tensors || result.type.holds_tensors();
@@ -56,9 +57,10 @@ inline bool has_python_name(const Op& op) { return python_name(op.name) == op.na
 /// Whether the kernels belong to an inner op, with a schema that compilers can handle, and the
 /// public op is a wrapper that they trace through.
 inline bool needs_wrapper(const Op& op) {
+  if (op.as_is) return false;
   bool changes_results = false;
   for (const Param& result : op.results) {
-    changes_results = changes_results || result.hidden || result.same_as != kNone;
+    changes_results = changes_results || result.hidden || result.returned_argument() != kNone;
   }
   return needs_anchor(op) || !has_python_name(op) || op.draws() ||
          (changes_results && op.mode != Op::Mode::composite);
@@ -89,7 +91,8 @@ inline std::string stand_in_name(const std::string& full_name, bool is_pure) {
   return name.insert(std::min(name.find('.'), name.size()), is_pure ? "_pure" : "_traced");
 }
 
-/// The inner op returns hidden results too, and no argument.
+/// The inner op returns hidden results too, and no argument. For an optional one that is given, it
+/// returns an empty tensor.
 inline std::string inner_results_text(const Op& op) {
   std::string text;
   for (const Param& result : op.results) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/catalog/binding.hpp>
 #include <opwright/catalog/op.hpp>
 #include <opwright/catalog/read_kernels.hpp>
 
@@ -19,13 +20,14 @@ class DerivativeBinder {
   DerivativeBinder(const Op& op, const Op& rule, bool is_backward)
       : op_(op),
         rule_(rule),
+        bindings_((is_backward ? op.backward : op.jvp).bindings),
         prefix_(is_backward ? "grad_" : "tangent_"),
         flow_(is_backward ? Source::Kind::gradient : Source::Kind::tangent),
         from_(is_backward ? op.results : op.arguments),
         to_(is_backward ? op.arguments : op.results) {}
 
   void bind(Derivative& derivative) const {
-    if (rule_.mutates()) fail({rule_.name, " is a derivative, so it cannot mutate"});
+    check_bindings();
     derivative.rule = &rule_;
     if (rule_.is_derived()) return bind_by_position(derivative);
     for (const Param& result : rule_.results) {
@@ -44,6 +46,47 @@ class DerivativeBinder {
   }
 
  private:
+  static constexpr std::string_view kLeftOut = "None";
+
+  void check_bindings() const {
+    for (const opwright_option* binding : bindings_) {
+      const std::string_view name = view(binding->key);
+      if (find_param(rule_.arguments, name) == kNone && find_param(rule_.results, name) == kNone) {
+        fail({"bind(\"", name, "\") names no parameter of ", rule_.name, names_of(rule_.arguments),
+              " -> ", names_of(rule_.results)});
+      }
+      if (binding_of(name) != binding) fail({"bind(\"", name, "\") is given twice"});
+    }
+    for (const Param& argument : rule_.arguments) {
+      if (!argument.mutated || meaning_of(argument).name == kLeftOut) continue;
+      fail({rule_.name, " is a derivative, so it cannot mutate ", argument.name,
+            argument.type.is_optional() ? ". Bind it to \"None\"" : ""});
+    }
+  }
+
+  const opwright_option* binding_of(std::string_view name) const {
+    for (const opwright_option* binding : bindings_) {
+      if (view(binding->key) == name) return binding;
+    }
+    return nullptr;
+  }
+
+  /// Its own name, unless a `bind` gives another meaning.
+  Meaning meaning_of(const Param& param) const {
+    const opwright_option* binding = binding_of(param.name);
+    if (binding == nullptr) return {param.name};
+    if (const std::optional<Meaning> meaning = read_meaning(view(binding->value))) return *meaning;
+    fail({param.name, " is bound to \"", binding->value,
+          R"x(", which is not like "x", "x.size(2)", "x.shape", "x.dtype" or "None")x"});
+  }
+
+  /// How messages call a parameter or result of the rule.
+  std::string text_of(const Param& param) const {
+    const opwright_option* binding = binding_of(param.name);
+    if (binding == nullptr) return concat({param.name, " of ", rule_.name});
+    return concat({param.name, " of ", rule_.name, ", bound to ", binding->value, ","});
+  }
+
   /// A derived rule takes all arguments, and then the result's gradient or each tensor's tangent.
   void bind_by_position(Derivative& derivative) const {
     const bool is_backward = flow_ == Source::Kind::gradient;
@@ -83,7 +126,8 @@ class DerivativeBinder {
         const bool has_it = params[i].type.wrappers == 0 && !params[i].broadcasts;
         for (size_t d = 0; d < terms.size() && has_it; ++d) {
           const bool is_cut = d == 0 && params[i].cut_to != kNone;
-          if (terms[d].symbol == symbol && !is_cut) return {kind, i, terms.size() - d};
+          if (terms[d].symbol == symbol && !is_cut)
+            return {kind, i, -static_cast<int64_t>(terms.size() - d)};
         }
       }
     }
@@ -91,22 +135,59 @@ class DerivativeBinder {
   }
 
   /// What a rule is told about its own results: their dtype, and which are needed.
-  std::optional<Source> source_about_results(const Param& param) const {
+  std::optional<Source> source_about_results(const Param& param, std::string_view name) const {
     if (param.index == rule_.out_dtype) {
       const bool is_backward = flow_ == Source::Kind::gradient;
       return Source{is_backward ? Source::Kind::argument_dtype : Source::Kind::result_dtype,
                     target(rule_.results[rule_.chosen_result])};
     }
     constexpr std::string_view kNeeds = "needs_";
-    const bool can_ask = param.type.is(OPWRIGHT_KIND_BOOLEAN) && param.name.starts_with(kNeeds);
-    if (!can_ask || find_param(op_.arguments, param.name) != kNone) return std::nullopt;
-    const size_t index = find_prefixed(to_, std::string_view(param.name).substr(kNeeds.size()));
+    const bool can_ask = param.type.is(OPWRIGHT_KIND_BOOLEAN) && name.starts_with(kNeeds);
+    if (!can_ask || find_param(op_.arguments, name) != kNone) return std::nullopt;
+    // An optional Out keeps its own name in that of its flag, whatever it is bound to.
+    name.remove_prefix(kNeeds.size());
+    const size_t result = find_param(rule_.results, name);
+    const size_t index =
+        find_prefixed(to_, result != kNone ? meaning_of(rule_.results[result]).name : name);
     return index != kNone ? std::optional(Source{Source::Kind::need, index}) : std::nullopt;
   }
 
   Source source(const Param& param) const {
-    if (const std::optional<Source> found = source_about_results(param)) return *found;
-    const std::string& name = param.name;
+    const Meaning meaning = meaning_of(param);
+    if (meaning.part != Meaning::Part::whole) return property(param, meaning);
+    if (meaning.name == kLeftOut && param.name != kLeftOut) {
+      if (!param.type.is_optional()) fail({"the parameter ", text_of(param), " is not optional"});
+      return {Source::Kind::none, kNone};
+    }
+    if (const auto found = source_about_results(param, meaning.name)) return *found;
+    return source_called(param, meaning.name);
+  }
+
+  /// A size, the shape or the dtype of a tensor.
+  Source property(const Param& param, const Meaning& meaning) const {
+    using Kind = Source::Kind;
+    const bool is_result = find_param(op_.arguments, meaning.name) == kNone;
+    const std::vector<Param>& params = is_result ? op_.results : op_.arguments;
+    const size_t index = find_param(params, meaning.name);
+    if (index == kNone || !params[index].type.required().is(OPWRIGHT_KIND_TENSOR) ||
+        params[index].cut_to != kNone) {
+      fail({"the parameter ", text_of(param), " needs a single, untrimmed tensor among ",
+            names_of(op_.arguments), " -> ", names_of(op_.results)});
+    }
+    const auto as = [&](TypeCode type, Kind of_argument, Kind of_result) {
+      check_type(param, params[index].type.is_optional() ? type.wrapped(OPWRIGHT_OPTIONAL) : type);
+      return Source{is_result ? of_result : of_argument, index, meaning.dimension};
+    };
+    constexpr TypeCode kSize{OPWRIGHT_KIND_INTEGER};
+    if (meaning.part == Meaning::Part::size)
+      return as(kSize, Kind::argument_size, Kind::result_size);
+    if (meaning.part == Meaning::Part::shape) {
+      return as(kSize.wrapped(OPWRIGHT_LIST), Kind::argument_shape, Kind::result_shape);
+    }
+    return as({OPWRIGHT_KIND_DTYPE}, Kind::argument_dtype, Kind::result_dtype);
+  }
+
+  Source source_called(const Param& param, std::string_view name) const {
     // A tensor `k` and a dimension `k` can share a name: the parameter's type tells them apart.
     const bool is_integer = param.type.is(OPWRIGHT_KIND_INTEGER);
     Source size = find_dimension(name);
@@ -121,16 +202,16 @@ class DerivativeBinder {
     for (const Source* candidate : {&argument, &result, &derivative, &std::as_const(size)}) {
       if (candidate->index == kNone) continue;
       if (found != nullptr) {
-        fail({"the parameter ", name, " of ", rule_.name, " could mean two things among ",
+        fail({"the parameter ", text_of(param), " could mean two things among ",
               names_of(op_.arguments), " -> ", names_of(op_.results), ". Rename one"});
       }
       found = candidate;
     }
     if (found == nullptr) {
-      fail({"the parameter ", name, " of ", rule_.name,
-            " matches nothing. It can be named like an argument ", names_of(op_.arguments),
-            ", a result ", names_of(op_.results), " or a dimension, or be ", prefix_,
-            " and one of ", names_of(from_)});
+      fail({"the parameter ", text_of(param), " matches nothing. It can be named like an argument ",
+            names_of(op_.arguments), ", a result ", names_of(op_.results),
+            " or a dimension, or be ", prefix_, " and one of ", names_of(from_),
+            ". Or say what it is with ow::bind"});
     }
     if (param.is_seed != (found == &argument && op_.arguments[found->index].is_seed)) {
       fail({"the parameter ", name, " is a Random in only one of it and ", rule_.name});
@@ -143,8 +224,8 @@ class DerivativeBinder {
 
   void check_type(const Param& param, TypeCode given) const {
     if (param.type.matches(given) || param.type.required().matches(given)) return;
-    fail({"the parameter ", param.name, " of ", rule_.name, " is ", type_text(param.type),
-          ", but it receives ", type_text(given)});
+    fail({"the parameter ", text_of(param), " is ", type_text(param.type), ", but it receives ",
+          type_text(given)});
   }
 
   static size_t only_differentiable(const std::vector<Param>& params) {
@@ -158,18 +239,23 @@ class DerivativeBinder {
   }
 
   size_t target(const Param& result) const {
-    size_t index = find_prefixed(to_, result.name);
+    const Meaning meaning = meaning_of(result);
+    size_t index = meaning.part == Meaning::Part::whole ? find_prefixed(to_, meaning.name) : kNone;
     // A formula's result has no name of its own.
     if (index == kNone && rule_.is_elementwise()) index = only_differentiable(to_);
     if (index == kNone) {
-      fail({"the result ", result.name, " of ", rule_.name, " matches nothing. It must be ",
-            prefix_, " and one of ", names_of(to_),
+      fail({"the result ", text_of(result), " matches nothing. It must be ", prefix_,
+            " and one of ", names_of(to_),
             rule_.portable() && !rule_.is_elementwise() ? "" : ". Name it with .returns()"});
     }
-    if (!result.type.holds_tensors() ||
+    if (to_[index].mutated) {
+      fail({"the result ", text_of(result), " is for ", to_[index].name,
+            ", but what an op mutates has no derivative"});
+    }
+    if (result.type.kind != OPWRIGHT_KIND_TENSOR || to_[index].type.is_opaque() ||
         result.type.required().is_list() != to_[index].type.required().is_list()) {
-      fail({"the result ", result.name, " of ", rule_.name, " is ", type_text(result.type),
-            ", but ", to_[index].name, " is ", type_text(to_[index].type)});
+      fail({"the result ", text_of(result), " is ", type_text(result.type), ", but ",
+            to_[index].name, " is ", type_text(to_[index].type)});
     }
     return index;
   }
@@ -208,6 +294,7 @@ class DerivativeBinder {
 
   const Op& op_;
   const Op& rule_;
+  const std::vector<const opwright_option*>& bindings_;
   std::string_view prefix_;
   Source::Kind flow_;
   const std::vector<Param>& from_;

@@ -24,10 +24,18 @@ inline bool is_rule(const opwright_option& option) {
          option.kind == OPWRIGHT_OPTION_DERIVED_JVP;
 }
 
+using Declarations = std::vector<const opwright_declaration*>;
+
 /// What the host that registers a catalog's ops does for it.
 struct Installer {
   SchemaReader read_schema = nullptr;
   void (*install)(const Op& op) = nullptr;  // It throws to refuse the op.
+  /// Takes an `m.impl` for the op of another library, or throws. Unless that `may_come_later`, it
+  /// returns false if there is no such op.
+  bool (*offer)(const opwright_declaration& extension, const opwright_registry& registry,
+                bool may_come_later) = nullptr;
+  /// What other libraries have offered for an op.
+  Declarations (*claim)(const std::string& full_name) = nullptr;
 };
 
 /// Which definitions a catalog reports the errors of.
@@ -102,8 +110,6 @@ class Catalog {
   }
 
  private:
-  using Declarations = std::vector<const opwright_declaration*>;
-
   /// All that was declared under one name.
   struct Entry {
     std::string name;
@@ -117,6 +123,7 @@ class Catalog {
     std::string waits_for;          // An error that a later declaration can mend.
     bool touched = false;
     bool is_judged = true;
+    bool is_defined_here = false;
   };
 
   Entry* find_entry(std::string_view name) const {
@@ -170,7 +177,7 @@ class Catalog {
   }
 
   void refuse(const opwright_declaration& definition, const Entry& entry, std::string message) {
-    for (const opwright_declaration* extension : entry.extensions) {
+    for (const opwright_declaration* extension : extensions_of(entry)) {
       append(message, {"\n  m.impl() adds to it at ", place_of(*extension)});
     }
     refuse(definition, message);
@@ -182,6 +189,7 @@ class Catalog {
     entry.is_judged = entry.is_judged && is_judged(declaration);
     if (declaration.kind == OPWRIGHT_DEFINITION) {
       entry.definitions.push_back(&declaration);
+      entry.is_defined_here = true;
     } else if (declaration.kind == OPWRIGHT_EXTENSION) {
       entry.extensions.push_back(&declaration);
     } else if (entry.implied.empty() || place_of(*entry.implied[0]) == place_of(declaration)) {
@@ -191,7 +199,15 @@ class Catalog {
     changed_ = true;
   }
 
-  static Options options_of(const opwright_declaration& definition, const Entry& entry) {
+  /// The `m.impl`s of this library, then those of others.
+  Declarations extensions_of(const Entry& entry) const {
+    Declarations all = entry.extensions;
+    if (installer_.claim == nullptr) return all;
+    for (const opwright_declaration* offered : installer_.claim(entry.name)) all.push_back(offered);
+    return all;
+  }
+
+  Options options_of(const opwright_declaration& definition, const Entry& entry) const {
     Options options;
     const auto add = [&](const opwright_declaration& from) {
       for (const auto* option = from.options; option != nullptr; option = option->next) {
@@ -199,7 +215,7 @@ class Catalog {
       }
     };
     add(definition);
-    for (const opwright_declaration* extension : entry.extensions) add(*extension);
+    for (const opwright_declaration* extension : extensions_of(entry)) add(*extension);
     // Each op that names this kernel as its rule brings it compiled for that op's dtypes.
     for (const opwright_declaration* instance : entry.implied) {
       if (instance != &definition && place_of(*instance) == place_of(definition)) add(*instance);
@@ -299,12 +315,38 @@ class Catalog {
     entry.accepted = &definition;
   }
 
+  bool defines_ops_in(opwright_text space) const {
+    const std::string prefix = concat({space, "::"});
+    for (const Entry& entry : entries_) {
+      if (entry.is_defined_here && entry.name.starts_with(prefix)) return true;
+    }
+    return false;
+  }
+
+  /// Passes on extensions that have no definition here. Returns why they must wait, or nothing.
+  std::string hand_over(Entry& entry) {
+    // Among a library's own ops, an unknown name is more likely misspelt than still to be loaded.
+    const bool may_come_later = !defines_ops_in(entry.extensions[0]->space);
+    if (judge_ == Judge::portable && may_come_later) return {};
+    for (; !entry.extensions.empty(); entry.extensions.erase(entry.extensions.begin())) {
+      const opwright_declaration& extension = *entry.extensions[0];
+      try {
+        if (installer_.offer && installer_.offer(extension, *registry_, may_come_later)) continue;
+        return located(extension,
+                       "m.impl() names no op of this library. If another one in this namespace "
+                       "defines it, load that first");
+      } catch (const std::exception& error) {
+        refuse(extension, error.what());
+      }
+    }
+    entry.earlier_extensions = 0;
+    return {};
+  }
+
   /// Accepts or refuses each definition. Returns why the newest must wait, or nothing.
   std::string settle(Entry& entry) {
     const Declarations definitions = std::exchange(entry.definitions, {});
-    if (definitions.empty()) {
-      return located(*entry.extensions[0], "m.impl() names no op of this library");
-    }
+    if (definitions.empty()) return hand_over(entry);
     std::string reason;
     for (size_t i = 0; i < definitions.size(); ++i) {
       if (entry.drafts[i] == nullptr) continue;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <opwright/catalog/op.hpp>
+#include <opwright/catalog/read_params.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -144,10 +145,40 @@ inline void check_elementwise(const Op& op) {
   if (is_mixed) fail({"either all of its kernels come from OPWRIGHT_ELEMENTWISE, or none does"});
 }
 
-inline void check_combinations(const Op& op) {
-  const bool has_derivative = op.backward.exists() || op.jvp.exists();
-  if (has_derivative && op.mutates()) fail({"an op that mutates takes no .backward() or .jvp()"});
+/// Derivatives are those of the results, so what else the op writes must be only state.
+inline void check_state(const Op& op) {
+  if (!op.has_derivative() || !op.mutates()) return;
+  if (op.results.empty()) fail({"an op that only mutates takes no .backward() or .jvp()"});
+  for (const Param& result : op.results) {
+    if (result.same_as == kNone) continue;
+    fail({"an op that returns what it mutates takes no .backward() or .jvp()"});
+  }
+}
 
+/// Checks the options that are there for existing functions.
+inline void check_adoption(const Op& op, const Options& options) {
+  if (find_option(options, OPWRIGHT_OPTION_RUNS_ON) != nullptr) {
+    if (op.mode != Op::Mode::kernels) {
+      fail({".runs_on() names back ends, but .any_device() and .composite() mean all of them"});
+    }
+    if (op.cpu_fallback && op.function_for(kCpu.name) == nullptr) {
+      fail({".cpu_fallback() needs a CPU kernel"});
+    }
+  }
+  if (op.as_is && op.cpu_fallback) fail({".cpu_fallback() copies, and .as_is() never does"});
+  for (const Param& result : op.results) {
+    if (op.as_is && result.hidden) fail({".as_is() cannot hide the result ", result.name});
+  }
+  if (op.as_is || op.mode == Op::Mode::composite) return;
+  for (const Param& argument : op.arguments) {
+    if (!argument.has_alias_mark || argument.mutated) continue;
+    fail({"the alias annotation of ", argument.name,
+          " makes it a view op, and compilers cannot trace such a kernel. Say .composite() if its "
+          "body only calls other ops, or say .as_is(), or remove the annotations to get a copy"});
+  }
+}
+
+inline void check_combinations(const Op& op) {
   size_t fresh = 0;
   size_t with_rule = 0;
   bool reshaped = false;
@@ -175,8 +206,8 @@ inline void check_combinations(const Op& op) {
     if (with_rule != 0) fail({"it has two fakes: a function and a rule"});
   }
   if (op.mode == Op::Mode::composite &&
-      (has_derivative || !op.vmap.empty() || op.kernels.size() > 1 || with_rule != 0 || reshaped ||
-       op.side_effects)) {
+      (op.has_derivative() || !op.vmap.empty() || op.kernels.size() > 1 || with_rule != 0 ||
+       reshaped || op.side_effects)) {
     fail(
         {"PyTorch sees only the ops inside a .composite() body, so it takes no other kernel, fake, "
          "rule, hidden result or side effect. Use .any_device() instead"});

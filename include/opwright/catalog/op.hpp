@@ -25,18 +25,22 @@ struct Param {
   size_t position = 0;  // In the C++ signature, which has both. kNone for an added argument.
   Shape shape;          // For a view of a portable op.
   bool differentiable = true;
+  bool has_alias_mark = false;  // In a written schema, as in `Tensor(a)` or `Tensor!`.
 
   // Of an argument.
   std::optional<Value> default_value;
   bool keyword_only = false;
   bool mutated = false;
   bool strided = false;  // For ATen kernels. A portable one says so in its own signature.
+  bool declared_read_only = false;
+  bool stays_on_cpu = false;
   bool broadcasts = false;
   bool is_seed = false;  // Of a Random.
 
   // Of a result.
   bool hidden = false;         // Saved-only, or the count of a trim.
   size_t same_as = kNone;      // The mutated argument that it is.
+  size_t may_be = kNone;       // The optional mutated argument that it is, if that is given.
   size_t cut_to = kNone;       // The result that counts its valid rows.
   size_t sizes_like = kNone;   // The argument whose sizes it has.
   size_t layout_like = kNone;  // The argument whose layout it has.
@@ -44,6 +48,8 @@ struct Param {
   std::string_view fake_dtype;
 
   bool is_tensor_list() const { return type.holds_tensors() && type.is_list(); }
+  /// The argument that a result is, always or if that is given.
+  size_t returned_argument() const { return same_as != kNone ? same_as : may_be; }
 };
 
 /// A function that runs an op on one device.
@@ -85,27 +91,30 @@ struct Source {
     result_size,
     argument_dtype,
     result_dtype,
+    argument_shape,
+    result_shape,
     need,  // Whether the gradient of the argument is needed. A tangent always is.
+    none,  // The parameter is left out.
     // These are only in the plan of a call.
     yes,
     no,
-    none,  // The parameter is left out.
   };
 
   Kind kind;
   size_t index;           // Of a result if `is_of_result()`, else of an argument.
-  size_t from_end = 0;    // For a size: 1 is the last dimension.
+  int64_t dimension = 0;  // For a size: -1 is the last.
   size_t cut_to = kNone;  // The result that counts the rows which the derivative gets.
 
   bool is_size() const { return kind == Kind::argument_size || kind == Kind::result_size; }
   bool is_dtype() const { return kind == Kind::argument_dtype || kind == Kind::result_dtype; }
 
+  bool is_shape() const { return kind == Kind::argument_shape || kind == Kind::result_shape; }
   /// Whether it is an argument or a result, or the gradient or tangent of one.
   bool is_whole() const { return kind <= Kind::tangent; }
 
   bool is_of_result() const {
     return kind == Kind::result || kind == Kind::gradient || kind == Kind::result_size ||
-           kind == Kind::result_dtype;
+           kind == Kind::result_dtype || kind == Kind::result_shape;
   }
 };
 
@@ -123,7 +132,8 @@ struct Op;
 
 /// Another op, bound to this one.
 struct Derivative {
-  std::string name;  // With its namespace. Empty if there is none.
+  std::string name;                              // With its namespace. Empty if there is none.
+  std::vector<const opwright_option*> bindings;  // One per `bind`.
   const Op* rule = nullptr;
   std::vector<Source> inputs;   // One per argument of that op.
   std::vector<size_t> outputs;  // Per result of it: the argument (backward) or result (jvp).
@@ -181,10 +191,13 @@ struct Op {
   const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
   bool side_effects = false;
   bool cpu_fallback = false;
+  bool as_is = false;
+  bool casts_back = false;
   std::string_view autocast;  // An Autocast by name, or empty.
   std::vector<std::string_view> tags;
 
-  std::string_view written_schema;  // If the definition gave one.
+  std::string written_schema;                      // If the definition gave one.
+  const opwright_option* python_module = nullptr;  // Where its fake is.
   Derivative backward;
   Derivative jvp;
   std::string vmap;  // The op to call instead, or empty.
@@ -202,6 +215,7 @@ struct Op {
   std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }
 
   bool mutates() const { return any_argument(&Param::mutated); }
+  bool has_derivative() const { return backward.exists() || jvp.exists(); }
   bool broadcasts() const { return any_argument(&Param::broadcasts); }
 
   /// Whether it takes a Random.
@@ -226,16 +240,27 @@ struct Op {
     return false;
   }
 
+  /// Whether `like` or a formula gives the sizes of its results.
+  bool has_fake_rules() const {
+    for (const Param& result : results) {
+      if (result.sizes_like != kNone) return true;
+    }
+    return false;
+  }
+
+  /// Whether `.fake()` gave it one.
+  bool has_stated_fake() const { return has_fake_rules() || function_for(kFakeDevice) != nullptr; }
+
   /// Whether its results can be known without running a kernel.
   bool has_fake() const {
-    bool known = true;
+    bool only_mutates = !as_is;
     for (const Param& result : results) {
       // A compiler would take the fake's number for the real one.
       if (!result.type.holds_tensors()) return false;
-      known = known && (result.same_as != kNone || result.sizes_like != kNone);
+      only_mutates = only_mutates && result.same_as != kNone;
     }
-    known = known || function_for(kFakeDevice) != nullptr;
-    return !side_effects && (known || portable() || mode != Mode::kernels);
+    return !side_effects &&
+           (only_mutates || has_stated_fake() || portable() || mode != Mode::kernels);
   }
 
   /// The ATen function that is set for a device, or null.

@@ -77,8 +77,8 @@ inline void check_dtypes_are_known(const Kernel& kernel) {
   if (!known) fail({"it needs a newer release of opwright"});
 }
 
-inline void add_kernel(Op& op, const opwright_option& option) {
-  const Kernel kernel{view(option.key), &option};
+inline void add_kernel(Op& op, const Kernel& kernel) {
+  const opwright_option& option = *kernel.option;
   check_signature(op, kernel);
   check_dtypes_are_known(kernel);
   for (const Kernel& other : op.kernels) {
@@ -94,6 +94,17 @@ inline void add_kernel(Op& op, const opwright_option& option) {
     if (op.share_a_call(kernel, other)) check_result_dtypes(op, kernel, other);
   }
   op.kernels.push_back(kernel);
+}
+
+/// Adds a kernel for its own device, or a body for each that `.runs_on` names.
+inline void add_kernels(Op& op, const opwright_option& function, const Options& options) {
+  bool is_placed = false;
+  for (const opwright_option* option : options) {
+    if (option->kind != OPWRIGHT_OPTION_RUNS_ON || function.kind != OPWRIGHT_OPTION_BODY) continue;
+    add_kernel(op, {view(option->key), &function});
+    is_placed = true;
+  }
+  if (!is_placed) add_kernel(op, {view(function.key), &function});
 }
 
 inline void require_dtypes(const Options& options, const opwright_option& untyped) {
@@ -153,7 +164,7 @@ inline void read_kernels(Op& op, const Options& options) {
     for (const opwright_option* option : options) {
       if (option->kind != kind) continue;
       if (option->data != nullptr) {
-        add_kernel(op, *option);
+        add_kernels(op, *option, options);
       } else {
         require_dtypes(options, *option);
       }

@@ -13,8 +13,9 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-/// Applies a written schema to an op. Only the PyTorch host has one, since the parser is PyTorch's.
-using SchemaReader = void (*)(Op& op, std::string_view schema);
+/// Applies a written schema to an op, with its corrections. Only
+/// the PyTorch host has one, since the parser is PyTorch's.
+using SchemaReader = void (*)(Op& op, std::string_view schema, const Options& options);
 
 /// The name that a declaration ends up with, as in "demo::add.out".
 inline std::string declared_name(const opwright_declaration& declaration) {
@@ -44,14 +45,6 @@ inline void read_name(Op& op, const opwright_declaration& declaration) {
   op.name = concat({declaration.space, "::", name});
 }
 
-/// The tensor parameter that a builder call names.
-inline size_t find_tensor(const std::vector<Param>& params, opwright_text name, const char* call) {
-  const size_t index = find_param(params, view(name));
-  if (index == kNone) fail({call, "(\"", name, "\") names none of ", names_of(params)});
-  if (!params[index].type.holds_tensors()) fail({call, "(\"", name, "\") names no tensor"});
-  return index;
-}
-
 inline void apply_mutation(Op& op, const Options& options) {
   for (const opwright_option* option : options) {
     const bool mutates = option->kind == OPWRIGHT_OPTION_MUTATES;
@@ -64,24 +57,22 @@ inline void apply_mutation(Op& op, const Options& options) {
         fail({"both .mutates and .reads name ", option->key});
       }
     }
-    op.arguments[find_tensor(op.arguments, option->key, call)].mutated = mutates;
+    Param& argument = op.arguments[find_tensor(op.arguments, option->key, call)];
+    argument.mutated = mutates;
+    argument.declared_read_only = !mutates;
   }
 }
 
-inline void apply_written_schema(Op& op, const Options& options, SchemaReader read_schema) {
-  const opwright_option* written = nullptr;
-  bool other_sources = false;
-  for (const opwright_option* option : options) {
-    if (option->kind == OPWRIGHT_OPTION_SCHEMA) written = option;
-    other_sources = other_sources || option->kind == OPWRIGHT_OPTION_ARG ||
-                    option->kind == OPWRIGHT_OPTION_MUTATES ||
-                    option->kind == OPWRIGHT_OPTION_READS;
-  }
-  if (written == nullptr) return;
+/// Settles what is mutated, and with a written schema the names and defaults too.
+inline void apply_schema(Op& op, const Options& options, SchemaReader read_schema) {
+  const opwright_option* written = find_option(options, OPWRIGHT_OPTION_SCHEMA);
+  if (written == nullptr) return apply_mutation(op, options);
   require_aten(op, ".schema", "the signature says it all");
-  if (other_sources) fail({".schema() replaces arg(), .mutates() and .reads(); give only one"});
+  if (find_option(options, OPWRIGHT_OPTION_ARG) != nullptr) {
+    fail({".schema() replaces arg(); give only one"});
+  }
   if (read_schema == nullptr) fail({"only the PyTorch host can read .schema()"});
-  read_schema(op, view(written->key));
+  read_schema(op, view(written->key), options);
 }
 
 inline void apply_trim(Op& op, const opwright_option& option) {
@@ -159,6 +150,14 @@ inline void link_derived(Op& op, opwright_text space, const Options& options) {
   }
 }
 
+/// What an op with derivatives mutates is state, like running statistics, and takes no part in
+/// them.
+inline void mark_state(Op& op) {
+  for (Param& argument : op.arguments) {
+    if (argument.mutated && op.has_derivative()) argument.differentiable = false;
+  }
+}
+
 /// Applies the options that need the final names and nothing else.
 inline void apply_option(Op& op, opwright_text space, const opwright_option& option) {
   switch (option.kind) {
@@ -167,6 +166,18 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
     case OPWRIGHT_OPTION_SIDE_EFFECTS: op.side_effects = true; return;
     case OPWRIGHT_OPTION_CPU_FALLBACK: op.cpu_fallback = true; return;
     case OPWRIGHT_OPTION_AUTOCAST: op.autocast = view(option.key); return;
+    case OPWRIGHT_OPTION_CAST_BACK: op.casts_back = true; return;
+    case OPWRIGHT_OPTION_PYTHON_MODULE: op.python_module = &option; return;
+    case OPWRIGHT_OPTION_BIND_BACKWARD: op.backward.bindings.push_back(&option); return;
+    case OPWRIGHT_OPTION_BIND_JVP: op.jvp.bindings.push_back(&option); return;
+    case OPWRIGHT_OPTION_AS_IS: return require_aten(op, ".as_is", "the views say what it takes");
+    case OPWRIGHT_OPTION_RUNS_ON:
+      return require_aten(op, ".runs_on",
+                          "the macro says the device, as OPWRIGHT_CUDA_KERNEL does");
+    case OPWRIGHT_OPTION_ON_CPU:
+      require_aten(op, ".on_cpu", "take a number or a std::vector of them");
+      op.arguments[find_tensor(op.arguments, option.key, ".on_cpu")].stays_on_cpu = true;
+      return;
     case OPWRIGHT_OPTION_ANY_DEVICE: return set_mode(op, Op::Mode::any_device, ".any_device");
     case OPWRIGHT_OPTION_COMPOSITE: return set_mode(op, Op::Mode::composite, ".composite");
     case OPWRIGHT_OPTION_BACKWARD: return link_op(op.backward.name, space, option.key);
@@ -196,8 +207,7 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       }
       return;
     default:
-      if (option.kind > OPWRIGHT_OPTION_NEW_SIGNATURE)
-        fail({"it needs a newer release of opwright"});
+      if (option.kind > OPWRIGHT_OPTION_TYPE_NAME) fail({"it needs a newer release of opwright"});
   }
 }
 
@@ -257,15 +267,17 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   op.place = place_of(declaration);
   op.signature = declaration.signature;
   read_name(op, declaration);
+  op.as_is = find_option(options, OPWRIGHT_OPTION_AS_IS) != nullptr;
   read_signature(op);
+  name_types(op, options);
   apply_args(op, options);
   move_seeds_to_end(op);
-  apply_mutation(op, options);
-  apply_written_schema(op, options, read_schema);
+  apply_schema(op, options, read_schema);
   name_results(op, options);
   link_returned_arguments(op);
   for (const opwright_option* option : options) apply_option(op, declaration.space, *option);
   link_derived(op, declaration.space, options);
+  mark_state(op);
   link_symbols(op);
   link_views(op);
   read_kernels(op, options);
@@ -275,6 +287,8 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   check_lists(op);
   check_elementwise(op);
   check_foreign_kernels(op);
+  check_state(op);
+  check_adoption(op, options);
   check_combinations(op);
   return op;
 }

@@ -14,6 +14,15 @@ OPWRIGHT_BEGIN_DETAIL
 /// The options of a definition, then those of its extensions.
 using Options = std::vector<const opwright_option*>;
 
+/// The last one of a kind, or null.
+inline const opwright_option* find_option(const Options& options, opwright_option_kind kind) {
+  const opwright_option* found = nullptr;
+  for (const opwright_option* option : options) {
+    if (option->kind == kind) found = option;
+  }
+  return found;
+}
+
 inline void set_default(Param& argument, std::string_view text) {
   argument.default_value = read_default(text, argument.type);
   if (argument.default_value) return;
@@ -25,7 +34,7 @@ inline void set_default(Param& argument, std::string_view text) {
 inline void read_signature(Op& op) {
   for (size_t position = 0; position < op.signature->param_count; ++position) {
     const opwright_param& declared = param_at(*op.signature, position);
-    if (declared.kind > OPWRIGHT_KIND_GENERATOR) fail({"it needs a newer release of opwright"});
+    if (declared.kind > OPWRIGHT_KIND_CONTAINER) fail({"it needs a newer release of opwright"});
     const bool is_result = (declared.flags & OPWRIGHT_PARAM_RESULT) != 0;
     std::vector<Param>& list = is_result ? op.results : op.arguments;
     Param& param = list.emplace_back();
@@ -45,6 +54,24 @@ inline void read_signature(Op& op) {
   if (op.results.size() == 1 && param_at(*op.signature, op.results[0].position).name.size == 0) {
     op.results[0].name = "out";
   }
+}
+
+inline void name_types(Op& op, const Options& options) {
+  for (const opwright_option* option : options) {
+    if (option->kind != OPWRIGHT_OPTION_TYPE_NAME) continue;
+    const auto position = static_cast<size_t>(size_literal(view(option->key)));
+    const size_t count = op.arguments.size();
+    (position < count ? op.arguments[position] : op.results.at(position - count)).type.name =
+        &option->value;
+  }
+}
+
+/// The tensor parameter that a builder call names.
+inline size_t find_tensor(const std::vector<Param>& params, opwright_text name, const char* call) {
+  const size_t index = find_param(params, view(name));
+  if (index == kNone) fail({call, "(\"", name, "\") names none of ", names_of(params)});
+  if (!params[index].type.holds_tensors()) fail({call, "(\"", name, "\") names no tensor"});
+  return index;
 }
 
 /// Refuses a name that the C++ function uses for another parameter: the two were likely swapped.
@@ -154,6 +181,10 @@ inline void name_results(Op& op, const Options& options) {
   }
 }
 
+inline bool can_be_returned(const Param& argument, const Param& result) {
+  return argument.type.required().is(OPWRIGHT_KIND_TENSOR) && result.type.is(OPWRIGHT_KIND_TENSOR);
+}
+
 /// Finds the argument behind each `Tensor&` result.
 inline void link_returned_arguments(Op& op) {
   size_t mutated = 0;
@@ -175,11 +206,13 @@ inline void link_returned_arguments(Op& op) {
     if (result.same_as != kNone && op.portable()) {
       fail({"its result ", result.name, " is an Out, so it cannot be named like an InOut"});
     }
-    if (result.same_as != kNone && !(result.type.is(OPWRIGHT_KIND_TENSOR) &&
-                                     op.arguments[result.same_as].type.is(OPWRIGHT_KIND_TENSOR))) {
-      fail({"it returns its argument ", op.arguments[result.same_as].name,
-            ", so both must be plain tensors"});
+    if (result.same_as == kNone) continue;
+    const Param& argument = op.arguments[result.same_as];
+    if (!can_be_returned(argument, result)) {
+      fail({"it returns its argument ", argument.name,
+            ", so both must be plain tensors, though the argument may be optional"});
     }
+    if (argument.type.is_optional()) std::swap(result.same_as, result.may_be);
   }
 }
 
@@ -209,7 +242,7 @@ inline void check_params(const Op& op) {
   }
   bool returns = false;
   for (const Param& result : op.results) returns = returns || !result.hidden;
-  if (!returns && !op.mutates() && !op.side_effects) {
+  if (!returns && !op.mutates() && !op.side_effects && !op.as_is) {
     fail(
         {"it returns nothing and mutates nothing, so a compiler would drop the call. Declare what "
          "it writes with .mutates(\"x\") or InOut, or say .side_effects()"});

@@ -8,9 +8,14 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
+/// As in `(a0!)`, for a mutated argument and for a result that is that argument.
+inline std::string alias_text(size_t argument) {
+  return argument != kNone ? concat({"(a", argument, "!)"}) : std::string();
+}
+
 inline std::string argument_type_text(const Op& op, size_t index) {
   const Param& argument = op.arguments[index];
-  return type_text(argument.type, argument.mutated ? concat({"(a", index, "!)"}) : std::string());
+  return type_text(argument.type, alias_text(argument.mutated ? index : kNone));
 }
 
 /// What stands between the parentheses. A bare text has no defaults, and numbers for names.
@@ -36,10 +41,10 @@ inline std::string results_text(const Op& op) {
   for (const Param& result : op.results) {
     if (result.hidden) continue;
     ++count;
-    append_item(text, {result.same_as != kNone ? argument_type_text(op, result.same_as)
-                                               : type_text(result.type)});
+    append_item(text, {type_text(result.type, alias_text(result.returned_argument()))});
   }
-  return count == 1 ? text : concat({"(", text, ")"});
+  // A tuple's own parenthesis would be read as that of the results.
+  return count == 1 && !text.starts_with('(') ? text : concat({"(", text, ")"});
 }
 
 inline std::string schema_text(const Op& op) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -19,6 +20,27 @@ enum class Autocast : uint8_t {
   float32,          ///< Casts them to float32, as for a loss.
   promote,          ///< Casts them to the widest among them.
 };
+
+namespace detail {
+
+struct CastBack {};
+
+struct Binding {
+  std::string_view parameter;
+  std::string_view meaning;
+};
+
+}  // namespace detail
+
+/// For `.autocast()`: results get the dtype that the first floating-point input had.
+inline constexpr detail::CastBack cast_back;  // NOLINT(readability-identifier-naming)
+
+/// For `.backward()` and `.jvp()`: treats a parameter or result of the rule as if it were called
+/// `meaning`. That can also be "x.size(2)", "x.shape" or "x.dtype", which save no tensor, or
+/// "None".
+constexpr detail::Binding bind(std::string_view parameter, std::string_view meaning) {
+  return {parameter, meaning};
+}
 
 namespace detail {
 
@@ -96,6 +118,21 @@ class Definition<TypeList<Ts...>, Kernels...> {
     return *this;
   }
 
+  /// Makes an ATen op's function the kernel of these back ends, and not of the CPU. Each is named
+  /// like "CUDA" or by its DispatchKey.
+  template <class Key, class... Keys>
+  Definition runs_on(Key key, Keys... more) const {
+    return with_each(OPWRIGHT_OPTION_RUNS_ON, key_text(key), key_text(more)...);
+  }
+
+  /// Tensor arguments of an ATen op that may stay on the CPU when the others are on a device.
+  Definition on_cpu(const Text auto&... names) const {
+    return with_each(OPWRIGHT_OPTION_ON_CPU, names...);
+  }
+
+  /// An ATen op's arguments and results pass as under TORCH_LIBRARY: with no copy and no check.
+  Definition as_is() const { return with(OPWRIGHT_OPTION_AS_IS); }
+
   /// Says how an ATen op's results look: an ATen function, or one `like(...)` per result.
   template <class... Rules>
   Definition fake(Rules... rules) const {
@@ -130,16 +167,18 @@ class Definition<TypeList<Ts...>, Kernels...> {
     return with(OPWRIGHT_OPTION_TRIM, result, count);
   }
 
-  /// The op that computes gradients, bound by its parameters' names. Pass it, or its name if it is
-  /// defined elsewhere in the library.
-  template <class Op>
-  auto backward(Op op) const {
+  /// The op that computes gradients, bound by its parameters' names and by any `bind`s. Pass it, or
+  /// its name if it is defined elsewhere in the library.
+  template <class Op, std::same_as<Binding>... Bindings>
+  auto backward(Op op, Bindings... bindings) const {
+    (with(OPWRIGHT_OPTION_BIND_BACKWARD, bindings.parameter, bindings.meaning), ...);
     return companion(OPWRIGHT_OPTION_BACKWARD, op);
   }
 
   /// The op that computes tangents in forward mode. It is given like `backward`.
-  template <class Op>
-  auto jvp(Op op) const {
+  template <class Op, std::same_as<Binding>... Bindings>
+  auto jvp(Op op, Bindings... bindings) const {
+    (with(OPWRIGHT_OPTION_BIND_JVP, bindings.parameter, bindings.meaning), ...);
     return companion(OPWRIGHT_OPTION_JVP, op);
   }
 
@@ -164,6 +203,11 @@ class Definition<TypeList<Ts...>, Kernels...> {
   Definition autocast(Autocast policy) const {
     constexpr std::array kNames{"lower_precision", "float32", "promote"};
     return with(OPWRIGHT_OPTION_AUTOCAST, kNames[static_cast<size_t>(policy)]);
+  }
+
+  /// Likewise, and with `cast_back` casts the results too.
+  Definition autocast(Autocast policy, CastBack /*mark*/) const {
+    return autocast(policy).with(OPWRIGHT_OPTION_CAST_BACK);
   }
 
   /// Names the results of an ATen op. One that is named like a mutated argument is that argument.
@@ -210,7 +254,8 @@ class Definition<TypeList<Ts...>, Kernels...> {
   }
 
   /// Takes an ATen op's names, defaults and mutation from a schema such as
-  /// `"(Tensor! out, Tensor x) -> ()"`, which is checked against the C++ types.
+  /// `"(Tensor! out, Tensor x) -> ()"`, which is checked against the C++ types. `mutates` and
+  /// `reads` correct it.
   Definition schema(std::string_view text) const { return with(OPWRIGHT_OPTION_SCHEMA, text); }
 
   // NOLINTEND(modernize-use-nodiscard)

@@ -130,6 +130,9 @@ class Block {
     }
   }
 
+  /// Null if it has declared nothing. Each leads to the earlier one.
+  Declaration* last() const { return last_; }
+
   void publish() {
     Registry::local().publish(last_);
     last_ = nullptr;

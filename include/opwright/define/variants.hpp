@@ -145,6 +145,7 @@ auto add_body(Declaration* to, const Kernel& kernel) {
     return Body{};
   } else {
     add_option(to, OPWRIGHT_OPTION_BODY, kCpu.name, {}, host_part<Kernel>().payload(kernel));
+    if constexpr (requires { HostPart<Kernel>::name_types(to); }) HostPart<Kernel>::name_types(to);
     return NoVariants{};
   }
 }

@@ -99,8 +99,8 @@ constexpr void refuse_aten_type() {
   static_assert(kNever<Type>,
                 "opwright: the parameter or result shown here has a type that no schema can hold. "
                 "Use a tensor, number, bool, string, Scalar, SymInt, ScalarType, Device, Layout, "
-                "MemoryFormat or Generator, an optional or list of these, or specialise "
-                "opwright::Convert for it");
+                "MemoryFormat, Generator or custom class, an optional, list, tuple or c10::Dict "
+                "of these, or specialise opwright::Convert for it");
 }
 
 template <Named Parameter, size_t Position, class Type>

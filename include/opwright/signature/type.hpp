@@ -45,19 +45,28 @@ struct TypeCode {
   // These two only restrict which defaults can be read from C++ text.
   uint32_t converted = 0;  // A bit per layer that is a user's type, the outermost lowest.
   int fixed_length = -1;   // Of the outermost list.
+  const opwright_text* name = nullptr;  // Of an object or a container, once its op is read.
 
   constexpr bool is_optional() const { return (wrappers & 3U) == OPWRIGHT_OPTIONAL; }
   constexpr bool is_list() const { return (wrappers & 3U) == OPWRIGHT_LIST; }
   constexpr bool is_converted() const { return (converted & 1U) != 0; }
   constexpr bool is(opwright_kind plain) const { return kind == plain && wrappers == 0; }
-  constexpr bool holds_tensors() const { return kind == OPWRIGHT_KIND_TENSOR; }
+  constexpr bool holds_tensors() const {
+    return kind == OPWRIGHT_KIND_TENSOR || kind == OPWRIGHT_KIND_CONTAINER;
+  }
+  /// Whether only its framework can spell it.
+  constexpr bool is_opaque() const { return kind >= OPWRIGHT_KIND_OBJECT; }
 
   constexpr TypeCode wrapped(opwright_wrapper wrapper) const {
-    return {kind, width, wrappers << 2U | wrapper, converted << 1U,
-            wrapper == OPWRIGHT_LIST ? -1 : fixed_length};
+    return {kind,
+            width,
+            wrappers << 2U | wrapper,
+            converted << 1U,
+            wrapper == OPWRIGHT_LIST ? -1 : fixed_length,
+            name};
   }
   constexpr TypeCode unwrapped() const {
-    return {kind, width, wrappers >> 2U, converted >> 1U, fixed_length};
+    return {kind, width, wrappers >> 2U, converted >> 1U, fixed_length, name};
   }
   constexpr TypeCode required() const { return is_optional() ? unwrapped() : *this; }
 
@@ -181,10 +190,12 @@ List make_list(size_t count, const ItemAt& item_at) {
 
 /// The schema's spelling, with `alias` (such as `(a!)`) behind the kind.
 inline std::string type_text(TypeCode type, std::string_view alias = {}) {
-  static constexpr std::array kNames{"Tensor", "SymInt",       "float",      "bool",
-                                     "str",    "Scalar",       "ScalarType", "Device",
-                                     "Layout", "MemoryFormat", "Generator"};
-  if (type.wrappers == 0) return concat({kNames[type.kind], alias});
+  static constexpr std::array kNames{
+      "Tensor", "SymInt", "float",        "bool",      "str",    "Scalar",   "ScalarType",
+      "Device", "Layout", "MemoryFormat", "Generator", "object", "container"};
+  if (type.wrappers == 0) {
+    return concat({type.name != nullptr ? view(*type.name) : kNames[type.kind], alias});
+  }
   return concat({type_text(type.unwrapped(), alias), type.is_list() ? "[]" : "?"});
 }
 

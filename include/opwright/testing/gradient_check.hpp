@@ -93,7 +93,12 @@ class GradientCheck {
 
   std::vector<at::Tensor> results(const Stack& arguments) const {
     std::vector<at::Tensor> tensors;
-    for (const Output& output : subject_.call(arguments)) {
+    // Each call starts from the same state.
+    const Stack fresh =
+        subject_.mapped(arguments, [](const Param& param, const at::Tensor& tensor) {
+          return param.mutated ? tensor.clone() : tensor;
+        });
+    for (const Output& output : subject_.call(fresh)) {
       if (is_differentiable(output)) tensors.push_back(output.tensor);
     }
     return tensors;

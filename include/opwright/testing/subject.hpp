@@ -60,7 +60,9 @@ struct Subject {
   }
 
   Stack moved_to(const Stack& arguments, c10::Device device) const {
-    return mapped(arguments, [&](const Param&, const at::Tensor& t) { return copy_to(t, device); });
+    return mapped(arguments, [&](const Param& param, const at::Tensor& tensor) {
+      return copy_to(tensor, param.stays_on_cpu ? at::kCPU : device);
+    });
   }
 
   /// The results, then the mutated arguments.

@@ -99,7 +99,12 @@ OPWRIGHT_CPU_KERNEL(square_and_keep, (InOut<float, "..."> x, Out<float, "..."> b
 
 OPWRIGHT_OP(which_kernel, (const at::Tensor& x) -> std::string) { return "body on " + x.device().str(); }
 
+OPWRIGHT_OP(places, (const at::Tensor& x, const at::Tensor& lengths, const at::Tensor& scale) -> std::string) {
+  return x.device().str() + " " + lengths.device().str() + " " + scale.device().str();
+}
+
 OPWRIGHT_LIBRARY(devices, m) {
+  m.def(places).runs_on("CUDA", "MPS").on_cpu("lengths");
   m.def(product)
       .cuda(product_cuda)
       .mps(product_mps)
@@ -193,6 +198,29 @@ TEST_F(Simulated, ACallNeverWaitsForTheDeviceEvenToCopyAStridedInput) {
   EXPECT_EQ(simulated::synchronizations(), before);
   EXPECT_TRUE(out.cpu().equal(strided.cpu().square()));
   EXPECT_GT(simulated::synchronizations(), before);
+}
+
+TEST_F(Simulated, AnOpCanLackACpuKernel) {
+  const at::Tensor x = numbers(at::kCPU);
+  EXPECT_THAT(error_of([&] { places(x, x, x); }),
+              HasSubstr("no kernel for CPU; there are kernels for CUDA, MPS"));
+}
+
+TEST_F(Simulated, NamedArgumentsStayOnTheCpu) {
+  const at::Tensor x = numbers(kCuda1);
+  const at::Tensor host = numbers(at::kCPU);
+  EXPECT_EQ(places(x, host, x), "cuda:1 cpu cuda:1");
+  EXPECT_EQ(places(x, x, x), "cuda:1 cuda:1 cuda:1");
+  EXPECT_THAT(error_of([&] { places(x, x, host); }), HasSubstr("but scale is on cpu"));
+  EXPECT_THAT(error_of([&] { places(x, numbers(kCuda0), x); }), HasSubstr("lengths is on cuda:0"));
+}
+
+TEST_F(Simulated, CpuTensorsOfRankZeroJoinTheDevice) {
+  const at::Tensor three = at::full({}, 3.0);
+  EXPECT_EQ(places(three, three, numbers(kMps)), "mps:0 cpu mps:0");
+  const at::Tensor nine = product(three, three.to(kCuda1));
+  EXPECT_EQ(nine.device(), kCuda1);
+  EXPECT_EQ(nine.cpu().item<float>(), 9);
 }
 
 TEST_F(Simulated, MixedDevicesAreRefused) {

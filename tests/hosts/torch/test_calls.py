@@ -98,9 +98,6 @@ def test_a_kernel_for_another_dispatch_key(ops):
 @pytest.mark.parametrize(
     ("how", "message"),
     [
-        ("input", "the result second shares memory with the argument x"),
-        ("view", "the result first shares memory with the argument x"),
-        ("twice", "the result second shares memory with the result first"),
         ("size", r"expected  float32 \[2, 3\] on cpu\n  got       float32 \[\] on cpu"),
         ("dtype", r"expected  float32 \[2, 3\] on cpu\n  got       float64 \[2, 3\] on cpu"),
     ],
@@ -110,6 +107,13 @@ def test_results_are_held_to_schema_and_rule(ops, how, message, transposed):
     x = torch.zeros(3, 2).t() if transposed else torch.zeros(2, 3)
     with pytest.raises(RuntimeError, match=message):
         ops.aten_ops.misbehave(x, how)
+
+
+@pytest.mark.parametrize("how", ["input", "view", "twice"])
+def test_results_share_no_memory(ops, how):
+    x = torch.zeros(2, 3)
+    tensors = (x, *ops.aten_ops.misbehave(x, how))
+    assert len({each.untyped_storage().data_ptr() for each in tensors}) == 3
 
 
 def test_a_result_gets_the_strides_of_its_rule(ops):

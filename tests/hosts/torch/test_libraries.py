@@ -77,3 +77,58 @@ def test_another_pytorch_is_named_with_both_versions(built_library):
     built_for = ".".join(torch.__version__.split(".")[:2])
     assert not registered
     assert f"built for PyTorch {built_for}, but PyTorch 2.3 is running" in printed
+
+
+@pytest.mark.parametrize("order", [("adopted", "plugin"), ("plugin", "adopted")])
+def test_a_library_adds_kernels_to_the_ops_of_another(built_library, order):
+    first, second = (built_library(f"torch_{name}") for name in order)
+    values, printed = run(f"""
+        import warnings
+        warnings.filterwarnings("ignore", "Sparse")
+        torch.ops.load_library("{first}")
+        torch.ops.load_library("{second}")
+        ops, x = torch.ops, torch.ones(1, 1)
+        values = [ops.checked.origin(x[0].to(dtype)).item() for dtype in (x.dtype, torch.double)]
+        for space in (ops.original, ops.as_is, ops.checked):
+            values += [space.shifted(y, 2).to_dense().item() for y in (x, x.to_sparse())]
+        try:
+            ops.original.shifted(x.to_sparse_csr(), 2)
+        except RuntimeError as error:
+            values.append(str(error))
+        print(json.dumps(values + ops.opwright.errors()))
+    """)
+    assert values[:-1] == [2, 1, 3, -1, 3, -1, 3, -1]
+    assert "SparseCsrCPU kernel, the argument steps is int in the schema, but float" in values[-1]
+    assert "opwright" not in printed
+    assert "Overriding" not in printed
+
+
+def test_python_gives_fakes_and_autograd_with_no_warning(built_library, tmp_path):
+    (tmp_path / "python_rules.py").write_text(
+        textwrap.dedent("""
+            import torch
+
+            for name in ("as_is::squared", "checked::squared"):
+                torch.library.register_fake(name, lambda x: torch.empty_like(x))
+                torch.library.register_autograd(
+                    name,
+                    lambda ctx, grad: 2 * ctx.saved_tensors[0] * grad,
+                    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+                )
+            torch.library.register_fake("checked::poke_in_python", lambda x: None)
+        """)
+    )
+    values, printed = run(f"""
+        import sys
+        sys.path.append("{tmp_path}")
+        torch.ops.load_library("{built_library("torch_adopted")}")
+        import python_rules
+        x = torch.tensor([3.0], requires_grad=True)
+        values = [torch._C._dispatch_pystub("checked::squared", "")[0]]
+        for op in (torch.ops.as_is.squared, torch.ops.checked.squared):
+            for call in (op, torch.compile(lambda x: op(x), backend="aot_eager", fullgraph=True)):
+                values.append(torch.autograd.grad(call(x), x)[0].item())
+        print(json.dumps(values))
+    """)
+    assert values == ["python_rules", 6, 6, 6, 6]
+    assert "Warning" not in printed

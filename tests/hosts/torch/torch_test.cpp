@@ -180,6 +180,14 @@ TEST(Definitions, WithWrongPartsAreRefused) {
   expect_refused([](ow::Library& m) { m.def(bump).backward(scale_add); }, "mutates takes no");
 }
 
+TEST(Definitions, ExtendTheOpsOfOthersWithKernelsOnly) {
+  EXPECT_THAT([] { ow::define("elsewhere", [](ow::Library& m) { m.impl("op").backward("f"); }); },
+              ThrowsMessage<ow::Error>(HasSubstr("only the library that defines an op")));
+  EXPECT_THAT(
+      [] { ow::define("plain", [](ow::Library& m) { m.impl("scale_ad").cuda(scale_add); }); },
+      ThrowsMessage<ow::Error>(HasSubstr("m.impl() names no op")));
+}
+
 TEST(Definitions, HoldAnAtenKernelToTheShapeText) {
   ow::define("held", [](ow::Library& m) { m.def(copy).cpu(constant<1>); });
   EXPECT_THAT([] { copy(at::ones({3})); },

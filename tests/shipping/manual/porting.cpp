@@ -3,25 +3,39 @@
 
 namespace ow = opwright;
 
-at::Tensor clip(const at::Tensor& x, double limit) { return x.clamp(-limit, limit); }
-
 void clip_into(at::Tensor out, const at::Tensor& x, double limit) {  // NOLINT(performance-*)
-  out.copy_(clip(x, limit));
+  out.copy_(x.clamp(-limit, limit));
 }
 
-at::Tensor clip_meta(const at::Tensor& x, double /*limit*/) { return at::empty_like(x); }
+at::Tensor pick(const at::Tensor& input, const at::Tensor& rows) {
+  return input.index_select(0, rows);
+}
+
+at::Tensor pick_backward(const at::Tensor& grad, const at::Tensor& rows, int64_t height) {
+  return grad.new_zeros({height, grad.size(1)}).index_add(0, rows, grad);
+}
 
 TORCH_LIBRARY(before, m) {
-  m.def("clip(Tensor x, float limit=1.0) -> Tensor");
   m.def("clip_into(Tensor! result, Tensor input, float limit) -> ()");
-  m.impl("clip", at::kCPU, clip);
-  m.impl("clip", at::kMeta, clip_meta);
   m.impl("clip_into", at::kCPU, clip_into);
 }
 
 TORCH_LIBRARY(after, m) {
-  ow::def<&clip>(m, "clip", ow::arg("x"), ow::arg("limit") = 1.0).fake(ow::like("x"));
-  ow::def<&clip_into>(m, "clip_into").schema("(Tensor! result, Tensor input, float limit) -> ()");
+  ow::def<&clip_into>(m, "clip_into")
+      .schema("(Tensor! result, Tensor input, float limit) -> ()")
+      .as_is();
+}
+
+TORCH_LIBRARY_FRAGMENT(after, m) {
+  ow::def<&pick_backward>(m, "_pick_backward")
+      .schema("(Tensor grad, Tensor rows, SymInt height) -> Tensor")
+      .returns("grad_input")
+      .as_is();
+  ow::def<&pick>(m, "pick")
+      .schema("(Tensor input, Tensor rows) -> Tensor")
+      .backward("_pick_backward", ow::bind("grad", "grad_out"), ow::bind("height", "input.size(0)"))
+      .autocast(ow::Autocast::float32, ow::cast_back)
+      .as_is();
 }
 
 OPWRIGHT_OP(softplus, (const at::Tensor& x, double beta = 1.0) -> at::Tensor) {

@@ -63,7 +63,11 @@ class _Linear:
         site, kept = self.site, iter(saved)
         is_backward = rule is site.op.backward
         operands = [next(kept) if param.saved else None for param in site.operand_params]
-        results = site.results([next(kept) if p.saved else None for p in site.output_params])
+        given = [next(kept) if param.saved else None for param in site.output_params]
+        results = site.results(given)
+        for place, param in reversed(list(enumerate(site.operand_params))):
+            if param.mutated:  # As in PyTorch, a derivative sees the state that the call has left.
+                operands[place] = given.pop()
         values = {"argument": site.values(operands), "result": results}
         types = {
             "argument": site.values(self.operand_types),
@@ -72,12 +76,14 @@ class _Linear:
         seeded = self.output_types if is_backward else self.operand_types
         flows = [seeds.get(place, like) for place, like in enumerate(seeded)]
 
-        def fetch(param: Param, kind: str, index: int, from_end: int, is_trimmed: bool) -> Any:
+        def fetch(param: Param, kind: str, index: int, dimension: int, is_trimmed: bool) -> Any:
             side, _, aspect = kind.partition("_")
             if kind in _CONSTANTS:
                 return _CONSTANTS[kind]
-            if aspect == "size":
-                return types[side][index].shape[-from_end]
+            if aspect in ("size", "shape"):
+                if (whole := types[side][index]) is None:
+                    return None
+                return whole.shape[dimension] if aspect == "size" else whole.shape
             if aspect == "dtype":
                 return next((x.dtype for x in jax.tree.leaves(types[side][index])), param.default)
             if kind in values:

@@ -95,6 +95,8 @@ OPWRIGHT_OUT_OF_LINE inline c10::TypePtr item_type(TypeCode type) {
     case OPWRIGHT_KIND_SCALAR: return c10::NumberType::get();
     case OPWRIGHT_KIND_DEVICE: return c10::DeviceObjType::get();
     case OPWRIGHT_KIND_GENERATOR: return c10::GeneratorType::get();
+    case OPWRIGHT_KIND_OBJECT:
+    case OPWRIGHT_KIND_CONTAINER: return c10::AnyType::get();
     default: return c10::IntType::get();
   }
 }

@@ -26,7 +26,7 @@ struct AtenStyle {
   static constexpr ParamType of() {
     using T = std::remove_cvref_t<Param>;
     if constexpr (Supported<T>) {
-      const bool mutated = std::is_same_v<Param, T&> && Type<T>::code.holds_tensors();
+      const bool mutated = std::is_same_v<Param, T&> && Type<T>::code.kind == OPWRIGHT_KIND_TENSOR;
       return {true, Type<T>::code, mutated ? uint32_t{OPWRIGHT_PARAM_MUTATED} : 0};
     } else {
       return {};
@@ -111,11 +111,11 @@ decltype(auto) pass_as(T& value) {
   }
 }
 
-template <class R>
+template <class R, class Plain = std::remove_cvref_t<R>>
 void box_results(R&& returned, IValue* results) {
   if constexpr (std::is_same_v<R, at::Tensor>) {
     *results = std::forward<R>(returned);
-  } else if constexpr (Supported<std::remove_cvref_t<R>>) {
+  } else if constexpr (std::is_same_v<typename ResultsOf<Plain>::type, TypeList<Plain>>) {
     *results = box(returned);
   } else {
     std::apply([&](const auto&... result) { ((*results++ = box(result)), ...); }, returned);
@@ -140,10 +140,24 @@ void thunk(const void* function, IValue* arguments, IValue* results) {
                std::index_sequence_for<Ps...>());
 }
 
+/// A custom class has its name only at run time.
+template <class T>
+void name_type([[maybe_unused]] Declaration* to, [[maybe_unused]] size_t position) {
+  if constexpr (!Type<T>::code.is_opaque()) {
+    return;
+  } else if constexpr (Converted<T>) {
+    name_type<typename Convert<T>::As>(to, position);
+  } else if constexpr (Type<T>::code.wrappers != 0) {
+    name_type<typename Type<T>::Element>(to, position);
+  } else {
+    add_option(to, OPWRIGHT_OPTION_TYPE_NAME, concat({position}), c10::getTypePtr<T>()->str());
+  }
+}
+
 template <class Source, class R, class... Ps>
 struct AtenFunction {
-  using Signature = detail::Signature<Source, AtenStyle, TypeList<Ps...>,
-                                      typename ResultsOf<std::remove_const_t<R>>::type>;
+  using Results = typename ResultsOf<std::remove_const_t<R>>::type;
+  using Signature = detail::Signature<Source, AtenStyle, TypeList<Ps...>, Results>;
 
   static Payload payload([[maybe_unused]] R (*function)(Ps...)) {
     if constexpr (Signature::kValid) {
@@ -153,6 +167,17 @@ struct AtenFunction {
     } else {
       return {};
     }
+  }
+
+  static void name_types([[maybe_unused]] Declaration* to) {
+    if constexpr (Signature::kValid) name_each(to, Results());
+  }
+
+  template <class... Rs>
+  static void name_each([[maybe_unused]] Declaration* to, TypeList<Rs...> /*results*/) {
+    [[maybe_unused]] size_t position = 0;
+    (name_type<std::remove_cvref_t<Ps>>(to, position++), ...);
+    (name_type<std::remove_cvref_t<Rs>>(to, position++), ...);
   }
 
   static void add_fake(Declaration* to, R (*function)(Ps...)) {

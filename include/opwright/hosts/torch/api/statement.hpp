@@ -17,13 +17,16 @@ class Statement {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor): users pass their torch::Library.
   Statement(const torch::Library& library, Place place = Place())
-      : block_(namespace_of(library)), place_(place) {}
+      : block_(namespace_of(library)), python_module_(python_module_of(library)), place_(place) {}
   Statement(const Statement&) = delete;
   Statement& operator=(const Statement&) = delete;
 
   OPWRIGHT_OUT_OF_LINE ~Statement() {  // NOLINT(bugprone-exception-escape): only if memory runs
                                        // out.
     if (std::uncaught_exceptions() > exceptions_) block_.abandon("the definition threw", place_);
+    for (Declaration* op = block_.last(); op != nullptr && python_module_; op = op->earlier) {
+      add_option(op, OPWRIGHT_OPTION_PYTHON_MODULE, python_module_->first, python_module_->second);
+    }
     block_.publish();
     Registry::local().notify();
   }
@@ -32,6 +35,7 @@ class Statement {
 
  private:
   mutable Block block_;
+  PythonModule python_module_;
   Place place_;
   int exceptions_ = std::uncaught_exceptions();
 };

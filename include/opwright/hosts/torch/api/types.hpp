@@ -1,13 +1,17 @@
 // How PyTorch's types appear in a schema.
 #pragma once
 
+#include <ATen/core/Dict.h>
 #include <ATen/core/Generator.h>
 #include <ATen/core/List.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
 #include <c10/util/OptionalArrayRef.h>
 
+#include <concepts>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include <opwright/signature/arg.hpp>
 #include <opwright/signature/type.hpp>
@@ -80,6 +84,21 @@ template <Supported T>
 struct Type<std::span<const T>> : BorrowedListType<T> {};
 template <Supported T>
 struct Type<c10::OptionalArrayRef<T>> : WrapperType<c10::ArrayRef<T>, OPWRIGHT_OPTIONAL> {};
+
+/// PyTorch itself spells and converts it, unless the user has a Convert for it.
+template <class... Parts>
+struct OpaqueType : PlainType<(Type<Parts>::code.holds_tensors() || ...) ? OPWRIGHT_KIND_CONTAINER
+                                                                         : OPWRIGHT_KIND_OBJECT> {};
+
+template <Supported Key, Supported Item>
+  requires(!Converted<c10::Dict<Key, Item>>)
+struct Type<c10::Dict<Key, Item>> : OpaqueType<Key, Item> {};
+template <Supported... Items>
+  requires(!Converted<std::tuple<Items...>>)
+struct Type<std::tuple<Items...>> : OpaqueType<Items...> {};
+template <std::derived_from<torch::CustomClassHolder> Class>
+  requires(!Converted<c10::intrusive_ptr<Class>>)
+struct Type<c10::intrusive_ptr<Class>> : OpaqueType<> {};
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE

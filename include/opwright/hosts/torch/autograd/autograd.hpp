@@ -8,6 +8,7 @@
 #include <opwright/hosts/torch/autograd/forward_mode.hpp>
 #include <opwright/hosts/torch/autograd/node.hpp>
 #include <opwright/hosts/torch/run/stand_in.hpp>
+#include <opwright/hosts/torch/run/writes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -27,14 +28,26 @@ inline void run_below_autograd(const TorchOp& self, const c10::OperatorHandle& h
   self.mutates ? handle.redispatchBoxed(keys, &stack) : redispatch(self, handle, keys, stack);
 }
 
+/// Refuses a call whose writes would falsify a derivative.
+inline void check_mutation(const TorchOp& self, const IValue* arguments) {
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!param.mutated || param.differentiable) continue;
+    if ((tensor.requires_grad() && at::GradMode::is_enabled()) || has_tangent(tensor)) {
+      self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
+    }
+  }
+  for (const Param& result : self.op.results) {
+    if (!self.op.has_derivative() || !is_given_as_argument(result, arguments)) continue;
+    self.fail({"a call that gives ", self.op.arguments[result.may_be].name,
+               " has no derivatives, but an input requires them. Leave it out"});
+  }
+}
+
 /// Gives each mutated tensor a history that raises. A copy from itself moves no data, and has
 /// PyTorch apply its rules for leaves and views before the kernel writes anything.
 inline void record_mutation(const TorchOp& self, OpNode& node, const IValue* arguments) {
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     if (!param.mutated) continue;
-    if (tensor.requires_grad() && !param.differentiable) {
-      self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
-    }
     if (!carries_derivative(param, tensor)) continue;
     if (tensor.requires_grad() && tensor.is_leaf()) {
       self.fail({"it mutates ", param.name, ", a leaf that requires grad"});
@@ -67,7 +80,14 @@ struct Directions {
 inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
                                  c10::function_ref<void()> run) {
   const auto [backward, forward] = directions;
-  if (forward && self.mutates) self.naming_errors([&] { refuse_forward_mode(self.op); });
+  if (self.mutates) {
+    if (forward && !self.op.jvp.exists()) self.naming_errors([&] { refuse_forward_mode(self.op); });
+    check_mutation(self, self.arguments(stack));
+  }
+  // What a derivative is given must not be overwritten through the state.
+  if (self.mutates && self.op.has_derivative() && !self.op.as_is) {
+    self.naming_errors([&] { separate_writes(self, self.arguments(stack)); });
+  }
   const IValue* given = self.arguments(stack);
   const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
   const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;
@@ -77,6 +97,10 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
   // The results may then come from another build than this op's derivatives.
   if (!is_defined_by(self.inner.name(), self.build))
     self.fail({"another library replaced it during the call"});
+  // A kernel may have returned a tensor that has a history of its own.
+  if (self.op.as_is) {
+    self.map_results(stack, [](const at::Tensor& t) { return t.use_count() > 1 ? t.detach() : t; });
+  }
   const IValue* results = self.results(stack);
   for (size_t i = 0; backward && i < self.fresh.size(); ++i) {
     node->add_result(*self.fresh[i], results[i]);
@@ -88,11 +112,21 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
   announce_node(NodePointer(node));
 }
 
+/// Whether Python or a TORCH_LIBRARY_IMPL block may still give the op its derivatives. Then it has
+/// a kernel for each back end's autograd key, and none for the alias `Autograd`, which is theirs.
+inline bool leaves_autograd_open(const TorchOp& self) {
+  return !self.op.has_derivative() && !self.wrapped;
+}
+
 inline void run_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
                          c10::DispatchKeySet keys, Stack& stack) {
   const auto run = [&] { run_below_autograd(self, handle, keys, stack); };
   const Directions directions(self, self.arguments(stack));
-  directions.any() ? run_with_derivatives(self, directions, stack, run) : run();
+  if (!directions.any()) return run();
+  if (leaves_autograd_open(self) && handle.hasKernelForDispatchKey(c10::DispatchKey::Autograd)) {
+    return handle.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
+  }
+  run_with_derivatives(self, directions, stack, run);
 }
 
 /// Bumps the versions first, since a kernel that throws may have written too.

@@ -22,7 +22,7 @@ inline IValue jvp_argument(const TorchOp& self, const Source& source, Flowing fl
   if (source.kind == Source::Kind::none) return {};
   if (source.kind == Source::Kind::yes) return true;
   const IValue& value = referent(source, arguments, results);
-  if (!source.is_whole()) return property_of(*self.op.jvp.rule, source, value);
+  if (!source.is_whole()) return property_of(self, *self.op.jvp.rule, source, value);
   return map_tensors(value, [&](const at::Tensor& tensor) {
     if (source.kind == Source::Kind::tangent) {
       if (flowing[source.index] && has_tangent(tensor)) return tangent_of(tensor);

@@ -43,13 +43,14 @@ class OpNode final : public ReleasingNode<> {
   void save(const IValue* arguments, const IValue* results) {
     const Derivative& backward = call_.self->op.backward;
     for (const Source& source : backward.inputs) {
-      if (source.kind == Source::Kind::need) {
+      if (source.kind == Source::Kind::need || source.kind == Source::Kind::none) {
         call_.inputs.emplace_back();
         continue;
       }
       const IValue& value = referent(source, arguments, results);
-      call_.inputs.push_back(source.is_whole() ? without_tensors(value)
-                                               : property_of(*backward.rule, source, value));
+      call_.inputs.push_back(source.is_whole()
+                                 ? without_tensors(value)
+                                 : property_of(*call_.self, *backward.rule, source, value));
       if (source.kind == Source::Kind::argument || source.kind == Source::Kind::result) {
         for (const at::Tensor& tensor : TensorsIn(value)) {
           saved_.emplace_back(tensor, /*is_output=*/source.is_of_result());

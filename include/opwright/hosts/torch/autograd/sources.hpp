@@ -11,26 +11,40 @@ inline bool carries_derivative(const Param& param, const at::Tensor& tensor) {
          (tensor.is_floating_point() || tensor.is_complex());
 }
 
-/// The argument or result that a source refers to. An op with a derivative mutates nothing, so the
-/// inner op returns all of its results.
+/// The argument or result that a source refers to. An op with a derivative returns no argument, so
+/// the inner op has all of its results.
 inline const IValue& referent(const Source& source, const IValue* arguments,
                               const IValue* results) {
   return (source.is_of_result() ? results : arguments)[source.index];
 }
 
-/// For the `out_dtype` of `rule`. With no tensor in `value`, it is the default.
+/// With no tensor in `value`, it is the default of the rule's `out_dtype`, or else None.
 inline IValue dtype_of(const Op& rule, const IValue& value) {
   for (const at::Tensor& tensor : TensorsIn(value)) {
     if (tensor.defined()) return tensor.scalar_type();
   }
+  if (rule.out_dtype == kNone) return {};
   const Param& param = rule.arguments[rule.out_dtype];
   return default_value(*param.default_value, param.type);
 }
 
-/// What a rule gets for a source that is the size or the dtype of `value`.
-inline IValue property_of(const Op& rule, const Source& source, const IValue& value) {
+/// What a rule gets for a source that is a size, the shape or the dtype of `value`.
+inline IValue property_of(const TorchOp& self, const Op& rule, const Source& source,
+                          const IValue& value) {
   if (source.is_dtype()) return dtype_of(rule, value);
-  return value.toTensor().sym_size(-static_cast<int64_t>(source.from_end));
+  if (is_absent(value)) return {};
+  const at::Tensor& tensor = value.toTensor();
+  if (source.is_shape()) {
+    const c10::SymIntArrayRef sizes = tensor.sym_sizes();
+    return list_of(c10::IntType::get(), Stack(sizes.begin(), sizes.end()));
+  }
+  if (source.dimension >= tensor.dim() || source.dimension < -tensor.dim()) {
+    const Param& param =
+        (source.is_of_result() ? self.op.results : self.op.arguments)[source.index];
+    self.fail({rule.name, " takes ", param.name, ".size(", source.dimension, "), but ", param.name,
+               " has rank ", tensor.dim()});
+  }
+  return tensor.sym_size(source.dimension);
 }
 
 OPWRIGHT_END_DETAIL

@@ -6,7 +6,9 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
 
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <opwright/base/config.hpp>
 
@@ -38,9 +40,37 @@ class KernelKeys {
   c10::impl::LocalDispatchKeySet before_ = c10::impl::tls_local_dispatch_key_set();
 };
 
+/// The alias `Autograd`, or one of the keys that it stands for.
+inline bool is_autograd_key(c10::DispatchKey key) {
+  using Key = c10::DispatchKey;
+  return (key > Key::StartOfAutogradFunctionalityBackends &&
+          key <= Key::EndOfAutogradFunctionalityBackends) ||
+         key == Key::Autograd || key == Key::AutogradOther || key == Key::AutogradNestedTensor;
+}
+
 inline std::string namespace_of(const torch::Library& library) {
   const std::string name = library._resolve("op").name;
   return name.substr(0, name.find(':'));
 }
+
+/// A module's name, and advice for those who have not imported it.
+using PythonModule = std::optional<std::pair<const char*, const char*>>;
+
+// torch::Library has no getter for what `set_python_module` stores. An explicit instantiation may
+// name a private member, and the unnamed namespace gives each file its own.
+namespace {
+
+const PythonModule& python_module_of(const torch::Library& library);
+
+template <PythonModule torch::Library::* Member>
+struct PythonModuleReader {
+  [[maybe_unused]] friend const PythonModule& python_module_of(const torch::Library& library) {
+    return library.*Member;
+  }
+};
+
+template struct PythonModuleReader<&torch::Library::python_module_>;
+
+}  // namespace
 
 OPWRIGHT_END_DETAIL

@@ -90,17 +90,19 @@ inline c10::OperatorHandle find_handle(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
 }
 
-inline Hub& ask_for_hub() {
+/// The object whose address an op of the hub returns.
+template <class Shared>
+Shared& ask_for(const char* op) {
   // No mode that traces or fakes ops is to see this call.
   const ForceKeys plain({}, {});
   Stack stack;
-  find_handle("opwright::_hub_v1").callBoxed(stack);
-  return *reinterpret_cast<Hub*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
+  find_handle(op).callBoxed(stack);
+  return *reinterpret_cast<Shared*>(stack[0].toInt());  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// The hub of this process, once a host has started.
 inline Hub& running_hub() {
-  static Hub& hub = ask_for_hub();
+  static Hub& hub = ask_for<Hub>("opwright::_hub_v1");
   return hub;
 }
 

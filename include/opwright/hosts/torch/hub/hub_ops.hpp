@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/hosts/torch/hub/extension_table.hpp>
 #include <opwright/hosts/torch/hub/install.hpp>
 #include <opwright/hosts/torch/hub/name_table.hpp>
 
@@ -36,6 +37,7 @@ class HubOps {
   // Never destroyed: an op may be called while the process ends.
   struct State {
     NameTable table;
+    ExtensionTable extensions;
     std::vector<c10::RegistrationHandleRAII> handles;
     std::mutex mutex;
     std::vector<std::string> attach_errors;
@@ -109,6 +111,9 @@ class HubOps {
     define("_own_name(str name, int registry) -> str", &own_name);
     // Who registers its own ops is otherwise first seen here when its file may have changed.
     define("_read_build(int registry) -> ()", [](Stack& s) { build_of(pop_registry(s)); });
+    define("_extensions_v1() -> int", [](Stack& s) {
+      s.emplace_back(reinterpret_cast<int64_t>(static_cast<Extensions*>(&state().extensions)));
+    });
     define("_definition(str name) -> int", [](Stack& s) {
       s.back() =
           reinterpret_cast<int64_t>(running_hub().reserve(s.back().toStringRef()).router.load());

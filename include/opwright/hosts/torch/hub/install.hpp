@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/hosts/torch/hub/extensions.hpp>
 #include <opwright/hosts/torch/hub/registered_op.hpp>
 #include <opwright/hosts/torch/hub/written_schema.hpp>
 
@@ -79,13 +80,31 @@ inline void keep_build(const opwright_registry& registry) {
   const std::lock_guard lock(mutex);
   const auto [kept, is_new] = catalogs.try_emplace(build_of(registry), registry);
   if (!is_new) return;
-  kept->second.install_with(
-      {&read_written_schema, [](const Op& op) { register_op(op, Names::own); }});
+  kept->second.install_with({.read_schema = &read_written_schema,
+                             .install = [](const Op& op) { register_op(op, Names::own); },
+                             .claim = &claim_extensions});
   kept->second.update();
 }
 
-inline void install(const Op& op) { Installed::local().add(register_op(op, Names::shared)); }
+/// Tells PyTorch, for good, which module an op's fake is in.
+inline void announce_python_module(const Op& op) {
+  static auto& handles = *new std::vector<c10::RegistrationHandleRAII>;
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  const c10::OperatorName name = operator_name(op.full_name());
+  if (op.python_module == nullptr || dispatcher.getPyStub(name)) return;
+  const auto c_string = [](opwright_text text) {
+    return keep(std::string(view(text)) + '\0').data;
+  };
+  handles.push_back(dispatcher.registerPythonModule(name, c_string(op.python_module->key),
+                                                    c_string(op.python_module->value)));
+}
 
-inline constexpr Installer kTorchInstaller{&read_written_schema, &install};
+inline void install(const Op& op) {
+  Installed::local().add(register_op(op, Names::shared));
+  announce_python_module(op);
+}
+
+inline constexpr Installer kTorchInstaller{&read_written_schema, &install, &offer_extension,
+                                           &claim_extensions};
 
 OPWRIGHT_END_DETAIL

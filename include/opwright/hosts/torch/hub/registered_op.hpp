@@ -25,13 +25,14 @@ class RegisteredOp {
     if (op.arguments.size() > most) {
       fail({"it has ", op.arguments.size(), " arguments, but PyTorch takes at most ", most});
     }
-    if (op.mode != Op::Mode::composite && op.arguments.size() + kStandInArguments <= most) {
+    if (op.mode != Op::Mode::composite && !op.as_is &&
+        op.arguments.size() + kStandInArguments <= most) {
       self_.traced_stand_in = add_stand_in(hub, /*is_pure=*/false);
       self_.pure_stand_in = add_stand_in(hub, /*is_pure=*/true);
     }
     add(Role::kernels, inner_schema(op, self_.registered(inner_name(op))), inner_schema_text(op),
         !self_.wrapped);
-    if (!has_python_name(op)) {
+    if (self_.wrapped && !has_python_name(op)) {
       add_outer(Role::unlisted_wrapper, self_.name);
       add_outer(Role::wrapper, python_name(self_.name));
     } else if (self_.wrapped) {
@@ -72,7 +73,7 @@ class RegisteredOp {
     const Op& op = self_.op;
     std::vector<at::Tag> tags;
     std::ranges::transform(op.tags, std::back_inserter(tags), &tag_called);
-    if (op.has_fake()) tags.push_back(at::Tag::pt2_compliant_tag);
+    if (op.has_fake() && !op.as_is) tags.push_back(at::Tag::pt2_compliant_tag);
     const bool draws = op.draws() && role != Role::kernels && role != Role::stand_in;
     if ((self_.random || draws) && !has_tag(op, at::Tag::nondeterministic_seeded))
       tags.push_back(at::Tag::nondeterministic_seeded);

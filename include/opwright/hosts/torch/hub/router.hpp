@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include <opwright/catalog/query.hpp>
@@ -30,9 +32,14 @@ class OpRouter final : public Router {
   using Key = c10::DispatchKey;
 
   OpRouter(const TorchOp& self, Role role) : self_(self), role_(role) {
-    for (const Kernel& kernel : self.op.kernels) {
+    const Op& op = self.op;
+    for (const Kernel& kernel : op.kernels) {
       const Key key = key_called(kernel.device);
-      if (!c10::isBackendDispatchKey(key)) taken_over_.push_back(key);
+      const bool is_direct = op.as_is || !c10::isBackendDispatchKey(key);
+      if (is_direct && direct_kernel(key) == nullptr) direct_.emplace_back(key, &kernel);
+    }
+    if (op.as_is && (op.mode == Op::Mode::any_device || !shows_tensors(op))) {
+      direct_.emplace_back(Key::CompositeExplicitAutograd, &op.body());
     }
   }
 
@@ -51,7 +58,7 @@ class OpRouter final : public Router {
       case Role::kernels: keys = kernel_keys(); break;
     }
     // A composite body must run while autocast is still on, which it is not below a tracer.
-    if (!self_.op.autocast.empty() || self_.op.mode == Op::Mode::composite) {
+    if (!self_.op.autocast.empty() || (self_.op.mode == Op::Mode::composite && !self_.op.as_is)) {
       for (const auto& [key, device] : kAutocastKeys) add(keys, key);
     }
     return keys;
@@ -97,11 +104,17 @@ class OpRouter final : public Router {
     const Op& op = self_.op;
     if (op.mode == Op::Mode::composite)
       return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
-    std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatched};
+    if (op.as_is) return as_is_keys();
+    std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::FuncTorchBatched};
+    if (leaves_autograd_open(self_) && direct_kernel(Key::Autograd) == nullptr) {
+      for (const Key key : c10::getRuntimeDispatchKeySet(Key::Autograd)) keys.push_back(key);
+    } else {
+      keys.push_back(Key::Autograd);
+    }
     for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
     if (op.metal != nullptr) add(keys, Key::MPS);
     // Without this key, Python can still register a fake.
-    if (op.has_fake()) add(keys, Key::Meta);
+    if (op.has_fake() && (op.has_stated_fake() || !self_.fresh.empty())) add(keys, Key::Meta);
     for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
       if (self_.mutates) add(keys, key);
     }
@@ -109,32 +122,50 @@ class OpRouter final : public Router {
     return keys;
   }
 
+  /// Only those that the definition asks for. The others stay with PyTorch's fallbacks.
+  std::vector<Key> as_is_keys() const {
+    const Op& op = self_.op;
+    std::vector<Key> keys;
+    for (const auto& [key, kernel] : direct_) add(keys, key);
+    if (op.has_fake_rules()) add(keys, Key::Meta);
+    if (op.has_derivative()) add(keys, Key::Autograd);
+    if (op.vmap_rule != nullptr) add(keys, Key::FuncTorchBatched);
+    return keys;
+  }
+
+  /// The function that a key leads to with nothing in between, or null.
+  const Kernel* direct_kernel(Key key) const {
+    for (const auto& [own, kernel] : direct_) {
+      if (own == key) return kernel;
+    }
+    return nullptr;
+  }
+
   void call_kernels(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
                     Stack& stack) const {
+    if (const Kernel* kernel = direct_kernel(key)) {
+      return self_.naming_errors([&] { run_unguarded(self_, *kernel, stack); });
+    }
     // These keys call ops in turn, whose errors have their own names.
-    if (!contains(taken_over_, key)) {
-      switch (key) {
-        case Key::Autograd: return run_autograd(self_, handle, keys, stack);
-        case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
-        case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
-        case Key::FuncTorchVmapMode:
-          self_.fail({"it is random, and cannot follow vmap's randomness"});
-        case Key::Conjugate:
-        case Key::Negative: return run_resolved(self_, handle, stack);
-        default:
-          if (self_.op.autocast.empty()) break;
-          if (const auto device = autocast_device(key))
-            return run_autocast(self_, key, *device, handle, stack);
-      }
+    switch (key) {
+      case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
+      case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
+      case Key::FuncTorchVmapMode:
+        self_.fail({"it is random, and cannot follow vmap's randomness"});
+      case Key::Conjugate:
+      case Key::Negative: return run_resolved(self_, handle, stack);
+      default: break;
+    }
+    if (is_autograd_key(key)) return run_autograd(self_, handle, keys, stack);
+    if (const auto device = self_.op.autocast.empty() ? std::nullopt : autocast_device(key)) {
+      return run_autocast(self_, key, *device, handle, stack);
     }
     self_.naming_errors([&] { run_function(key, keys, stack); });
   }
 
   /// Ends in a function of the user's.
   void run_function(Key key, c10::DispatchKeySet keys, Stack& stack) const {
-    if (contains(taken_over_, key)) {
-      run_unguarded(self_, *self_.op.function_for(c10::toString(key)), stack);
-    } else if (self_.op.mode == Op::Mode::composite) {
+    if (self_.op.mode == Op::Mode::composite) {
       run_unguarded(self_, self_.op.body(), stack);
     } else if (key == Key::CompositeExplicitAutograd) {
       run_other_backend(self_, keys, stack);
@@ -164,7 +195,8 @@ class OpRouter final : public Router {
 
   const TorchOp& self_;
   Role role_;
-  std::vector<Key> taken_over_;  // Keys that are no back end, but have a function of the user's.
+  // The kernels of an `.as_is()` op, and any that is for a key which is no back end.
+  std::vector<std::pair<Key, const Kernel*>> direct_;
 };
 
 OPWRIGHT_END_DETAIL

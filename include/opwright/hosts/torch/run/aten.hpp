@@ -1,11 +1,13 @@
 // Runs an ATen kernel or fake, and holds it to what the schema and the fake rule promise.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include <opwright/hosts/torch/run/aliases.hpp>
 #include <opwright/hosts/torch/run/fake_watch.hpp>
 #include <opwright/hosts/torch/run/input_watch.hpp>
 #include <opwright/hosts/torch/run/mutation_watch.hpp>
@@ -23,11 +25,19 @@ inline void replace_arguments(const TorchOp& self, Stack& stack, Results& result
   self.finish(stack, results.data(), kept);
 }
 
-/// Runs a function on the stack as it is, for a body that PyTorch sees through.
+/// Runs a function on the stack as it is, for `.as_is()` and for a body that PyTorch sees through.
 inline void run_unguarded(const TorchOp& self, const Kernel& kernel, Stack& stack) {
   Results results;
   call_function(self.op, kernel, self.arguments(stack), results);
+  if (self.op.as_is && self.findings.harnesses > 0 && self.op.mode != Op::Mode::composite) {
+    Aliases(self, self.arguments(stack), results).refuse();
+  }
   replace_arguments(self, stack, results);
+}
+
+/// What an inner op returns in place of an optional argument that was given.
+inline at::Tensor placeholder_for(const IValue& argument) {
+  return argument.toTensor().new_empty({0});
 }
 
 inline at::ScalarType dtype_of_rule(const Param& result, const at::Tensor& model) {
@@ -46,7 +56,8 @@ class AtenCall {
     // A function that stands in for a portable kernel gets only what that would.
     if (op_.portable()) planned_ = std::make_unique<PlannedResults>(op_, arguments_);
     device_.is_meta() ? call_fake() : call_kernel();
-    if (!results_are_unshared()) check_aliasing();
+    if (self_.mutates) check_returned_arguments();
+    if (!results_are_unshared()) separate_results();
     if (!device_.is_meta()) check_promises();
 
     write_backs_.commit();
@@ -127,59 +138,40 @@ class AtenCall {
   }
 
   bool results_are_unshared() const {
-    for (size_t i = 0; i < results_.size(); ++i) {
-      if (op_.results[i].same_as != kNone || !is_unshared(results_[i])) return false;
-    }
-    return true;
+    const auto is_new = [&](const Param* result) { return is_unshared(results_[result->index]); };
+    return std::ranges::all_of(self_.fresh, is_new);
   }
 
-  void check_aliasing() {
-    const GivenTensors given(self_, arguments_);
-    ParamTensors returned;
-    for (size_t i = 0; i < results_.size(); ++i) {
-      const Param& result = op_.results[i];
-      if (result.same_as != kNone) {
-        if (results_[i].toTensor().is_same(arguments_[result.same_as].toTensor())) continue;
-        fail({"the kernel must return its argument ", op_.arguments[result.same_as].name});
+  void check_returned_arguments() {
+    for (const Param& result : op_.results) {
+      if (result.same_as == kNone && !is_given_as_argument(result, arguments_)) continue;
+      const size_t index = result.returned_argument();
+      if (!results_[result.index].toTensor().is_same(arguments_[index].toTensor())) {
+        fail({"the kernel must return its argument ", op_.arguments[index].name});
       }
-      if (self_.mutates) detach_returned_argument(given, results_[i]);
-      // Autograd is to know the result as the op's, and not as a view of what the kernel made.
-      results_[i] = map_tensors(results_[i], [](const at::Tensor& tensor) {
-        return tensor.defined() && tensor.is_view() ? tensor.variable_data() : tensor;
+      if (result.may_be != kNone) results_[result.index] = placeholder_for(arguments_[index]);
+    }
+  }
+
+  /// Makes each result the new tensor that the schema promises.
+  void separate_results() {
+    const Aliases aliases(self_, arguments_, results_);
+    if (self_.findings.harnesses > 0) aliases.refuse();
+    for (const Param* result : self_.fresh) {
+      results_[result->index] = map_tensors(results_[result->index], [&](const at::Tensor& tensor) {
+        if (!tensor.defined()) return tensor;
+        if (aliases.include(tensor)) return tensor.clone();
+        // Autograd is to know the result as the op's, and not as a view of what the kernel made.
+        return tensor.is_view() ? tensor.variable_data() : tensor;
       });
-      for (const at::Tensor& tensor : TensorsIn(results_[i])) {
-        if (!tensor.defined()) continue;
-        for (const auto& [param, other] : given) {
-          if (share_storage(tensor, other)) aliased(result, "argument", param);
-        }
-        for (const auto& [param, other] : returned) {
-          if (share_storage(tensor, other)) aliased(result, "result", param);
-        }
-        returned.push_back({result, tensor});
-      }
     }
-  }
-
-  /// The schema of a function that returns a mutated argument by value promises a new tensor.
-  static void detach_returned_argument(const GivenTensors& given, IValue& result) {
-    result = map_tensors(result, [&](const at::Tensor& tensor) {
-      for (const auto& [param, input] : given) {
-        if (param.mutated && input.is_same(tensor)) return tensor.clone();
-      }
-      return tensor;
-    });
-  }
-
-  [[noreturn]] static void aliased(const Param& result, const char* kind, const Param& other) {
-    fail({"the result ", result.name, " shares memory with the ", kind, " ", other.name,
-          ", so a compiled graph could overwrite one through the other. Return a clone()"});
   }
 
   void check_promises() {
     if (op_.portable()) return check_shape_text();
     for (size_t i = 0; i < results_.size(); ++i) {
       const Param& result = op_.results[i];
-      if (result.sizes_like == kNone) continue;
+      if (result.sizes_like == kNone || is_given_as_argument(result, arguments_)) continue;
       const at::Tensor& model = arguments_[result.sizes_like].toTensor();
       conform(i, model.sizes(), dtype_of_rule(result, model));
     }

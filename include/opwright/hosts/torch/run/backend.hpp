@@ -4,6 +4,8 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
+#include <optional>
 #include <string_view>
 
 #include <opwright/hosts/torch/run/adapter.hpp>
@@ -44,22 +46,44 @@ inline void run_on_cpu(const TorchOp& self, c10::Device device, Stack& stack) {
   self.map_results(stack, [&](const at::Tensor& tensor) { return moved(tensor, device); });
 }
 
+/// A kernel that reads through a pointer needs all its tensors on its device.
+inline void move_host_scalars(const TorchOp& self, IValue* arguments, c10::Device device) {
+  const auto must_move = [](const ParamTensor& each) {
+    return is_host_scalar(each.param, each.tensor);
+  };
+  if (device.is_cpu() || std::ranges::none_of(GivenTensors(self, arguments), must_move)) return;
+  self.map_arguments(arguments, [&](const Param& param, const at::Tensor& tensor) {
+    return is_host_scalar(param, tensor) ? copy_to(tensor, device) : tensor;
+  });
+}
+
 /// For a back end that the op has a kernel for.
 inline void run_backend(const TorchOp& self, c10::DispatchKey key, Stack& stack) {
   const c10::Device device = common_device(self, self.arguments(stack));
   if (key == c10::DispatchKey::CPU) return run_kernel(self, kCpu, device, stack);
+  move_host_scalars(self, self.arguments(stack), device);
   if (key == c10::DispatchKey::Meta) return run_fake(self, stack);
   const c10::DeviceGuard guard(device);
   run_kernel(self, device_called(c10::toString(key)), device, stack);
 }
 
-/// For all other back ends, and for a call without a tensor.
+/// For a call in which the dispatcher has seen no tensor.
+inline void run_without_key(const TorchOp& self, Stack& stack) {
+  const c10::Device device = common_device(self, self.arguments(stack));
+  const bool has_none = GivenTensors(self, self.arguments(stack)).empty();
+  if (has_none && !self.op.portable() && self.cpu_function == nullptr) {
+    return AtenCall(self, self.op.body(), device).run(stack);
+  }
+  run_backend(self, c10::computeDispatchKey(std::nullopt, std::nullopt, device), stack);
+}
+
+/// For all other back ends.
 inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys, Stack& stack) {
   using c10::DispatchKey;
   const DispatchKey key =
       (keys & c10::getRuntimeDispatchKeySet(DispatchKey::CompositeExplicitAutograd))
           .highestPriorityTypeId();
-  if (key == DispatchKey::Undefined) return run_backend(self, DispatchKey::CPU, stack);
+  if (key == DispatchKey::Undefined) return run_without_key(self, stack);
   const bool dense = c10::toFunctionalityKey(key) == DispatchKey::Dense;
   if (!self.op.cpu_fallback || !dense || key == DispatchKey::Meta || key == DispatchKey::CPU) {
     return run_backend(self, key, stack);

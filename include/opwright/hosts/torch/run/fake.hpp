@@ -28,17 +28,27 @@ inline void run_portable_fake(const TorchOp& self, Stack& stack) {
 
 /// For an ATen op that has a rule for each result.
 inline void run_fake_rules(const TorchOp& self, Stack& stack) {
+  const IValue* arguments = self.arguments(stack);
   Stack results;
   for (const Param* result : self.fresh) {
-    const at::Tensor& model = self.arguments(stack)[result->sizes_like].toTensor();
-    results.emplace_back(meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
+    if (result->same_as != kNone || is_given_as_argument(*result, arguments)) {
+      const IValue& argument = arguments[result->returned_argument()];
+      results.push_back(self.wrapped ? placeholder_for(argument) : argument);
+    } else {
+      const at::Tensor& model = arguments[result->sizes_like].toTensor();
+      results.emplace_back(meta_tensor(model.sym_sizes(), dtype_of_rule(*result, model)));
+    }
   }
   self.finish(stack, results.data(), results.size());
 }
 
 [[noreturn]] inline void refuse_to_trace(const TorchOp& self) {
   const Op& op = self.op;
-  const char* reason = "it has no fake. Add .fake(...), .any_device() or .composite()";
+  std::string reason = "it has no fake. Add .fake(...), .any_device() or .composite()";
+  if (const opwright_option* python = op.python_module) {
+    reason = concat({"its fake is in the Python module ", python->key, ". Import that",
+                     python->value.size != 0 ? ". " : "", python->value});
+  }
   for (const Param& result : op.results) {
     if (!result.type.holds_tensors()) reason = "it returns a value that is no tensor";
   }
@@ -65,7 +75,7 @@ inline void run_fake(const TorchOp& self, Stack& stack) {
   self.findings.was_traced = true;
   self.findings.fake_comparisons_due = kComparisonsAfterTracing;
   const Kernel* function = op.function_for(kFakeDevice);
-  if (function == nullptr && (self.fresh.empty() || self.fresh[0]->sizes_like != kNone)) {
+  if (function == nullptr && (self.fresh.empty() || op.has_fake_rules())) {
     return run_fake_rules(self, stack);
   }
   if (function != nullptr || !self.anchored || !self.tensors.empty()) {

@@ -53,7 +53,7 @@ class InputWatch {
   /// Its C++ type allows a write that the written schema does not mention.
   bool is_suspect(const Param& param) const {
     const Op& op = self_.op;
-    return !op.written_schema.empty() &&
+    return !op.written_schema.empty() && !param.declared_read_only &&
            (param_at(*op.signature, param.position).flags & OPWRIGHT_PARAM_MUTATED) != 0;
   }
 

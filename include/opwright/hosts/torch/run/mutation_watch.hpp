@@ -36,7 +36,9 @@ class MutationWatch {
       const c10::IntArrayRef strides(sizes.end(), noted_[next].stride_count);
       if (!tensor.sizes().equals(sizes)) {
         fail({"the kernel resizes ", param.name, " from ", sizes_text(sizes), " to ",
-              sizes_text(tensor.sizes()), ", but an op may change only its elements"});
+              sizes_text(tensor.sizes()),
+              ", but an op may change only its elements, since a compiled graph would not follow. "
+              "Pass a tensor of that size, or say .as_is()"});
       }
       if (!strides_of(tensor).equals(strides)) {
         fail({"the kernel restrides ", param.name, ", but an op may change only its elements"});

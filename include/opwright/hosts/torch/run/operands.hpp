@@ -13,11 +13,17 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-/// The one device of a call's tensors, or the CPU if there are none.
+/// As with built-in ops, an input of rank 0 on the CPU goes with tensors on any device.
+inline bool is_host_scalar(const Param& param, const at::Tensor& tensor) {
+  return tensor.is_cpu() && !param.mutated && !param.stays_on_cpu && tensor.dim() == 0;
+}
+
+/// The one device of a call's tensors, or the CPU if none says otherwise.
 inline c10::Device common_device(const TorchOp& self, const IValue* arguments) {
   if (self.anchored && self.tensors.empty()) return arguments[-1].toTensor().device();
   CommonDevice<c10::Device> device;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (is_host_scalar(param, tensor) || (param.stays_on_cpu && tensor.is_cpu())) continue;
     device.add(param, tensor.device());
   }
   return device.value_or(at::kCPU);

@@ -1,4 +1,4 @@
-// Reaches the tensors inside optionals and lists.
+// Reaches the tensors inside optionals, lists, tuples and dictionaries.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -20,6 +20,12 @@ using TensorMapper = c10::function_ref<at::Tensor(const at::Tensor&)>;
 template <class Size>
 using SizeVector = c10::SmallVector<Size, 6>;
 
+/// Those of a list or a tuple. Any other value has none.
+inline c10::ArrayRef<IValue> items_of(const IValue& value) {
+  if (value.isTuple()) return value.toTupleRef().elements().asArrayRef();
+  return value.isList() ? value.toListRef() : c10::ArrayRef<IValue>();
+}
+
 /// The tensors of a value, to loop over. Undefined ones count, so that positions agree with
 /// `map_tensors`. It points into the value.
 class TensorsIn {
@@ -35,8 +41,10 @@ class TensorsIn {
  private:
   void add(const IValue& value) {
     if (value.isTensor()) return items_.push_back(value.toTensor());
-    if (!value.isList()) return;
-    for (const IValue& item : value.toListRef()) add(item);
+    if (value.isGenericDict()) {
+      for (const auto& entry : value.toGenericDict()) add(entry.value());
+    }
+    for (const IValue& item : items_of(value)) add(item);
   }
 
   c10::SmallVector<Item, 4> items_;
@@ -45,9 +53,15 @@ class TensorsIn {
 /// A copy of `value` with each tensor replaced.
 inline IValue map_tensors(const IValue& value, TensorMapper map) {
   if (value.isTensor()) return map(value.toTensor());
-  if (!value.isList()) return value;
+  if (value.isGenericDict()) {
+    AnyDict dict = value.toGenericDict().copy();
+    for (const auto& entry : dict) entry.setValue(map_tensors(entry.value(), map));
+    return dict;
+  }
+  if (!value.isList() && !value.isTuple()) return value;
   Stack items;
-  for (const IValue& item : value.toListRef()) items.emplace_back(map_tensors(item, map));
+  for (const IValue& item : items_of(value)) items.emplace_back(map_tensors(item, map));
+  if (value.isTuple()) return c10::ivalue::Tuple::create(std::move(items));
   return list_of(value.toList().elementType(), std::move(items));
 }
 

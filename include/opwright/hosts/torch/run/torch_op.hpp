@@ -49,7 +49,7 @@ struct TorchOp : Origin {
       if (op.arguments[i].type.holds_tensors()) tensors.push_back(i);
     }
     for (const Param& result : op.results) {
-      if (result.same_as == kNone) fresh.push_back(&result);
+      if (result.same_as == kNone || op.as_is) fresh.push_back(&result);
     }
   }
 
@@ -149,6 +149,11 @@ struct TorchOp : Origin {
   std::vector<const Param*> fresh;  // The results of the inner op.
 };
 
+/// Whether a result is an optional argument that this call gives.
+inline bool is_given_as_argument(const Param& result, const IValue* arguments) {
+  return result.may_be != kNone && !is_absent(arguments[result.may_be]);
+}
+
 /// A tensor of a call, and the argument or result that it belongs to.
 struct ParamTensor {
   const Param& param;
@@ -164,22 +169,23 @@ class GivenTensors {
     for (const size_t i : self.tensors) {
       if (arguments[i].isTensor()) {
         add(self.op.arguments[i], arguments[i].toTensor());
-      } else if (arguments[i].isList()) {
-        add_list(self.op.arguments[i], arguments[i]);
+      } else if (!arguments[i].isNone()) {
+        add_all(self.op.arguments[i], arguments[i]);
       }
     }
   }
 
   const ParamTensor* begin() const { return items_.begin(); }
   const ParamTensor* end() const { return items_.end(); }
+  bool empty() const { return items_.empty(); }
 
  private:
   void add(const Param& param, const at::Tensor& tensor) {
     if (tensor.defined()) items_.push_back({param, tensor});
   }
 
-  void add_list(const Param& param, const IValue& list) {
-    for (const at::Tensor& tensor : TensorsIn(list)) add(param, tensor);
+  void add_all(const Param& param, const IValue& value) {
+    for (const at::Tensor& tensor : TensorsIn(value)) add(param, tensor);
   }
 
   ParamTensors items_;

@@ -56,14 +56,15 @@ inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
   draw_seeds(self, arguments);
   Results results;
   for (const Param& result : op.results) {
-    results.push_back(result.same_as != kNone ? arguments[result.same_as] : IValue());
+    const bool is_argument = result.same_as != kNone || is_given_as_argument(result, arguments);
+    results.push_back(is_argument ? arguments[result.returned_argument()] : IValue());
   }
   if (self.anchored)
     stack.insert(stack.end() - std::ssize(op.arguments), anchor_for(self, arguments));
   self.inner.call(stack);
   for (size_t i = results.size(); i-- > 0;) {
     if (op.results[i].same_as != kNone) continue;
-    results[i].swap(stack.back());
+    if (results[i].isNone()) results[i].swap(stack.back());
     stack.pop_back();
   }
 

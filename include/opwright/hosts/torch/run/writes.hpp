@@ -15,7 +15,7 @@ OPWRIGHT_BEGIN_DETAIL
 inline const at::Tensor* memory_of(const at::Tensor& tensor) {
   if (!is_plain(tensor)) return nullptr;
   if (const BatchWrapper* wrapper = batch_wrapper_of(tensor)) return memory_of(wrapper->value());
-  const c10::DispatchKeySet wrappers{c10::DispatchKey::Functionalize,
+  const c10::DispatchKeySet wrappers{c10::DispatchKey::Functionalize, c10::DispatchKey::Python,
                                      c10::DispatchKey::FuncTorchGradWrapper};
   const bool is_real = tensor.has_storage() && !tensor.is_meta() &&
                        !tensor.key_set().has_any(wrappers) &&

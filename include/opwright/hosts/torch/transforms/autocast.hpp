@@ -72,10 +72,37 @@ inline const Kernel* autocast_variant(const TorchOp& self, at::ScalarType dtype,
   return best;
 }
 
+/// The dtype that `cast_back` restores: that of the first input which autocast could concern.
+inline std::optional<at::ScalarType> original_dtype(const TorchOp& self, const IValue* arguments) {
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+    if (!param.mutated && tensor.is_floating_point() && tensor.itemsize() > 1) {
+      return tensor.scalar_type();
+    }
+  }
+  return std::nullopt;
+}
+
+/// Casts the results that callers see. `has_hidden` says whether the stack holds the others too.
+inline void cast_results(const TorchOp& self, Stack& stack, bool has_hidden, at::ScalarType from,
+                         at::ScalarType to) {
+  auto value = stack.rbegin();
+  for (size_t i = self.fresh.size(); i-- > 0;) {
+    const Param& result = *self.fresh[i];
+    if (result.hidden && !has_hidden) continue;
+    IValue& returned = *value++;
+    if (result.hidden || result.same_as != kNone) continue;
+    returned = map_tensors(returned, [&](const at::Tensor& tensor) {
+      return tensor.defined() && tensor.scalar_type() == from ? tensor.to(to) : tensor;
+    });
+  }
+}
+
 inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceType device,
                          const c10::OperatorHandle& handle, Stack& stack) {
   const ExcludeKeys once(key);
   const at::ScalarType dtype = autocast_dtype(self, device, self.arguments(stack));
+  const auto original =
+      self.op.casts_back ? original_dtype(self, self.arguments(stack)) : std::nullopt;
   // A view with a fixed element type, or an accumulator's, keeps the type that its kernel takes.
   const Kernel* variant = autocast_variant(self, dtype, self.arguments(stack));
   self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
@@ -85,6 +112,9 @@ inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceT
     return cached_cast(wanted, tensor, device);
   });
   handle.callBoxed(stack);
+  if (!original) return;
+  const bool has_hidden = handle.schema().returns().size() == self.fresh.size();
+  cast_results(self, stack, has_hidden, dtype, *original);
 }
 
 OPWRIGHT_END_DETAIL

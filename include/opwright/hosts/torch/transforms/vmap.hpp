@@ -152,9 +152,9 @@ class BatchedCall {
 
   /// With no slice to run, the fake gives the shapes.
   void run_empty() {
-    c10::Device device = at::kCPU;
+    const c10::Device device =
+        self_.naming_errors([&] { return common_device(self_, arguments()); });
     self_.map_arguments(arguments(), [&](const Param&, const at::Tensor& tensor) {
-      device = tensor.device();
       return meta_tensor(tensor.sym_sizes(), tensor.scalar_type());
     });
     handle_.callBoxed(anchored(stack_));
