@@ -42,8 +42,7 @@ OPWRIGHT_OP(double_and_count, (Tensor& x) -> std::tuple<Tensor&, int64_t>) {
 OPWRIGHT_LIBRARY(broken, m) {
   const ow::arg x("x");
   m.def<&writes_input>("writes_input", x).fake(ow::like("x"));
-  m.def<&returns_input>("returns_input", x).fake(ow::like("x"));
-  m.def<&returns_input>("returns_input_as_is", x).as_is();
+  m.def<&returns_input>("returns_input", x).fake(ow::like("x")).as_is();
   m.def<&ignores_offset>("ignores_offset", x).fake(ow::like("x"));
   m.def<&twice>("wrong_fake_size", x).fake([](const Tensor& t) { return t.new_empty({1}); });
   m.def<&twice>("wrong_fake_dtype", x).fake([](const Tensor& t) { return t.to(at::kDouble); });

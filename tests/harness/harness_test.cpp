@@ -104,11 +104,6 @@ TEST(Catches, AResultThatAliasesAnInput) {
               HasSubstr("the result out shares memory with the argument x"));
 }
 
-TEST(Catches, AnAliasThatAsIsLetsPass) {
-  EXPECT_THAT(only_failure(check("broken::returns_input_as_is").sample(matrix()), "schema"),
-              HasSubstr("shares memory with the argument x, so a compiled graph could"));
-}
-
 TEST(Catches, AWrongFake) {
   EXPECT_THAT(only_failure(check("broken::wrong_fake_size").sample(matrix()), "fake"),
               HasSubstr("the fake's out is float32 [1]"));

@@ -6,6 +6,7 @@
 #include <exception>
 #include <list>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -183,8 +184,20 @@ class Catalog {
     refuse(definition, message);
   }
 
+  /// An `.as_is()` op is read again once it is known to be a derivative.
+  void note_derivatives(const opwright_declaration& declaration) {
+    for (const auto* option = declaration.options; option != nullptr; option = option->next) {
+      if (option->kind != OPWRIGHT_OPTION_BACKWARD && option->kind != OPWRIGHT_OPTION_JVP) continue;
+      const auto [name, is_new] =
+          derivatives_.insert(concat({declaration.space, "::", option->key}));
+      Entry* rule = find_entry(*name);
+      if (is_new && rule != nullptr && rule->op != nullptr && rule->op->as_is) touch(*rule);
+    }
+  }
+
   void read(const opwright_declaration& declaration) {
     if (declaration.kind == OPWRIGHT_FAILURE) return refuse(declaration, view(declaration.name));
+    note_derivatives(declaration);
     Entry& entry = entry_called(declared_name(declaration));
     entry.is_judged = entry.is_judged && is_judged(declaration);
     if (declaration.kind == OPWRIGHT_DEFINITION) {
@@ -248,6 +261,7 @@ class Catalog {
         Op op = read_op(*definition, options, installer_.read_schema);
         check_rule_places(definition->space, options);
         op.registry = registry_;
+        op.is_derivative = derivatives_.contains(entry.name);
         draft = &ops_.emplace_back(std::move(op));
       } catch (const std::exception& error) {
         refuse(*definition, entry, error.what());
@@ -390,6 +404,7 @@ class Catalog {
   std::list<Entry> entries_;  // In the order of declaration.
   std::map<std::string_view, Entry*> by_name_;
   std::vector<Entry*> touched_;  // Between updates: those that wait.
+  std::set<std::string> derivatives_;
   std::list<Op> ops_;
   std::vector<std::string> errors_;
   std::string news_;

@@ -170,11 +170,14 @@ inline void check_adoption(const Op& op, const Options& options) {
     if (op.as_is && result.hidden) fail({".as_is() cannot hide the result ", result.name});
   }
   if (op.as_is || op.mode == Op::Mode::composite) return;
-  for (const Param& argument : op.arguments) {
-    if (!argument.has_alias_mark || argument.mutated) continue;
-    fail({"the alias annotation of ", argument.name,
-          " makes it a view op, and compilers cannot trace such a kernel. Say .composite() if its "
-          "body only calls other ops, or say .as_is(), or remove the annotations to get a copy"});
+  for (const std::vector<Param>* params : {&op.arguments, &op.results}) {
+    for (const Param& param : *params) {
+      if (!param.has_alias_mark || param.mutated) continue;
+      fail(
+          {"the alias annotation of ", param.name,
+           " makes it a view op, and compilers cannot trace such a kernel. Say .composite() if its "
+           "body only calls other ops, or say .as_is(), or remove the annotations to get a copy"});
+    }
   }
 }
 

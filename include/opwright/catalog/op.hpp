@@ -192,6 +192,7 @@ struct Op {
   bool side_effects = false;
   bool cpu_fallback = false;
   bool as_is = false;
+  bool is_derivative = false;  // Of another op. This is kept up to date only if `as_is`.
   bool casts_back = false;
   std::string_view autocast;  // An Autocast by name, or empty.
   std::vector<std::string_view> tags;

@@ -64,6 +64,12 @@ inline void name_types(Op& op, const Options& options) {
     (position < count ? op.arguments[position] : op.results.at(position - count)).type.name =
         &option->value;
   }
+  for (const std::vector<Param>* params : {&op.arguments, &op.results}) {
+    for (const Param& param : *params) {
+      if (!param.type.is_opaque() || param.type.name != nullptr) continue;
+      fail({"the class of ", param.name, " is not registered yet. Define the op behind m.class_"});
+    }
+  }
 }
 
 /// The tensor parameter that a builder call names.
@@ -235,7 +241,7 @@ inline void check_params(const Op& op) {
                0) {
       fail({"the default of ", argument.name, " is not a plain literal, so it cannot be read. ",
             "Repeat it in the definition: m.def(op, ow::arg(\"", argument.name, "\") = ...)"});
-    } else if (defaulted != nullptr && !argument.keyword_only) {
+    } else if (defaulted != nullptr && !argument.keyword_only && op.written_schema.empty()) {
       fail({argument.name, " has no default, but follows ", defaulted->name,
             ", which has one. Give it a default or make it keyword-only"});
     }

@@ -28,8 +28,8 @@ inline Outcome inner_results(const Subject& subject, Stack stack, c10::Device de
   if (self.anchored) stack.insert(stack.begin(), new_tensor({0}, at::kFloat, device));
   self.inner.call(stack);
   Outcome outcome;
-  for (size_t i = 0; i < self.fresh.size(); ++i) {
-    add_outputs(outcome, *self.fresh[i], self.fresh[i]->name, stack[i]);
+  for (size_t i = 0; i < self.inner_results.size(); ++i) {
+    add_outputs(outcome, *self.inner_results[i], self.inner_results[i]->name, stack[i]);
   }
   return outcome;
 }

@@ -47,6 +47,8 @@ std::vector<Tensor> halves(const Tensor& x) { return (x * 2).chunk(2, -1); }
 
 Tensor first_row(const Tensor& x) { return x.select(0, 0); }
 
+std::vector<Tensor> rows_of(const Tensor& x) { return x.unbind(); }
+
 Tensor& ones_out(int64_t count, Tensor& out) {
   out.resize_({count}).fill_(1);
   return out;
@@ -153,6 +155,10 @@ TORCH_LIBRARY(as_is, m) {
   ow::def<&poke>(m, "poke").schema(kPoke).as_is();
   ow::def<&doubled_and_sum>(m, "doubled").schema(kDoubled).as_is();
   ow::def<&shifted>(m, "shifted").schema(kShifted).as_is();
+  ow::def<&doubled>(m, "cast")
+      .schema(" cast (Tensor x, Tensor(a!)? out=None) -> Tensor(a!)")
+      .autocast(ow::Autocast::float32, ow::cast_back)
+      .as_is();
   ow::def<&halves>(m, "halves").schema(kHalves).as_is();
   ow::def<&first_row>(m, "first_row").schema(kFirstRow).as_is();
   ow::def<&ones_out>(m, "ones_out").schema(kOnesOut).as_is();
@@ -185,6 +191,7 @@ TORCH_LIBRARY(checked, m) {
   ow::def<&shifted>(m, "shifted").schema(kShifted).fake(ow::like("x"));
   ow::def<&halves>(m, "halves").schema(kHalves).fake(halves);
   ow::def<&first_row>(m, "first_row").schema(kFirstRow).composite();
+  ow::def<&rows_of>(m, "rows_of").schema("(Tensor(a -> *) x) -> Tensor(a)[]").composite();
   ow::def<&ones_out>(m, "ones_out").schema(kOnesOut);
   ow::def<&squared>(m, "sparse_only", ow::arg("x")).runs_on(c10::DispatchKey::SparseCPU);
 

@@ -111,6 +111,36 @@ def test_a_returned_input_keeps_its_own_history(leaf):
     assert x.grad.tolist() == [4, 4, 4]
 
 
+def test_a_returned_input_cannot_be_overwritten_unseen(leaf):
+    same = torch.ops.as_is.differentiable_shift(leaf(2) * 1, 0)
+    with pytest.raises(RuntimeError, match="is a view and is being modified inplace"):
+        same.mul_(3)
+
+
+def test_an_as_is_backward_has_no_silent_second_derivative(leaf):
+    x = leaf(2)
+    y = torch.ops.as_is.differentiable_shift(x, 1)
+    [gradient] = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match=r"identity_backward: .* has no \.backward"):
+        gradient.sum().backward()
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_autograd_kernel_from_elsewhere_takes_every_call(requires_grad):
+    x = torch.ones(2, requires_grad=requires_grad)
+    for kernel, address in [(lambda x: -1, -1), (torch.library.fallthrough_kernel, x.data_ptr())]:
+        with torch.library._scoped_library("checked", "IMPL") as library:
+            library.impl("address_of", kernel, "Autograd")
+            assert checked.address_of(x) == address
+
+
+def test_cast_back_leaves_a_given_out():
+    x, out = torch.ones(2, dtype=torch.bfloat16), torch.zeros(2)
+    with torch.autocast("cpu"):
+        assert torch.ops.as_is.cast(x).dtype == torch.bfloat16
+        assert torch.ops.as_is.cast(x, out) is out
+
+
 def test_shared_results_are_copied(run):
     def overwrite_results(x):
         left, right = checked.halves(x)
@@ -127,7 +157,7 @@ def test_shared_results_are_copied(run):
 def test_a_view_schema_can_be_composite(leaf):
     x = leaf(2, 2)
     row = checked.first_row(x)
-    assert row._base is x
+    assert row._base is checked.rows_of(x)[1]._base is x
     row.sum().backward()
     assert x.grad.tolist() == [[1, 1], [0, 0]]
 

@@ -180,6 +180,15 @@ TEST(Definitions, WithWrongPartsAreRefused) {
   expect_refused([](ow::Library& m) { m.def(bump).backward(scale_add); }, "mutates takes no");
 }
 
+struct Late : torch::CustomClassHolder {};
+
+bool use_late(const c10::intrusive_ptr<Late>& late) { return late.defined(); }
+
+TEST(Definitions, WithAnUnknownClassAreRefused) {
+  expect_refused([](ow::Library& m) { m.def<&use_late>("op", ow::arg("late")); },
+                 "is not registered yet");
+}
+
 TEST(Definitions, ExtendTheOpsOfOthersWithKernelsOnly) {
   EXPECT_THAT([] { ow::define("elsewhere", [](ow::Library& m) { m.impl("op").backward("f"); }); },
               ThrowsMessage<ow::Error>(HasSubstr("only the library that defines an op")));

@@ -150,7 +150,11 @@ void name_type([[maybe_unused]] Declaration* to, [[maybe_unused]] size_t positio
   } else if constexpr (Type<T>::code.wrappers != 0) {
     name_type<typename Type<T>::Element>(to, position);
   } else {
-    add_option(to, OPWRIGHT_OPTION_TYPE_NAME, concat({position}), c10::getTypePtr<T>()->str());
+    try {
+      add_option(to, OPWRIGHT_OPTION_TYPE_NAME, concat({position}), c10::getTypePtr<T>()->str());
+    } catch (const c10::Error&) {
+      return;  // The catalog refuses the op. To throw from TORCH_LIBRARY would abort the process.
+    }
   }
 }
 

@@ -76,6 +76,19 @@ struct Directions {
   bool forward = false;
 };
 
+/// Keeps the op from becoming the history of an input that its kernel has returned.
+inline void disown_inputs(const TorchOp& self, const IValue* arguments, bool has_tangents,
+                          Stack& stack) {
+  const GivenTensors given(self, arguments);
+  self.map_results(stack, [&](const at::Tensor& result) {
+    for (const auto& [param, input] : given) {
+      if (!result.is_same(input)) continue;
+      return has_tangents ? input.detach().clone() : read_only_view(input);
+    }
+    return result.requires_grad() ? result.detach() : result;
+  });
+}
+
 /// `run` replaces the arguments with the results of the inner op.
 inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
                                  c10::function_ref<void()> run) {
@@ -97,13 +110,10 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
   // The results may then come from another build than this op's derivatives.
   if (!is_defined_by(self.inner.name(), self.build))
     self.fail({"another library replaced it during the call"});
-  // A kernel may have returned a tensor that has a history of its own.
-  if (self.op.as_is) {
-    self.map_results(stack, [](const at::Tensor& t) { return t.use_count() > 1 ? t.detach() : t; });
-  }
+  if (self.op.as_is) disown_inputs(self, arguments.data(), forward, stack);
   const IValue* results = self.results(stack);
-  for (size_t i = 0; backward && i < self.fresh.size(); ++i) {
-    node->add_result(*self.fresh[i], results[i]);
+  for (size_t i = 0; backward && i < self.inner_results.size(); ++i) {
+    node->add_result(*self.inner_results[i], results[i]);
   }
   // A saved result keeps the tangent that it has by then.
   if (forward) set_tangents(self, arguments.data(), results);
@@ -121,12 +131,13 @@ inline bool leaves_autograd_open(const TorchOp& self) {
 inline void run_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
                          c10::DispatchKeySet keys, Stack& stack) {
   const auto run = [&] { run_below_autograd(self, handle, keys, stack); };
-  const Directions directions(self, self.arguments(stack));
-  if (!directions.any()) return run();
-  if (leaves_autograd_open(self) && handle.hasKernelForDispatchKey(c10::DispatchKey::Autograd)) {
-    return handle.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
+  if (leaves_autograd_open(self)) {
+    if (const c10::KernelFunction* theirs = kernel_at(handle, c10::DispatchKey::Autograd)) {
+      return theirs->isFallthrough() ? run() : theirs->callBoxed(handle, keys, &stack);
+    }
   }
-  run_with_derivatives(self, directions, stack, run);
+  const Directions directions(self, self.arguments(stack));
+  directions.any() ? run_with_derivatives(self, directions, stack, run) : run();
 }
 
 /// Bumps the versions first, since a kernel that throws may have written too.

@@ -59,8 +59,8 @@ inline at::Tensor padded_tangent(const at::Tensor& tangent, const at::Tensor& re
 inline void set_tangents(const TorchOp& self, const IValue* arguments, const IValue* results) {
   const Op& op = self.op;
   const Stack tangents = op.jvp.exists() ? call_jvp(self, arguments, results) : Stack();
-  for (size_t i = 0; i < self.fresh.size(); ++i) {
-    const Param& result = *self.fresh[i];
+  for (size_t i = 0; i < self.inner_results.size(); ++i) {
+    const Param& result = *self.inner_results[i];
     Tensors given;
     for (size_t output = 0; output < tangents.size(); ++output) {
       if (op.jvp.outputs[output] != i) continue;

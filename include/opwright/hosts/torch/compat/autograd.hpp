@@ -55,6 +55,17 @@ struct ReleasingNode<Base> : Base {
   }
 };
 
+/// What torch::autograd::Function makes of a result that is its input: a view that can take a
+/// history of its own, and refuses to be written to.
+inline at::Tensor read_only_view(const at::Tensor& input) {
+  const at::NoGradGuard no_history;
+  at::Tensor view = input.view_as(input);
+  if (auto* meta = torch::autograd::impl::get_view_autograd_meta(view)) {
+    meta->set_creation_meta(torch::autograd::CreationMeta::IN_CUSTOM_FUNCTION);
+  }
+  return view;
+}
+
 // PyTorch has one level of forward mode. Nested torch.func.jvp calls each wrap their tensors.
 inline constexpr uint64_t kForwardLevel = 0;
 

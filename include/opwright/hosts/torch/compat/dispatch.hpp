@@ -3,6 +3,7 @@
 
 #include <ATen/core/Dict.h>
 #include <ATen/core/List.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
 
@@ -56,21 +57,33 @@ inline std::string namespace_of(const torch::Library& library) {
 /// A module's name, and advice for those who have not imported it.
 using PythonModule = std::optional<std::pair<const char*, const char*>>;
 
-// torch::Library has no getter for what `set_python_module` stores. An explicit instantiation may
-// name a private member, and the unnamed namespace gives each file its own.
+// PyTorch has no getters for these two. An explicit instantiation may name a private member, and
+// the unnamed namespace gives each file its own.
 namespace {
 
 const PythonModule& python_module_of(const torch::Library& library);
+const c10::impl::OperatorEntry& entry_of(const c10::OperatorHandle& handle);
 
-template <PythonModule torch::Library::* Member>
-struct PythonModuleReader {
+template <auto Module, auto Definition>
+struct PrivateMembers {
   [[maybe_unused]] friend const PythonModule& python_module_of(const torch::Library& library) {
-    return library.*Member;
+    return library.*Module;
+  }
+  [[maybe_unused]] friend const c10::impl::OperatorEntry& entry_of(
+      const c10::OperatorHandle& handle) {
+    return (handle.*Definition)->op;
   }
 };
 
-template struct PythonModuleReader<&torch::Library::python_module_>;
+template struct PrivateMembers<&torch::Library::python_module_, &c10::OperatorHandle::operatorDef_>;
 
 }  // namespace
+
+/// What is registered for exactly this key, which may be an alias. Null if nothing is.
+inline const c10::KernelFunction* kernel_at(const c10::OperatorHandle& handle,
+                                            c10::DispatchKey key) {
+  const c10::impl::OperatorEntry& entry = entry_of(handle);
+  return entry.hasKernelForDispatchKey(key) ? &entry.kernelForDispatchKey(key) : nullptr;
+}
 
 OPWRIGHT_END_DETAIL

@@ -106,20 +106,24 @@ class OpRouter final : public Router {
       return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
     if (op.as_is) return as_is_keys();
     std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::FuncTorchBatched};
-    if (leaves_autograd_open(self_) && direct_kernel(Key::Autograd) == nullptr) {
-      for (const Key key : c10::getRuntimeDispatchKeySet(Key::Autograd)) keys.push_back(key);
-    } else {
-      keys.push_back(Key::Autograd);
-    }
+    add_autograd_keys(keys);
     for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
     if (op.metal != nullptr) add(keys, Key::MPS);
     // Without this key, Python can still register a fake.
-    if (op.has_fake() && (op.has_stated_fake() || !self_.fresh.empty())) add(keys, Key::Meta);
+    if (op.has_fake() && (op.has_stated_fake() || !self_.inner_results.empty()))
+      add(keys, Key::Meta);
     for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
       if (self_.mutates) add(keys, key);
     }
     if (has_tag(op, at::Tag::nondeterministic_seeded)) add(keys, Key::FuncTorchVmapMode);
     return keys;
+  }
+
+  void add_autograd_keys(std::vector<Key>& keys) const {
+    if (!leaves_autograd_open(self_) || direct_kernel(Key::Autograd) != nullptr) {
+      return add(keys, Key::Autograd);
+    }
+    for (const Key key : c10::getRuntimeDispatchKeySet(Key::Autograd)) add(keys, key);
   }
 
   /// Only those that the definition asks for. The others stay with PyTorch's fallbacks.
@@ -128,7 +132,8 @@ class OpRouter final : public Router {
     std::vector<Key> keys;
     for (const auto& [key, kernel] : direct_) add(keys, key);
     if (op.has_fake_rules()) add(keys, Key::Meta);
-    if (op.has_derivative()) add(keys, Key::Autograd);
+    // The fallback would only warn of a missing second derivative.
+    if (op.has_derivative() || op.is_derivative) add_autograd_keys(keys);
     if (op.vmap_rule != nullptr) add(keys, Key::FuncTorchBatched);
     return keys;
   }

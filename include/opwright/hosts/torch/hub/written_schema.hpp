@@ -69,12 +69,12 @@ inline void read_written_result(Op& op, Param& result, const c10::FunctionSchema
   if (!written.name().empty()) result.name = written.name();
   result.has_alias_mark = written.alias_info() != nullptr;
   result.mutated = false;
-  if (!result.has_alias_mark) return;
+  if (!is_written_to(written)) return;
   const size_t argument = aliased_argument(schema, *written.alias_info());
   if (argument == kNone && !op.as_is) {
     fail({"a result of the schema aliases no argument. Remove its annotation, or say .as_is()"});
   }
-  if (argument == kNone || !is_written_to(written)) return;
+  if (argument == kNone) return;
   if (op.as_is && !can_be_returned(op.arguments[argument], result)) return;
   result.mutated = true;
   result.same_as = argument;
@@ -123,11 +123,13 @@ inline void correct_written_schema(Op& op, const c10::FunctionSchema& schema) {
 }
 
 inline void read_written_schema(Op& op, std::string_view text, const Options& options) {
-  const std::string_view name = text.substr(0, text.find('('));
+  const size_t open = std::min(text.find('('), text.size());
+  std::string name(text.substr(0, open));
+  std::erase_if(name, [](char c) { return c == ' ' || c == '\n'; });
   if (!name.empty() && name != op.full_name() && !op.full_name().ends_with(concat({"::", name}))) {
     fail({"the schema is that of ", name});
   }
-  op.written_schema = text.substr(name.size());
+  op.written_schema = text.substr(open);
   const c10::FunctionSchema schema = parse_schema(concat({"f", op.written_schema}));
   check_written(schema.arguments(), op.arguments, "argument");
   check_written(schema.returns(), op.results, "result");

@@ -12,7 +12,7 @@ OPWRIGHT_BEGIN_DETAIL
 class Aliases {
  public:
   Aliases(const TorchOp& self, const IValue* arguments, const Results& results)
-      : as_is_(self.op.as_is), given_(self, arguments) {
+      : given_(self, arguments) {
     for (const Param& result : self.op.results) {
       if (result.same_as != kNone || is_given_as_argument(result, arguments)) continue;
       if (result.has_alias_mark && result.may_be == kNone) continue;
@@ -28,12 +28,10 @@ class Aliases {
     return std::ranges::any_of(given_, shares) || std::ranges::count_if(returned_, shares) > 1;
   }
 
-  /// For the test harness, which is to report them.
+  /// For the test harness, where `.as_is()` has let them pass.
   void refuse() const {
     for (auto each = returned_.begin(); each != returned_.end(); ++each) {
       for (const auto& [param, tensor] : given_) {
-        // To return a mutated argument by value is how a function asks for a copy.
-        if (param.mutated && tensor.is_same(each->tensor) && !as_is_) continue;
         if (share_storage(each->tensor, tensor)) refuse(*each->result, "argument", param);
       }
       for (auto other = returned_.begin(); other != each; ++other) {
@@ -49,14 +47,12 @@ class Aliases {
     at::Tensor tensor;
   };
 
-  [[noreturn]] void refuse(const Param& result, const char* kind, const Param& other) const {
+  [[noreturn]] static void refuse(const Param& result, const char* kind, const Param& other) {
     fail({"the result ", result.name, " shares memory with the ", kind, " ", other.name,
-          as_is_ ? ", so a compiled graph could overwrite one through the other"
-                 : ", so each call has to copy it",
-          ". Return a new tensor"});
+          ", so a compiled graph could overwrite one through the other. Return a clone(), or "
+          "remove .as_is()"});
   }
 
-  bool as_is_;
   GivenTensors given_;
   std::vector<Returned> returned_;
 };

@@ -139,7 +139,7 @@ class AtenCall {
 
   bool results_are_unshared() const {
     const auto is_new = [&](const Param* result) { return is_unshared(results_[result->index]); };
-    return std::ranges::all_of(self_.fresh, is_new);
+    return std::ranges::all_of(self_.inner_results, is_new);
   }
 
   void check_returned_arguments() {
@@ -156,8 +156,7 @@ class AtenCall {
   /// Makes each result the new tensor that the schema promises.
   void separate_results() {
     const Aliases aliases(self_, arguments_, results_);
-    if (self_.findings.harnesses > 0) aliases.refuse();
-    for (const Param* result : self_.fresh) {
+    for (const Param* result : self_.inner_results) {
       results_[result->index] = map_tensors(results_[result->index], [&](const at::Tensor& tensor) {
         if (!tensor.defined()) return tensor;
         if (aliases.include(tensor)) return tensor.clone();

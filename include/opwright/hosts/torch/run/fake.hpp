@@ -30,7 +30,7 @@ inline void run_portable_fake(const TorchOp& self, Stack& stack) {
 inline void run_fake_rules(const TorchOp& self, Stack& stack) {
   const IValue* arguments = self.arguments(stack);
   Stack results;
-  for (const Param* result : self.fresh) {
+  for (const Param* result : self.inner_results) {
     if (result->same_as != kNone || is_given_as_argument(*result, arguments)) {
       const IValue& argument = arguments[result->returned_argument()];
       results.push_back(self.wrapped ? placeholder_for(argument) : argument);
@@ -75,7 +75,7 @@ inline void run_fake(const TorchOp& self, Stack& stack) {
   self.findings.was_traced = true;
   self.findings.fake_comparisons_due = kComparisonsAfterTracing;
   const Kernel* function = op.function_for(kFakeDevice);
-  if (function == nullptr && (self.fresh.empty() || op.has_fake_rules())) {
+  if (function == nullptr && (self.inner_results.empty() || op.has_fake_rules())) {
     return run_fake_rules(self, stack);
   }
   if (function != nullptr || !self.anchored || !self.tensors.empty()) {

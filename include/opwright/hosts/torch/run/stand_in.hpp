@@ -39,7 +39,8 @@ inline bool can_need_stand_in(const TorchOp& self, bool is_pure) {
   const auto must_be_written = [](const Param& param) {
     return param.mutated && param.type.wrappers == 0;
   };
-  return self.mutates && !self.fresh.empty() && std::ranges::none_of(arguments, must_be_written);
+  return self.mutates && !self.inner_results.empty() &&
+         std::ranges::none_of(arguments, must_be_written);
 }
 
 inline c10::FunctionSchema stand_in_schema(const Op& op, const std::string& name, bool is_pure) {

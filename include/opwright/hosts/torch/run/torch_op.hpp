@@ -49,7 +49,7 @@ struct TorchOp : Origin {
       if (op.arguments[i].type.holds_tensors()) tensors.push_back(i);
     }
     for (const Param& result : op.results) {
-      if (result.same_as == kNone || op.as_is) fresh.push_back(&result);
+      if (result.same_as == kNone || op.as_is) inner_results.push_back(&result);
     }
   }
 
@@ -64,7 +64,7 @@ struct TorchOp : Origin {
   }
 
   /// The results of a call to the inner op.
-  IValue* results(Stack& stack) const { return stack.data() + stack.size() - fresh.size(); }
+  IValue* results(Stack& stack) const { return stack.data() + stack.size() - inner_results.size(); }
 
   /// Ends a call, by swapping `results` into the place of the arguments.
   void finish(Stack& stack, IValue* results, size_t count) const {
@@ -91,7 +91,7 @@ struct TorchOp : Origin {
 
   /// Replaces each defined tensor among the results of the inner op.
   void map_results(Stack& stack, TensorMapper map) const {
-    for (size_t i = 0; i < fresh.size(); ++i) {
+    for (size_t i = 0; i < inner_results.size(); ++i) {
       IValue& result = results(stack)[i];
       result = map_tensors(result, [&](const at::Tensor& t) { return t.defined() ? map(t) : t; });
     }
@@ -145,8 +145,8 @@ struct TorchOp : Origin {
   Callee traced_stand_in;  // These two exist only if a call can need them.
   Callee pure_stand_in;
   mutable Findings findings;
-  std::vector<size_t> tensors;      // The arguments that hold tensors.
-  std::vector<const Param*> fresh;  // The results of the inner op.
+  std::vector<size_t> tensors;              // The arguments that hold tensors.
+  std::vector<const Param*> inner_results;  // A wrapper adds those that are arguments.
 };
 
 /// Whether a result is an optional argument that this call gives.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -72,37 +73,45 @@ inline const Kernel* autocast_variant(const TorchOp& self, at::ScalarType dtype,
   return best;
 }
 
-/// The dtype that `cast_back` restores: that of the first input which autocast could concern.
-inline std::optional<at::ScalarType> original_dtype(const TorchOp& self, const IValue* arguments) {
-  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
-    if (!param.mutated && tensor.is_floating_point() && tensor.itemsize() > 1) {
-      return tensor.scalar_type();
+/// What `cast_back` needs to know of a call's arguments, once they are gone.
+class ResultCast {
+ public:
+  ResultCast(const TorchOp& self, const IValue* arguments) : self_(self) {
+    for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
+      const bool counts = !param.mutated && tensor.is_floating_point() && tensor.itemsize() > 1;
+      if (counts && !original_) original_ = tensor.scalar_type();
+    }
+    for (const Param& result : self.op.results) {
+      const bool is_argument = result.same_as != kNone || is_given_as_argument(result, arguments);
+      stays_.push_back(result.hidden || is_argument);
     }
   }
-  return std::nullopt;
-}
 
-/// Casts the results that callers see. `has_hidden` says whether the stack holds the others too.
-inline void cast_results(const TorchOp& self, Stack& stack, bool has_hidden, at::ScalarType from,
-                         at::ScalarType to) {
-  auto value = stack.rbegin();
-  for (size_t i = self.fresh.size(); i-- > 0;) {
-    const Param& result = *self.fresh[i];
-    if (result.hidden && !has_hidden) continue;
-    IValue& returned = *value++;
-    if (result.hidden || result.same_as != kNone) continue;
-    returned = map_tensors(returned, [&](const at::Tensor& tensor) {
-      return tensor.defined() && tensor.scalar_type() == from ? tensor.to(to) : tensor;
-    });
+  /// Casts the results of the dtype `from`. The stack ends in `count`, which may lack hidden ones.
+  void apply(Stack& stack, size_t count, at::ScalarType from) const {
+    auto value = stack.end() - static_cast<std::ptrdiff_t>(count);
+    for (const Param* result : self_.inner_results) {
+      if (result->hidden && count != self_.inner_results.size()) continue;
+      IValue& returned = *value++;
+      if (stays_[result->index] || !original_) continue;
+      returned = map_tensors(returned, [&](const at::Tensor& tensor) {
+        return tensor.defined() && tensor.scalar_type() == from ? tensor.to(*original_) : tensor;
+      });
+    }
   }
-}
+
+ private:
+  const TorchOp& self_;
+  std::optional<at::ScalarType> original_;  // Of the first floating-point input.
+  c10::SmallVector<bool, 8> stays_;
+};
 
 inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceType device,
                          const c10::OperatorHandle& handle, Stack& stack) {
   const ExcludeKeys once(key);
   const at::ScalarType dtype = autocast_dtype(self, device, self.arguments(stack));
-  const auto original =
-      self.op.casts_back ? original_dtype(self, self.arguments(stack)) : std::nullopt;
+  std::optional<ResultCast> cast;
+  if (self.op.casts_back) cast.emplace(self, self.arguments(stack));
   // A view with a fixed element type, or an accumulator's, keeps the type that its kernel takes.
   const Kernel* variant = autocast_variant(self, dtype, self.arguments(stack));
   self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
@@ -112,9 +121,7 @@ inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceT
     return cached_cast(wanted, tensor, device);
   });
   handle.callBoxed(stack);
-  if (!original) return;
-  const bool has_hidden = handle.schema().returns().size() == self.fresh.size();
-  cast_results(self, stack, has_hidden, dtype, *original);
+  if (cast) cast->apply(stack, handle.schema().returns().size(), dtype);
 }
 
 OPWRIGHT_END_DETAIL
