@@ -45,9 +45,10 @@ def load(name: str, variant: str) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     torch.ops.load_library(examples_library())  # type: ignore[no-untyped-call]
     try:
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True
         )
+        model, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights, such as {min(report['missing_keys'])}")
         if variant == CUSTOM:

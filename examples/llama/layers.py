@@ -23,7 +23,7 @@ class MLP(LlamaMLP):
 
 
 class Attention(LlamaAttention):
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         hidden_states: Tensor,
         position_embeddings: tuple[Tensor, Tensor],

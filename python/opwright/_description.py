@@ -132,7 +132,7 @@ class Op:
         given = zip(self.arguments, values, strict=True)
         types = self.native.plan_results(tuple(p.map_arrays(type_of, value) for p, value in given))
         planned = zip(self.results, types, strict=True)
-        return [(p, *each) for p, found in planned for each in p.arrays_in(found)]
+        return [(p, shape, dtype) for p, found in planned for shape, dtype in p.arrays_in(found)]
 
     def batch_axes(self, arrays: Sequence[tuple[Param, Any]]) -> "BatchAxes":
         """Sizes may be symbolic: it matters only which are 1."""

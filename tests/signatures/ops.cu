@@ -68,10 +68,11 @@ OPWRIGHT_KERNEL(mix_backward, (In<ow::complex<T>, "..."> grad_out, In<ow::comple
 OPWRIGHT_KERNEL(complex_maths, (In<ow::complex<T>, "n"> a, In<ow::complex<T>, "n"> b,
                                 Out<ow::complex<T>, "n 3"> out, Out<T, "n"> size,
                                 Out<ow::complex<T>, "", ow::zeroed> total)) {
-  ctx.parallel_for(a.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    out(i, 0) = a[i] / b[i];
+  const int64_t n = a.numel();
+  ctx.parallel_for(n, [=] OPWRIGHT_HD(int64_t i) { out(i, 0) = a[i] / b[i]; });
+  ctx.parallel_for(n, [=] OPWRIGHT_HD(int64_t i) { out(i, 2) = ow::exp(b[i] / ow::abs(b[i])); });
+  ctx.parallel_for(n, [=] OPWRIGHT_HD(int64_t i) {
     out(i, 1) = 2 * a[i] - b[i] + 1;
-    out(i, 2) = ow::exp(b[i] / ow::abs(b[i]));
     size[i] = ow::abs(a[i]);
     ow::atomic_add(total(), a[i]);
   });

@@ -72,8 +72,8 @@ struct NodeLayout {
  private:
   /// Here a seed keeps its place, so that a further parameter of the kernel does not move it.
   static std::vector<const Param*> in_written_order(const Op& op) {
-    std::vector<const Param*> arguments;
-    for (const Param& argument : op.arguments) arguments.push_back(&argument);
+    std::vector<const Param*> arguments(op.arguments.size());
+    for (const Param& argument : op.arguments) arguments[argument.index] = &argument;
     std::ranges::sort(arguments, {},
                       [](const Param* p) { return std::pair(p->position, p->index); });
     return arguments;

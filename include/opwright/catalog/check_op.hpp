@@ -45,9 +45,8 @@ class GivenSizes {
       const Symbol& symbol = symbols_[term.symbol];
       if (symbol.is_arithmetic()) require(symbol.formula, where, advice);
       fail({concat(where), ", ", symbol.name,
-            " is not known: no required input has that dimension, and no integer argument that "
-            "name",
-            advice});
+            " is not known: no required input has that dimension, ",
+            "and no integer argument that name", advice});
     }
   }
 

@@ -112,6 +112,7 @@ inline std::vector<std::string> definition_errors() {
 /// Runs `body(Library&)` as a library block, now. Throws Error if a definition is wrong; the other
 /// ops are registered all the same. If `body` throws, none is.
 template <class Body>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `body` may be a mutable lambda.
 void define(std::string_view space, Body body, detail::Place place = detail::Place()) {
   detail::Block block(space);
   try {

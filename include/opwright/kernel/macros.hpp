@@ -85,6 +85,7 @@ OPWRIGHT_END_NAMESPACE
 #define OPWRIGHT_CUDA_KERNEL_TEMPLATE(variables, name, parameters) \
   OPWRIGHT_DETAIL_KERNEL(CudaOnly, true, variables, name, parameters)
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define OPWRIGHT_DETAIL_UNPACK(...) __VA_ARGS__
 #define OPWRIGHT_DETAIL_COUNT(...) OPWRIGHT_DETAIL_FIFTH(__VA_ARGS__, 4, 3, 2, 1, 0)
 #define OPWRIGHT_DETAIL_FIFTH(a, b, c, d, fifth, ...) fifth
@@ -98,30 +99,30 @@ OPWRIGHT_END_NAMESPACE
 
 // A function cannot be declared and then defined with the same defaults. So `signature` is never
 // defined and only gives the types, and `run` finds the body, which comes later, by its tag.
+// Bodies are no overloads, since nvcc would instantiate the views of each with the types of all.
 // Internal linkage lets two files use one name.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define OPWRIGHT_DETAIL_KERNEL(devices, is_template, variables, id, parameters)                \
-  struct opwright_tag_##id {};                                                                 \
-  OPWRIGHT_DETAIL_BEGIN_UNUSED                                                                 \
-  namespace {                                                                                  \
-  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {                   \
-    OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                                   \
-    using Devices = ::opwright::detail::devices;                                               \
-    [[maybe_unused]] static constexpr bool kIsTemplate = is_template;                          \
-    [[maybe_unused]] static constexpr int kVariableCount = OPWRIGHT_DETAIL_COUNT variables;    \
-    template <OPWRIGHT_DETAIL_CLASSES variables>                                               \
-    [[maybe_unused]] static void signature parameters;                                         \
-    template <OPWRIGHT_DETAIL_CLASSES variables, class OpwrightContext, class... OpwrightArgs> \
-    static void run(OpwrightContext ctx, OpwrightArgs&&... args) {                             \
-      opwright_body<OPWRIGHT_DETAIL_UNPACK variables>(opwright_tag_##id{}, ctx,                \
-                                                      static_cast<OpwrightArgs&&>(args)...);   \
-    }                                                                                          \
-  };                                                                                           \
-  }                                                                                            \
-  OPWRIGHT_DETAIL_END_UNUSED                                                                   \
-  [[maybe_unused]] static constexpr opwright_op_##id id{};                                     \
-  template <OPWRIGHT_DETAIL_CLASSES variables, class OpwrightContext>                          \
-  static void opwright_body(                                                                   \
-      opwright_tag_##id,                                                                       \
+#define OPWRIGHT_DETAIL_KERNEL(devices, is_template, variables, id, parameters)                   \
+  struct opwright_tag_##id {};                                                                    \
+  OPWRIGHT_DETAIL_BEGIN_UNUSED                                                                    \
+  namespace {                                                                                     \
+  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {                      \
+    OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                                      \
+    using Devices = ::opwright::detail::devices;                                                  \
+    [[maybe_unused]] static constexpr bool kIsTemplate = is_template;                             \
+    [[maybe_unused]] static constexpr int kVariableCount = OPWRIGHT_DETAIL_COUNT variables;       \
+    template <OPWRIGHT_DETAIL_CLASSES variables>                                                  \
+    [[maybe_unused]] static void signature parameters;                                            \
+    template <OPWRIGHT_DETAIL_CLASSES variables, class OpwrightContext, class... OpwrightArgs>    \
+    static void run(OpwrightContext ctx, OpwrightArgs&&... args) {                                \
+      opwright_body_##id<OPWRIGHT_DETAIL_UNPACK variables>(opwright_tag_##id{}, ctx,              \
+                                                           static_cast<OpwrightArgs&&>(args)...); \
+    }                                                                                             \
+  };                                                                                              \
+  }                                                                                               \
+  OPWRIGHT_DETAIL_END_UNUSED                                                                      \
+  [[maybe_unused]] static constexpr opwright_op_##id id{};                                        \
+  template <OPWRIGHT_DETAIL_CLASSES variables, class OpwrightContext>                             \
+  static void opwright_body_##id(                                                                 \
+      opwright_tag_##id,                                                                          \
       [[maybe_unused]] const OpwrightContext ctx OPWRIGHT_DETAIL_AFTER_COMMA parameters)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -179,7 +179,7 @@ class Drawer {
     for (int tries = op_.symbols.has_rules() ? kTries : 1; tries > 0; --tries) {
       if (fits_contract(draw(kernel, settled(plan), vary, at::kMeta))) return true;
       for (size_t i = 0; i < planned.size(); ++i) {
-        const int64_t step = int64_t{1} << random_() % 6;
+        const auto step = static_cast<int64_t>(uint64_t{1} << random_() % 6);
         const int64_t other = planned[random_() % planned.size()];
         const int64_t unit = std::max<int64_t>(random_() % 2 == 0 ? step : other, 1);
         const int64_t multiple = (planned[i] + unit - 1) / unit * unit;

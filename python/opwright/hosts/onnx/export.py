@@ -92,7 +92,7 @@ def _translation(op: Op, domain: str | None) -> Translation:
                     attributes[found[0]] = _attribute(param, *found)
         in_ports, out_ports = op.ports(op.node.inputs, values), op.ports(op.node.outputs, values)
         node = OnnxOp(opset, op.node.op_type, _schema(op.node, opset, in_ports, out_ports))
-        given = [(p, inputs.get(p.name)) for p in op.node.inputs]
+        given: list[tuple[Param, Any]] = [(p, inputs.get(p.name)) for p in op.node.inputs]
         outputs: Any = node(*(x for p, v in given for x in (v if p.is_tensor_list else [v])))
         outputs = [outputs] if isinstance(outputs, ir.Value) else list(outputs)
         # As a keyword argument, an attribute could not be called `self`.

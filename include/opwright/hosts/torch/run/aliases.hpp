@@ -49,8 +49,8 @@ class Aliases {
 
   [[noreturn]] static void refuse(const Param& result, const char* kind, const Param& other) {
     fail({"the result ", result.name, " shares memory with the ", kind, " ", other.name,
-          ", so a compiled graph could overwrite one through the other. Return a clone(), or "
-          "remove .as_is()"});
+          ", so a compiled graph could overwrite one through the other. ",
+          "Return a clone(), or remove .as_is()"});
   }
 
   GivenTensors given_;

@@ -37,7 +37,7 @@ class MutationWatch {
       if (!tensor.sizes().equals(sizes)) {
         fail({"the kernel resizes ", param.name, " from ", sizes_text(sizes), " to ",
               sizes_text(tensor.sizes()),
-              ", but an op may change only its elements, since a compiled graph would not follow. "
+              ", but an op may change only its elements, since a compiled graph would not follow. ",
               "Pass a tensor of that size, or say .as_is()"});
       }
       if (!strides_of(tensor).equals(strides)) {
