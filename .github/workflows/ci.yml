@@ -17,11 +17,18 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
+
+  cuda:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - name: Install nvcc
         run: |
           micromamba create --yes --prefix "$RUNNER_TEMP/cuda" -c conda-forge cuda-nvcc-impl=13
           echo "$RUNNER_TEMP/cuda/bin" >>"$GITHUB_PATH"
-      - run: .ci/run
+      - run: ./dev cuda
 
   macos:
     runs-on: macos-latest
