@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(opwright VERSION 0.1.3 LANGUAGES CXX)
+project(opwright VERSION 0.2.0 LANGUAGES CXX)
 
 include(CMakeDependentOption)
 include(GNUInstallDirs)
@@ -28,7 +28,7 @@ if(developing)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   # PyTorch's headers then leave out the operators that a file does not ask for.
   add_compile_definitions(AT_PER_OPERATOR_HEADERS)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic>")
 endif()
 
 if(OPWRIGHT_INSTALL)

@@ -1,5 +1,6 @@
-opwright_add_library(bench_torch_ops SOURCES torch_ops.cpp HOSTS torch)
+opwright_add_library(bench_torch_ops SOURCES torch_ops.cpp portable_scale.cpp HOSTS torch)
+opwright_add_library(bench_portable_ops SOURCES portable_scale.cpp)
 add_library(bench_torch_by_hand SHARED torch_by_hand.cpp)
 target_link_libraries(bench_torch_by_hand PRIVATE opwright_libtorch)
 target_compile_features(bench_torch_by_hand PRIVATE cxx_std_20)
-add_dependencies(benchmarks bench_torch_ops bench_torch_by_hand)
+add_dependencies(benchmarks bench_portable_ops bench_torch_ops bench_torch_by_hand)

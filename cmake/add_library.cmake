@@ -1,6 +1,8 @@
 # Ops only register themselves, so a linker would drop them from an archive.
 function(_opwright_keep_whole target)
-  if(APPLE)
+  if(MSVC)
+    set(whole "/WHOLEARCHIVE:$<TARGET_FILE:${target}>")
+  elseif(APPLE)
     set(whole "-force_load,$<TARGET_FILE:${target}>")
   else()
     set(whole "--whole-archive,$<TARGET_FILE:${target}>,--no-whole-archive")
@@ -19,17 +21,17 @@ function(_opwright_add_host host header)
   _opwright_keep_whole(opwright_${host})
 endfunction()
 
-# opwright_add_library(<name> [STATIC]
+# opwright_add_library(<name> [STATIC] [DEBUG]
 #                      SOURCES <file>...
 #                      [CUDA_SOURCES <file>...]
 #                      [HOSTS torch | onnxruntime | xla ...])
 #
-# A .cu file in SOURCES is built by nvcc if there is a CUDA toolkit, and as C++ if not.
-# CUDA_SOURCES are built only if there is one. The command itself is a macro in cuda.cmake.
+# A .cu file in SOURCES is built for a GPU with OPWRIGHT_HIP or a CUDA toolkit, and else as C++.
+# CUDA_SOURCES are built only by nvcc. The command itself is a macro in cuda.cmake.
 function(_opwright_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC" "" "SOURCES;CUDA_SOURCES;HOSTS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC;DEBUG" "" "SOURCES;CUDA_SOURCES;HOSTS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
-    message(FATAL_ERROR "usage: opwright_add_library(<name> [STATIC] SOURCES <file>... "
+    message(FATAL_ERROR "usage: opwright_add_library(<name> [STATIC] [DEBUG] SOURCES <file>... "
                         "[CUDA_SOURCES <file>...] [HOSTS <host>...])")
   endif()
 
@@ -47,11 +49,15 @@ function(_opwright_add_library name)
     endif()
   endif()
   target_link_libraries(${name} PRIVATE opwright::opwright)
+  if(arg_DEBUG OR OPWRIGHT_DEBUG)
+    target_compile_definitions(${name} PRIVATE OPWRIGHT_DEBUG)
+  endif()
   # Else a rebuilt library that is loaded again would use the old one's inline variables.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
   # A loop that might set errno or trap is not vectorised. Neither option changes any value.
   foreach(option -fno-math-errno -fno-trapping-math)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:${option}>
+                           $<$<COMPILE_LANGUAGE:HIP>:${option}>
                            $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>)
   endforeach()
   _opwright_add_sources(${name} "${arg_SOURCES}" "${arg_CUDA_SOURCES}")

@@ -1,4 +1,4 @@
-# Builds .cu files with nvcc where there is a toolkit, and as C++ where there is none.
+# Builds .cu files as HIP if asked to, with nvcc where there is a toolkit, and else as C++.
 # A project with no .cu file never looks for one.
 set(OPWRIGHT_CUDA AUTO CACHE STRING "Build CUDA kernels: ON, OFF, or AUTO if there is a toolkit")
 
@@ -59,7 +59,11 @@ endfunction()
 # A language can be enabled only outside functions, and holds only from that directory down. So
 # this is a macro around the function in add_library.cmake.
 macro(opwright_add_library)
-  if("${ARGV};" MATCHES "[.]cu;|;CUDA_SOURCES;")
+  if(OPWRIGHT_HIP)
+    if("${ARGV};" MATCHES "[.]cu;" AND NOT CMAKE_HIP_COMPILER_LOADED)
+      enable_language(HIP)
+    endif()
+  elseif("${ARGV};" MATCHES "[.]cu;|;CUDA_SOURCES;")
     _opwright_find_cuda()
     get_property(_opwright_has_cuda GLOBAL PROPERTY OPWRIGHT_HAS_CUDA)
     if(_opwright_has_cuda AND NOT CMAKE_CUDA_COMPILER_LOADED)
@@ -96,7 +100,12 @@ function(_opwright_add_sources target sources cuda_sources)
   target_sources(${target} PRIVATE ${sources})
   list(FILTER sources INCLUDE REGEX "\\.cu$")
   get_property(has_cuda GLOBAL PROPERTY OPWRIGHT_HAS_CUDA)
-  if(NOT has_cuda)
+  if(OPWRIGHT_HIP AND sources)
+    set_source_files_properties(${sources} PROPERTIES LANGUAGE HIP)
+    target_compile_features(${target} PRIVATE hip_std_20)
+    # An archive may be linked in a directory that knows nothing of HIP.
+    target_link_libraries(${target} PRIVATE hip-lang::amdhip64)
+  elseif(NOT has_cuda)
     set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
   elseif(sources OR cuda_sources)
     target_sources(${target} PRIVATE ${cuda_sources})

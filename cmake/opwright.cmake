@@ -9,6 +9,14 @@ add_library(opwright INTERFACE)
 add_library(opwright::opwright ALIAS opwright)
 target_include_directories(opwright INTERFACE ${OPWRIGHT_INCLUDE_DIR})
 target_compile_features(opwright INTERFACE cxx_std_20)
+target_compile_options(opwright INTERFACE
+                       "$<$<COMPILE_LANG_AND_ID:CXX,MSVC>:/Zc:preprocessor;/bigobj;/utf-8>")
+if(MINGW)
+  target_compile_options(opwright INTERFACE -Wa,-mbig-obj)
+endif()
+
+option(OPWRIGHT_DEBUG "Check indices and writes in every opwright_add_library" OFF)
+option(OPWRIGHT_HIP "Build .cu files for AMD's GPUs, with CMake's language HIP" OFF)
 
 include(${CMAKE_CURRENT_LIST_DIR}/add_library.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)

@@ -22,22 +22,21 @@ function(_opwright_find_torch)
 
   find_path(OPWRIGHT_TORCH_ROOT include/ATen/core/Tensor.h HINTS ${roots}
             DOC "The folder with PyTorch's include and lib folders")
-  if(NOT OPWRIGHT_TORCH_ROOT)
+  set(root ${OPWRIGHT_TORCH_ROOT})
+  foreach(name torch_cpu c10)
+    find_library(${name}_library ${name} PATHS ${root}/lib NO_DEFAULT_PATH NO_CACHE)
+  endforeach()
+  # In a build for another system, the PyTorch that was found may have only its headers to offer.
+  if(NOT torch_cpu_library OR NOT c10_library)
     set_property(GLOBAL PROPERTY OPWRIGHT_MISSING_torch
                  "Install PyTorch, or set OPWRIGHT_TORCH_ROOT to the folder of a libtorch.")
     return()
   endif()
 
-  set(root ${OPWRIGHT_TORCH_ROOT})
   add_library(opwright_libtorch INTERFACE IMPORTED GLOBAL)
   target_include_directories(opwright_libtorch
                              INTERFACE ${root}/include ${root}/include/torch/csrc/api/include)
-  foreach(name torch_cpu c10)
-    find_library(library ${name} PATHS ${root}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
-    target_link_libraries(opwright_libtorch INTERFACE ${library})
-    unset(library)
-  endforeach()
-
+  target_link_libraries(opwright_libtorch INTERFACE ${torch_cpu_library} ${c10_library})
   # conda's PyTorch may need a newer libstdc++ than the compiler's, and brings it along.
   target_link_options(opwright_libtorch INTERFACE
                       $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)

@@ -4,6 +4,7 @@ if ! command -v nvcc >/dev/null; then
   return
 fi
 use_environment
+build python_package
 export OPWRIGHT_BUILD_DIR=$PWD/build/cuda
 # A register spill fails the build. ptxas prints each kernel's registers as it goes.
 export CUDAFLAGS="-Xptxas=--verbose,--warn-on-spills,--warning-as-error"

@@ -1,6 +1,10 @@
 # The functions that ./dev's tasks share.
 
 dev_dir=${OPWRIGHT_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/opwright-dev}
+matrix_dir=$dev_dir/matrix
+# What the tests of another version of PyTorch need beside it.
+torch_tests_conda="python=3.13 pip numpy gtest libhwy"
+torch_tests_pip="pytest setuptools ml_dtypes apache-tvm-ffi"
 cores=$(getconf _NPROCESSORS_ONLN)
 
 # Prints the first conda-like tool on the PATH.
@@ -48,4 +52,18 @@ use_environment() {
 build() {
   [[ -f build/dev/build.ninja ]] || cmake --preset dev
   cmake --build --preset dev ${1:+--target "$@"}
+}
+
+# Creates the environment $matrix_dir/$1 from conda-forge's packages $2 and PyPI's $3, unless it is
+# there.
+prepare() {
+  local prefix=$matrix_dir/$1 tool
+  [[ $(cat "$prefix/.opwright-lists" 2>/dev/null) == "$*" ]] && return
+  tool=$(conda_tool) || { echo "This task needs micromamba, mamba or conda" >&2 && exit 1; }
+  rm -rf "$prefix"
+  # shellcheck disable=SC2086
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge $2
+  # shellcheck disable=SC2086
+  [[ -z ${3:-} ]] || "$prefix/bin/python" -m pip install --quiet --root-user-action ignore $3
+  echo "$*" >"$prefix/.opwright-lists"
 }

@@ -1,19 +1,5 @@
 # Runs the slow tests, then other versions. Name any of: slow oldest minimums newest clang venv.
-matrix_dir=$dev_dir/matrix
 system_path=$PATH
-tool=$(conda_tool) || { echo "./dev matrix needs micromamba, mamba or conda" >&2 && exit 1; }
-
-# Creates the environment $1 from conda-forge's packages $2 and PyPI's $3, unless it is there.
-prepare() {
-  local prefix=$matrix_dir/$1
-  [[ $(cat "$prefix/.opwright-lists" 2>/dev/null) == "$*" ]] && return
-  rm -rf "$prefix"
-  # shellcheck disable=SC2086
-  "$tool" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge $2
-  # shellcheck disable=SC2086
-  [[ -z ${3:-} ]] || "$prefix/bin/python" -m pip install --quiet --root-user-action ignore $3
-  echo "$*" >"$prefix/.opwright-lists"
-}
 
 # Builds and runs the tests that depend on PyTorch's version, with the PyTorch of environment $1.
 test_pytorch() {
@@ -27,10 +13,13 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
     -DOPWRIGHT_BENCHMARKS=OFF
   cmake --build "$folder" --target examples_torch tests/hosts/torch/all tests/harness/all \
     tests/devices/simulated/all -- -k 0
-  ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -LE slow
+  ctest --test-dir "$folder" --output-on-failure -R '^(torch|harness|devices)' -E stable -LE slow
   # These load the very library and package that the default PyTorch is tested with.
   "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py \
     -k "not library_with_the_host"
+  "$python" -m pytest tests/hosts/torch_stable
+  OPWRIGHT_BUILD_DIR=$PWD/$folder OPWRIGHT_TORCH_HOST=stable "$python" -m pytest -m "not slow" \
+    tests/hosts/torch/test_{calls,mutation,autograd,forward_mode,vmap,autocast,tools,compile}.py
 }
 
 # Installs the package in environment $1, and runs pytest there with the further arguments.
@@ -58,8 +47,6 @@ test_without_conda() (
 )
 
 use_environment
-conda_packages="python=3.13 pip numpy gtest libhwy"
-pip_packages="pytest setuptools ml_dtypes apache-tvm-ffi"
 for part in ${*:-slow oldest minimums newest clang venv}; do
   case $part in
     slow)
@@ -73,8 +60,8 @@ for part in ${*:-slow oldest minimums newest clang venv}; do
       ctest --test-dir build/dev --output-on-failure -L slow
       ;;
     oldest)
-      build examples_portable python_package tests/hosts/dlpack/all
-      prepare oldest "$conda_packages pytorch-cpu=2.10" "$pip_packages"
+      build examples_portable python_package stable_extension tests/hosts/dlpack/all
+      prepare oldest "$torch_tests_conda pytorch-cpu=2.10" "$torch_tests_pip"
       test_pytorch oldest
       ;;
     minimums)
@@ -92,8 +79,8 @@ for part in ${*:-slow oldest minimums newest clang venv}; do
       cmake --build build/nvcc-12.2 --target examples_portable
       ;;
     newest)
-      build examples_portable python_package tests/hosts/dlpack/all
-      prepare newest "$conda_packages" "$pip_packages torch"
+      build examples_portable python_package stable_extension tests/hosts/dlpack/all
+      prepare newest "$torch_tests_conda" "$torch_tests_pip torch"
       test_pytorch newest
       ;;
     clang)

@@ -32,9 +32,23 @@ function(add_pytest name)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow SKIP_RETURN_CODE 5)
 endfunction()
 
-# Likewise, for tests that need JAX and the Python package. Without them, the test says so.
+# Runs a test of add_pytest again, as <name>_<adapter>, with portable ops in that adapter of PyTorch.
+function(repeat_with_adapter name adapter label)
+  if(NOT TARGET python_package OR NOT TEST ${name})
+    return()
+  endif()
+  get_test_property(${name} ENVIRONMENT environment)
+  add_test(NAME ${name}_${adapter} COMMAND ${Python_EXECUTABLE} -m pytest ${ARGN} -m "not slow")
+  set_tests_properties(${name}_${adapter} PROPERTIES LABELS ${label}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    ENVIRONMENT "${environment};OPWRIGHT_TORCH_HOST=${adapter}")
+endfunction()
+
+# Like add_pytest, for tests that need JAX and the Python package. Without them, the test says so.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; u.find_spec('jax').name"
+                RESULT_VARIABLE lacks_jax ERROR_QUIET)
 function(add_pytest_with_jax name)
-  if(TARGET python_package AND TARGET opwright::xla)
+  if(TARGET python_package AND NOT lacks_jax)
     add_pytest(${name})
   else()
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: it needs JAX and OPWRIGHT_PYTHON")
@@ -46,10 +60,11 @@ foreach(folder core core/compile_errors core/fuzz
                devices/emulator devices/simulated
                examples/llama examples/programs examples/tuned examples/whisper
                harness
-               hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/xla hosts/all
+               hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/torch_stable
+               hosts/xla hosts/all
                kernels
-               python
-               shipping/install shipping/manual shipping/releases
+               python python_ops
+               shipping/install shipping/manual shipping/releases shipping/wheels
                signatures)
   add_subdirectory(${folder})
 endforeach()

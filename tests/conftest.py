@@ -1,4 +1,9 @@
+import dataclasses
 import os
+import subprocess
+import sys
+import textwrap
+import types
 from pathlib import Path
 
 import pytest
@@ -32,12 +37,52 @@ def built_library(build_dir):
 
 
 @pytest.fixture(scope="session")
-def examples(built_library):
-    """torch.ops.examples, with the example ops loaded."""
+def torch_ops(built_library):
+    """Loads a library with the full host, and gives `torch.ops`.
+
+    With OPWRIGHT_TORCH_HOST=stable, what it gives has the portable ops in the stable adapter.
+    """
     import torch
 
-    torch.ops.load_library(built_library("examples_torch"))
-    return torch.ops.examples
+    spaces = types.SimpleNamespace(opwright=torch.ops.opwright)
+
+    def load(target):
+        torch.ops.load_library(built_library(target))
+        if os.environ.get("OPWRIGHT_TORCH_HOST") != "stable":
+            return torch.ops
+        for name, packet in _served_by_the_stable_adapter(built_library(target)).items():
+            space, _, short = name.partition("::")
+            if space not in vars(spaces):
+                vars(spaces)[space] = types.ModuleType(space)
+                vars(spaces)[space].__getattr__ = getattr(torch.ops, space).__getattr__
+            setattr(vars(spaces)[space], short, packet)
+        return spaces
+
+    return load
+
+
+def _served_by_the_stable_adapter(path):
+    """The full host has their names, so they get those of a library that has been replaced."""
+    from opwright import _binary, _native
+    from opwright.hosts.torch import full, private, stable
+
+    binary = _binary.File.read(path).open()
+    portable = {name: op for name, op in binary.ops.items() if op.portable}
+    binary = dataclasses.replace(binary, ops=portable)
+    names = {
+        name: stable.own_name(binary, name) if name in portable else name for name in full.names()
+    }
+    return {
+        spelt(name).partition(".")[0]: private.lookup(spelt(served).partition(".")[0])
+        for name, served in names.items()
+        for spelt in (str, _native.python_name)
+    }
+
+
+@pytest.fixture(scope="session")
+def examples(torch_ops):
+    """torch.ops.examples, with the example ops loaded."""
+    return torch_ops("examples_torch").examples
 
 
 @pytest.fixture(scope="session")
@@ -51,3 +96,16 @@ def torch_root(build_dir):
 def torch_includes(torch_root):
     include = torch_root / "include"
     return [f"-isystem{include}", f"-isystem{include}/torch/csrc/api/include"]
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs code in a new process, which must succeed, and returns what it printed."""
+
+    def run(code, *arguments, executable=sys.executable, **options):
+        command = [executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -151,11 +151,15 @@ typedef struct opwright_host {
   int (*parallel_for)(void* self, int64_t count, int64_t grain, opwright_task task, void* data);
   /** Device memory, aligned to 64 bytes, valid for this call; null on failure. Thread-safe. */
   void* (*allocate)(void* self, size_t bytes);
-  /* Hosts before release 0.1.3 end here: see OPWRIGHT_HAS_FIELD. */
+  /* Hosts before release 0.2.0 end here: see OPWRIGHT_HAS_FIELD. */
   void* closure; /**< That of the kernel which is called. */
   /** Per parameter: 0 for a result that nobody will read. It still has memory, which the kernel
    * need not fill. */
   const uint8_t* wanted;
+  /** Keeps the memory of all the call's tensors until `release` gets what this returns. Both are
+   * null in a host that cannot. */
+  void* (*hold)(void* self);
+  void (*release)(void* held);
 } opwright_host;
 
 /** Filled by a kernel that fails. */
@@ -172,7 +176,7 @@ typedef struct opwright_kernel {
   const uint8_t* dtypes; /**< The opwright_dtype of each parameter that is a view. */
   /** Takes one value per parameter and returns 0 on success. */
   int (*run)(const opwright_value* values, const opwright_host* host, opwright_error* error);
-  /* Kernels before release 0.1.3 end here. */
+  /* Kernels before release 0.2.0 end here. */
   void* closure; /**< The kernel's own data, which `run` finds in `host->closure`. */
 } opwright_kernel;
 
@@ -218,7 +222,9 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_BIND_JVP = 37,           /**< Likewise. */
   OPWRIGHT_OPTION_CAST_BACK = 38,          /**< No fields. */
   OPWRIGHT_OPTION_PYTHON_MODULE = 39,      /**< key: the module with its fake; value: advice. */
-  OPWRIGHT_OPTION_TYPE_NAME = 40           /**< key: a parameter's position; value: its type. */
+  OPWRIGHT_OPTION_TYPE_NAME = 40,          /**< key: a parameter's position; value: its type. */
+  OPWRIGHT_OPTION_DEBUG = 41,              /**< No fields. The host watches what kernels write. */
+  OPWRIGHT_OPTION_HIP = 42                 /**< No fields. Its CUDA kernels are for AMD's GPUs. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

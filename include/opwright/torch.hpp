@@ -27,7 +27,7 @@
 
 #include <opwright/hosts/torch/api/caller.hpp>
 #include <opwright/hosts/torch/api/device_info.hpp>
-#include <opwright/hosts/torch/api/op_macro.hpp>
+#include <opwright/hosts/torch/api/like.hpp>
 #include <opwright/hosts/torch/api/statement.hpp>
 #include <opwright/opwright.hpp>
 #ifndef OPWRIGHT_SEPARATE_TORCH_HOST

@@ -1,5 +1,5 @@
-// Portable kernels as custom calls of XLA, and so of JAX. It needs the headers that are in
-// `jax.ffi.include_dir()`, and links nothing.
+// Portable kernels as custom calls of XLA, and so of JAX. It needs no header or library of
+// theirs.
 //
 // A shared library that includes this file exports the handlers opwright_xla_cpu and
 // opwright_xla_cuda. With OPWRIGHT_SEPARATE_XLA_HOST it does not, and one translation unit

@@ -126,6 +126,8 @@ class OperandReader {
 
   const Op& op() const { return op_; }
 
+  const std::vector<nb::object>& kept() const { return kept_; }
+
   nb::handle keep(nb::object object) { return kept_.emplace_back(std::move(object)); }
 
   /// A copy of a Python sequence of integers.
@@ -173,8 +175,9 @@ class OperandReader {
   }
 
   static bool is_boolean(nb::handle object) {
-    const std::string_view type = Py_TYPE(object.ptr())->tp_name;
-    return PyBool_Check(object.ptr()) || type == "numpy.bool" || type == "numpy.bool_";
+    if (PyBool_Check(object.ptr())) return true;
+    const nb::str type = nb::inst_name(object);
+    return text_of(type) == "numpy.bool" || text_of(type) == "numpy.bool_";
   }
 
   /// Whether Python's conversion to a number worked. False if the object is of another type.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -37,8 +38,8 @@ inline TensorRef describe_cupy(OperandReader& reader, Slot slot, nb::handle arra
 /// Works on the current device and stream.
 class CupyAdapter final : public InPython<Adapter> {
  public:
-  CupyAdapter(const Objects& objects, ResultArrays& results)
-      : InPython(kCuda), objects_(objects), results_(results) {}
+  CupyAdapter(const Objects& objects, const OperandReader& reader, ResultArrays& results)
+      : InPython(kCuda), objects_(objects), reader_(reader), results_(results) {}
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
     const nb::object make = cupy_.attr(zeroed ? "zeros" : "empty");
@@ -81,6 +82,11 @@ class CupyAdapter final : public InPython<Adapter> {
     return cupy_data(scratch_.emplace_back(cupy_.attr("empty")(bytes, "uint8")));
   }
 
+  bool can_hold() const override { return true; }
+  std::shared_ptr<void> hold() override {
+    return hold_arrays(objects_, reader_, results_, copies_);
+  }
+
  private:
   nb::object given(Slot slot) const {
     const nb::handle argument = objects_[slot.param.index];
@@ -95,6 +101,7 @@ class CupyAdapter final : public InPython<Adapter> {
   }
 
   const Objects& objects_;
+  const OperandReader& reader_;
   ResultArrays& results_;
   nb::object cupy_ = nb::module_::import_("cupy");
   Stream stream_ = current_stream();
@@ -110,7 +117,7 @@ inline nb::object call_cupy(const Op& op, const Objects& objects) {
     return describe_cupy(reader, slot, array);
   });
   ResultArrays results(op);
-  CupyAdapter adapter(objects, results);
+  CupyAdapter adapter(objects, reader, results);
   Call call(op, operands, adapter);
   call.run();
   return visible_results(op, call.plan(), results);

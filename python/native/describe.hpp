@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 
 #include <opwright/call/batching.hpp>
@@ -68,9 +69,31 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   return fields;
 }
 
+inline nb::tuple describe_sources(std::span<const Source> sources) {
+  static constexpr std::array kKinds{"argument",
+                                     "result",
+                                     "gradient",
+                                     "tangent",
+                                     "argument_size",
+                                     "result_size",
+                                     "argument_dtype",
+                                     "result_dtype",
+                                     "argument_shape",
+                                     "result_shape",
+                                     "need",
+                                     "none",
+                                     "yes",
+                                     "no"};
+  return tuple_of(sources, [](const Source& source) {
+    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.dimension,
+                          source.cut_to != kNone);
+  });
+}
+
 inline nb::object describe_derivative(const Derivative& derivative) {
   if (!derivative.exists()) return nb::none();
-  return nb::make_tuple(derivative.name, tuple_of(derivative.outputs, std::identity()));
+  return nb::make_tuple(derivative.name, tuple_of(derivative.outputs, std::identity()),
+                        describe_sources(derivative.inputs));
 }
 
 inline nb::tuple describe_node(const Op& op) {
@@ -103,7 +126,10 @@ inline nb::dict describe_op(const Op& op) {
   fields["inner_name"] = inner_name(op);
   fields["schema"] = lenient_text(schema_text(op));
   fields["doc"] = lenient_text(op.doc);
-  fields["devices"] = tuple_of(info_of(op).devices, std::identity());
+  const OpInfo info = info_of(op);
+  fields["place"] = lenient_text(op.place);
+  fields["devices"] = tuple_of(info.devices, std::identity());
+  fields["dtypes"] = tuple_of(info.dtypes, std::identity());
   fields["portable"] = op.portable();
   fields["side_effects"] = op.side_effects;
   fields["runs_on_shards"] = runs_on_shards(op);

@@ -12,9 +12,12 @@
 #include "arguments.hpp"
 #include "capsule.hpp"
 #include "cupy.hpp"
+#include "declare.hpp"
 #include "describe.hpp"
 #include "numpy.hpp"
 #include "plans.hpp"
+#include "torch_kernels.hpp"
+#include "torch_plans.hpp"
 
 OPWRIGHT_BEGIN_DETAIL
 namespace {
@@ -34,13 +37,20 @@ auto method(Result (*function)(const Op&, Params...)) {
 
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
-nb::tuple open_library(const nb::bytes& path) {
-  const opwright_registry& registry = load_registry(path_of(path));
+nb::tuple read_registry(const opwright_registry& registry) {
   const auto catalog = std::make_shared<Catalog>(registry, Judge::portable);
   const std::string errors = catalog->update();
   const auto handle = [&](const Op* op) { return OpHandle{catalog, op}; };
   return nb::make_tuple(reinterpret_cast<uintptr_t>(&registry), tuple_of(catalog->ops(), handle),
                         lenient_text(errors));
+}
+
+nb::tuple declare(const nb::list& declarations, uintptr_t library, const nb::set& names) {
+  RegistryBuilder builder;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no pointers.
+  if (library != 0) builder.copy_from(*reinterpret_cast<const opwright_registry*>(library), names);
+  for (const nb::handle declaration : declarations) builder.add(declaration);
+  return read_registry(builder.registry());
 }
 
 nb::list bind_with_defaults(const Op& op, const nb::tuple& args, const nb::dict& kwargs) {
@@ -62,13 +72,43 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   }
 }
 
+void define_stable_adapter(nb::module_& module, nb::class_<OpHandle>& ops) {
+  module.def("connect_torch",
+             [](const nb::bytes& path) { stable::abi = new stable::Abi(path_of(path)); });
+  nb::class_<stable::Kernels>(module, "TorchKernels")
+      .def(nb::init())
+      .def("serve", [](const stable::Kernels& self, const OpHandle& op) { self.serve(*op.op); })
+      .def("add", &stable::Kernels::add)
+      .def("clear", &stable::Kernels::clear);
+  ops.def("describe_dispatching", method(&describe_dispatching))
+      .def("plan_traced_results", method(&ask_traced_results))
+      .def("kept_traced_rows", method(&ask_traced_rows))
+      .def("plan_casts", method(&ask_casts))
+      .def("overwritten", method(&ask_overwritten))
+      .def("common_device", method(&ask_device))
+      .def("obstacles", method(&ask_obstacles))
+      .def("refuse_device", method(+[](const Op& op, std::string_view device) {
+             no_kernel_for_device(op, device);
+           }));
+}
+
+void define_foreign_kernels(nb::module_& module) {
+  module.def("declare", &declare);
+  module.def("close_python", &Admission::close);
+  module.def("connect_tvm",
+             [](const nb::bytes& path) { tvm::runtime = new tvm::Runtime(path_of(path)); });
+  module.def("lend_threads_to_tvm",
+             [](const nb::bytes& path) { tvm::Threads::lend(path_of(path)); });
+}
+
 void define_module(nb::module_& module) {
   nb::set_leak_warnings(false);  // PyTorch and JAX keep ops until the process ends.
   nb::register_exception_translator(&translate);
   module.attr("version") =
       concat({OPWRIGHT_VERSION_MAJOR, ".", OPWRIGHT_VERSION_MINOR, ".", OPWRIGHT_VERSION_PATCH});
 
-  module.def("open_library", &open_library);
+  module.def("open_library",
+             [](const nb::bytes& path) { return read_registry(load_registry(path_of(path))); });
   module.def("check_library", [](const nb::bytes& path) {
     const LibraryFile file(path_of(path));
     file.check();
@@ -85,8 +125,10 @@ void define_module(nb::module_& module) {
     return nb::make_tuple(stand_in_name(name, false), stand_in_name(name, true));
   });
 
-  nb::class_<OpHandle>(module, "Op")
-      .def("describe", method(&describe_op))
+  nb::class_<OpHandle> ops(module, "Op");
+  define_stable_adapter(module, ops);
+  define_foreign_kernels(module);
+  ops.def("describe", method(&describe_op))
       .def("bind", method(&bind_with_defaults))
       .def("plan_results", method(&ask_results))
       .def("plan_batch", method(&ask_batch))

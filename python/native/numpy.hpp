@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -84,12 +85,37 @@ class Numpy {
   }
 
   nb::object make(const TensorRef& type, bool zeroed) {
-    nb::object& dtype = dtypes_[type.dtype];
-    if (!dtype.is_valid()) {
-      const std::string name(type.dtype_name());
-      dtype = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr(name.c_str()));
+    return make_array(zeroed ? zeros_ : empty_, type, dtype_for(type.dtype));
+  }
+
+  /// An array of memory that `owner` stands for.
+  nb::object view(const TensorRef& tensor, bool is_writable, nb::handle owner) {
+    // NumPy keeps its C functions at fixed places of a table.
+    constexpr size_t kNewFromDescr = 94;
+    constexpr size_t kSetBaseObject = 282;
+    using New = PyObject* (*)(PyObject* type, PyObject* dtype, int rank, const int64_t* sizes,
+                              const int64_t* strides, void* data, int flags, PyObject* model);
+    using SetBase = int (*)(PyObject* array, PyObject* base);
+    if (table_ == nullptr) {
+      const nb::object core = nb::module_::import_(
+          text_of(module_.attr("__version__")).starts_with("1.") ? "numpy.core.multiarray"
+                                                                 : "numpy._core.multiarray");
+      table_ = static_cast<void**>(nb::cast<nb::capsule>(core.attr("_ARRAY_API")).data());
     }
-    return make_array(zeroed ? zeros_ : empty_, type, dtype);
+    const Buffer<int64_t, 8> strides(tensor.rank(),
+                                     [&](size_t d) { return tensor.byte_stride(d); });
+    // With no address, NumPy would allocate, and take the flags for an order.
+    static std::max_align_t nothing;
+    const nb::object array = nb::steal(reinterpret_cast<New>(table_[kNewFromDescr])(
+        ndarray_.ptr(), dtype_for(tensor.dtype).inc_ref().ptr(), static_cast<int>(tensor.rank()),
+        tensor.sizes.data(), strides.data(),
+        tensor.data != nullptr ? static_cast<void*>(tensor.data) : &nothing,
+        is_writable ? NumpyArray::kWriteable : 0, nullptr));
+    if (!array.is_valid() || reinterpret_cast<SetBase>(table_[kSetBaseObject])(
+                                 array.ptr(), owner.inc_ref().ptr()) != 0) {
+      throw nb::python_error();
+    }
+    return array;
   }
 
  private:
@@ -100,6 +126,15 @@ class Numpy {
         dtypes_[row.code] = module_.attr("dtype")(row.name);
       }
     }
+  }
+
+  nb::handle dtype_for(opwright_dtype code) {
+    nb::object& dtype = dtypes_[code];
+    if (!dtype.is_valid()) {
+      const std::string name(dtype_info(code).name);
+      dtype = module_.attr("dtype")(nb::module_::import_("ml_dtypes").attr(name.c_str()));
+    }
+    return dtype;
   }
 
   /// Unlike isinstance, this is not fooled by a proxy, whose memory is no array's.
@@ -116,6 +151,7 @@ class Numpy {
   nb::object empty_ = module_.attr("empty");
   nb::object zeros_ = module_.attr("zeros");
   std::array<nb::object, kDTypesByCode.size()> dtypes_;
+  void** table_ = nullptr;
 };
 
 /// Enough to plan a call, for a dtype of NumPy or CuPy.
@@ -192,14 +228,35 @@ class ResultArrays {
     return items_.at({slot.param.index, slot.item});
   }
 
+  void add_all_to(nb::list& all) const {
+    for (const nb::object& single : singles_) {
+      if (single.is_valid()) all.append(single);
+    }
+    for (const auto& [place, item] : items_) all.append(item);
+  }
+
  private:
   Buffer<nb::object, 4> singles_;
   std::map<std::pair<size_t, size_t>, nb::object> items_;  // Of lists.
 };
 
+/// What keeps the arrays of a call alive, and anything in `more`. The caller holds the GIL, as
+/// does whoever releases it.
+inline std::shared_ptr<void> hold_arrays(const Objects& objects, const OperandReader& reader,
+                                         const ResultArrays& results, auto more) {
+  nb::list all;
+  for (const nb::handle object : objects) {
+    if (object) all.append(object);
+  }
+  for (const nb::object& object : reader.kept()) all.append(object);
+  results.add_all_to(all);
+  return std::make_shared<std::pair<nb::list, decltype(more)>>(all, std::move(more));
+}
+
 class NumpyAdapter final : public InPython<CpuArrayAdapter> {
  public:
-  explicit NumpyAdapter(ResultArrays& results) : results_(results) {}
+  NumpyAdapter(const Objects& objects, const OperandReader& reader, ResultArrays& results)
+      : objects_(objects), reader_(reader), results_(results) {}
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
     return NumpyArray::of(results_.add(result, Numpy::get().make(type, zeroed))).data;
@@ -209,7 +266,14 @@ class NumpyAdapter final : public InPython<CpuArrayAdapter> {
     results_.trim(result, rows);
   }
 
+  bool can_hold() const override { return true; }
+  std::shared_ptr<void> hold() override {
+    return hold_arrays(objects_, reader_, results_, copies());
+  }
+
  private:
+  const Objects& objects_;
+  const OperandReader& reader_;
   ResultArrays& results_;
 };
 
@@ -223,7 +287,7 @@ inline nb::object call_numpy(const Op& op, const Objects& objects) {
     return describe_numpy(reader, slot, array);
   });
   ResultArrays results(op);
-  NumpyAdapter adapter(results);
+  NumpyAdapter adapter(objects, reader, results);
   Call call(op, operands, adapter);
   call.run();
   return visible_results(op, call.plan(), results);

@@ -72,27 +72,6 @@ inline Buffer<bool> flags_of(const std::vector<Param>& params, const nb::set& in
   return {params.size(), [&](size_t i) { return indices.contains(i); }};
 }
 
-inline nb::tuple describe_sources(const Buffer<Source>& sources) {
-  static constexpr std::array kKinds{"argument",
-                                     "result",
-                                     "gradient",
-                                     "tangent",
-                                     "argument_size",
-                                     "result_size",
-                                     "argument_dtype",
-                                     "result_dtype",
-                                     "argument_shape",
-                                     "result_shape",
-                                     "need",
-                                     "none",
-                                     "yes",
-                                     "no"};
-  return tuple_of(sources, [](const Source& source) {
-    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.dimension,
-                          source.cut_to != kNone);
-  });
-}
-
 inline nb::tuple ask_backward(const Op& op, const nb::set& flowing, const nb::set& wanted) {
   const Buffer<bool> flags = flags_of(op.results, flowing);
   for (const Param& argument : op.arguments) {

@@ -2,12 +2,12 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import _native
+from . import _native, _platform
 from ._description import Op, describe
 from .build import cache, pruning
 
@@ -17,13 +17,26 @@ _opened_in_place: dict[tuple[int, int], str] = {}  # The content of each (device
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """A shared library that is loaded, and stays so until the process ends."""
+    """A library that is loaded, and stays so until the process ends."""
 
-    path: Path
+    path: Path | None  # None if Python has declared it.
     content: str  # A hash.
     registry: int  # The address that opwright_registry_v1() returned.
     ops: dict[str, Op]  # By full name.
     errors: str  # What is wrong with its definitions.
+
+    @staticmethod
+    def of(
+        path: Path | None, content: str, read: tuple[int, Iterable[_native.Op], str]
+    ) -> "Binary":
+        registry, ops, errors = read
+        by_name = {op.full_name: op for op in map(describe, ops)}
+        return Binary(path, content, registry, by_name, errors)
+
+    @property
+    def is_cached(self) -> bool:
+        """Its path then never changes its meaning."""
+        return self.path is not None and self.path.is_relative_to(cache.cache_dir())
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,9 @@ class File:
             cache.digest(data),
             torch_version,
             has_torch_blocks=bool(torch_version) and any(mark in data for mark in blocks),
-            is_movable=b"$ORIGIN" not in data and b"@loader_path" not in data,
+            is_movable=_platform.CAN_MOVE_LIBRARIES
+            and b"$ORIGIN" not in data
+            and b"@loader_path" not in data,
         )
 
     def open(self) -> Binary:
@@ -56,10 +71,8 @@ class File:
             if path is None:
                 path = self.path
                 self._refuse_if_overwritten()
-            registry, ops, errors = _native.open_library(_new_spelling(path))
-        by_name = {op.full_name: op for op in map(describe, ops)}
-        binary = Binary(path, self.content, registry, by_name, errors)
-        if path.is_relative_to(cache.cache_dir()):
+            binary = Binary.of(path, self.content, _native.open_library(_new_spelling(path)))
+        if binary.is_cached:
             pruning.hold(path, binary)  # Other hosts open it by its path.
         return binary
 
@@ -67,7 +80,7 @@ class File:
         """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""
         if self.path.is_relative_to(cache.cache_dir()):
             return self.path
-        if self.is_movable and not _is_loaded(self.path):
+        if self.is_movable and not _platform.is_loaded(_new_spelling(self.path)):
             with suppress(OSError):
                 return cache.store(self.path.name, self.path.read_bytes())
         return None
@@ -93,12 +106,3 @@ def _new_spelling(path: Path) -> bytes:
     """The loader knows a path that it has seen by its text, even if the file has been replaced."""
     detour = f"{next(_spellings):b}".replace("0", "./").replace("1", ".//")
     return os.fsencode(f"{path.parent}/{detour}{path.name}")
-
-
-def _is_loaded(path: Path) -> bool:
-    import ctypes
-
-    with suppress(OSError):
-        ctypes.CDLL(os.fsdecode(_new_spelling(path)), os.RTLD_NOLOAD)
-        return True
-    return False

@@ -68,6 +68,7 @@ class Derivative(NamedTuple):
 
     name: str
     outputs: tuple[int, ...]  # Per visible result of it: the argument (backward) or result (jvp).
+    inputs: tuple["_native.Source", ...]  # Per argument of it, in any call.
 
 
 class Node(NamedTuple):
@@ -89,7 +90,9 @@ class Op:
     inner_name: str  # The full name of the op in PyTorch that has its kernels.
     schema: str
     doc: str
+    place: str  # As in "file:line".
     devices: tuple[str, ...]
+    dtypes: tuple[str, ...]  # What `T` can be.
     portable: bool
     side_effects: bool
     has_complex: bool  # In any of its kernels.

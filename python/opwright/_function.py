@@ -2,10 +2,10 @@
 
 import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from keyword import iskeyword
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._description import Op, Param
 from .hosts import arrays
@@ -13,12 +13,16 @@ from .hosts.torch import libraries as torch_libraries
 
 if TYPE_CHECKING:
     from ._library import Library
+    from .python_ops.ops import Origin
 
-_PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": "str"}
+_Body = TypeVar("_Body", bound=Callable[..., None])
+PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": "str"}
 
 
 class Function:
-    """torch.compile can trace a call as far as `torch.ops`."""
+    """An op, as `load` and `op` give it. torch.compile can trace a call as far as `torch.ops`."""
+
+    _origin: "Origin | None" = None  # If Python has declared any of it.
 
     def __init__(self, library: "Library", name: str, full_names: Sequence[str]) -> None:
         binary = library._binary
@@ -56,6 +60,29 @@ class Function:
         if not self._portable:
             raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
         return arrays.call(self._library._binary, self._portable, args, kwargs)
+
+    def backward(
+        self, function: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None
+    ) -> Any:
+        """A decorator that gives the op a backward. The arguments are as for `opwright.op`."""
+        return self._rule("backward", function, kernel, cuda_kernel)
+
+    def jvp(self, function: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None) -> Any:
+        """Likewise, for its forward derivative."""
+        return self._rule("jvp", function, kernel, cuda_kernel)
+
+    def _rule(self, kind: str, function: Any, kernel: Any, cuda_kernel: Any) -> Any:
+        from .python_ops import definition, ops
+
+        def add(body: _Body) -> _Body:
+            ops.add_rule(self, kind, definition.Code.of(body, kernel, cuda_kernel))
+            return body
+
+        return add if function is None else add(function)
+
+    def _become(self, other: "Function") -> None:
+        """Whoever holds this function calls the other from now on."""
+        self.__dict__ = dict(vars(other))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self._library, self._name)
@@ -129,7 +156,7 @@ def _default(param: Param) -> Any:
 
 
 def _annotation(op: Op, param: Param) -> str:
-    text = _PYTHON_TYPES.get(param.kind, param.type.rstrip("[]?"))
+    text = PYTHON_TYPES.get(param.kind, param.type.rstrip("[]?"))
     if param.is_seed:
         text = "Generator | Key"
     elif op.portable and param.kind == "tensor":

@@ -22,6 +22,7 @@ class Library:
         binary: Binary,
         texts: dict[str, tuple[str, str]],
         load_again: Callable[[], "Library"],
+        function_type: type[Function] = Function,
     ) -> None:
         self._source = source
         self._binary = binary
@@ -35,7 +36,7 @@ class Library:
             if "." in name:
                 overloads[name] = [name]
         for name, full_names in overloads.items():
-            function = Function(self, name, full_names)
+            function = function_type(self, name, full_names)
             parts = [text for full_name in full_names for text in texts[full_name] if text]
             # `help` shows a signature only for a descriptor, which PyTorch 2.10 cannot trace here.
             if hasattr(function, "__signature__"):

@@ -1,21 +1,23 @@
-"""`opwright.load`."""
+"""`opwright.load` and `opwright.load_source`."""
 
 import errno
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ._binary import Binary, File
 from ._library import Library
-from .build import compile, sources, toolchain
+from .build import cache, compile, sources
 from .build.recipe import recipe_for
+from .hosts.torch import full, routes
 from .hosts.torch import libraries as torch_libraries
-from .hosts.torch import routes
 
-_latest: dict[Path, Library] = {}
+_latest: dict[str, Library] = {}
 
 
 def load(
@@ -25,6 +27,9 @@ def load(
     link_flags: Sequence[str] = (),
     cuda: bool | None = None,
     cuda_flags: Sequence[str] = (),
+    hip: bool | None = None,
+    hip_flags: Sequence[str] = (),
+    debug: bool = False,
 ) -> Library:
     """Loads the ops of a source file, a folder of sources or a built library.
 
@@ -39,6 +44,9 @@ def load(
         cuda: whether nvcc compiles the .cu files. By default it does if there is an NVIDIA driver
             and a toolkit. Otherwise they are compiled as C++, for the CPU.
         cuda_flags: more options for nvcc alone.
+        hip: like `cuda`, for AMD's GPUs.
+        hip_flags: more options for the compiler of HIP alone.
+        debug: check each index, that each Out is filled, and that no In is written.
 
     Raises:
         FileNotFoundError: there is no such path, or the folder has no sources.
@@ -46,56 +54,98 @@ def load(
         RuntimeError: the file is no library that can be loaded here, or a definition is wrong.
     """
     source = Path(path).expanduser().absolute()
-    flags, link_flags, cuda_flags = map(_words, (flags, link_flags, cuda_flags))
+    options = Options(
+        _words(flags), _words(link_flags), _words(cuda_flags), _words(hip_flags), cuda, hip, debug
+    )
     if not source.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
-    if source.is_dir() or sources.is_source(source):
-        recipe = recipe_for(source)
-        recipe.flags += flags
-        recipe.link_flags += link_flags
-        recipe.cuda_flags += cuda_flags
-        built = compile.library(source.stem, recipe, cuda)
-        if b"opwright_registry_v1" not in built.read_bytes():
-            raise _no_ops(source)
-    elif source.suffix.lower() in sources.OTHER_SUFFIXES:
+    is_compiled = source.is_dir() or sources.is_source(source)
+    if not is_compiled and source.suffix.lower() in sources.OTHER_SUFFIXES:
         raise RuntimeError(
             f"{source} is neither a source file ({', '.join(sources.SUFFIXES)}) nor a library"
         )
-    elif flags or link_flags or cuda_flags or cuda is not None:
+    if not is_compiled and options != Options():
         raise ValueError(f"{source} is not compiled here, so it takes no options")
-    else:
-        built = source
-    file = File.read(built)
+    built = options.build(source) if is_compiled else source
     source = source.parent.resolve() / source.name
+    return _library(str(source), built, is_compiled, partial(load, source, **vars(options)))
 
+
+def load_source(text: str, *, name: str = "source", **options: Any) -> Library:
+    """Like `load`, for the text of a .cu file. It takes the same options.
+
+    Messages call the text `<name>`. Quoted includes are looked for in the current folder.
+    """
+    if not isinstance(text, str) or not name.isidentifier():
+        raise TypeError("expected C++ source as a string, and a name like that of a variable")
+    path = cache.store(f"{name}.cu", text.encode())
+    given = {
+        key: _words(value) if key.endswith("flags") else value for key, value in options.items()
+    }
+    chosen = Options(**given)
+    again = partial(load_source, text, name=name, **options)
+    try:
+        built = replace(chosen, flags=[*chosen.flags, f"-iquote{os.getcwd()}"]).build(path)
+        return _library(f"<{name} {path.parent.name[:8]}>", built, True, again)
+    except RuntimeError as error:
+        raise type(error)(str(error).replace(str(path), compile.shown(path))) from None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `load`."""
+
+    flags: Sequence[str] = ()
+    link_flags: Sequence[str] = ()
+    cuda_flags: Sequence[str] = ()
+    hip_flags: Sequence[str] = ()
+    cuda: bool | None = None
+    hip: bool | None = None
+    debug: bool = False
+
+    def build(self, source: Path) -> Path:
+        recipe = recipe_for(source)
+        recipe.flags += self.flags
+        recipe.link_flags += self.link_flags
+        recipe.cuda_flags += self.cuda_flags
+        recipe.hip_flags += self.hip_flags
+        built = compile.library(
+            source.stem, recipe, compile.gpu_for(self.cuda, self.hip), self.debug
+        )
+        if b"opwright_registry_v1" not in built.read_bytes():
+            raise _no_ops(source)
+        return built
+
+
+def _library(source: str, built: Path, is_compiled: bool, again: Callable[[], Library]) -> Library:
+    file = File.read(built)
     with routes.lock:
         library = _latest.pop(source, None)
-        if library is None or library._binary.content != file.content:
-            again = partial(
-                load, source, flags=flags, link_flags=link_flags, cuda=cuda, cuda_flags=cuda_flags
-            )
-            library = Library(str(source), *_open(str(source), file), again)
-        # Without a compiler, a built library still serves the other hosts.
-        if "torch" in sys.modules and toolchain.has_cxx():
-            torch_libraries.attach(str(source), library._binary)
+        # A text may be one that a later text has replaced.
+        if library is None or library._binary.content != file.content or source.startswith("<"):
+            library = Library(source, *_open(source, file, is_compiled), again)
+        if torch_libraries.is_imported():
+            torch_libraries.attach(source, library._binary)
         _latest[source] = library
+        if python_ops := sys.modules.get("opwright.python_ops.ops"):
+            python_ops.replace_prototypes(library)
     return library
 
 
 def _words(flags: Sequence[str]) -> Sequence[str]:
-    return shlex.split(flags) if isinstance(flags, str) else [os.fspath(flag) for flag in flags]
+    return tuple(shlex.split(flags) if isinstance(flags, str) else map(os.fspath, flags))
 
 
-def _open(source: str, file: File) -> tuple[Binary, dict[str, tuple[str, str]]]:
+def _open(source: str, file: File, is_compiled: bool) -> tuple[Binary, dict[str, tuple[str, str]]]:
     """The binary, and the schema and documentation of each of its ops."""
     if file.torch_version:
         binary, names = torch_libraries.open_with_host(source, file)
-        texts = {name: torch_libraries.schema_and_doc(name) for name in names}
+        texts = {name: full.schema_and_doc(name) for name in names}
     else:
         binary = file.open()
         if binary.errors:
             raise RuntimeError(f"cannot load {source}:\n{binary.errors}")
-        torch_libraries.expect(source, binary)
+        torch_libraries.expect(source, binary, is_compiled)
         texts = {name: (op.schema, op.doc) for name, op in binary.ops.items()}
     if not texts:
         raise _no_ops(source)

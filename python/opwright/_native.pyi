@@ -1,10 +1,10 @@
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 version: str
 
 # The kind and index of a value, for a size its dimension from the end, and whether it is trimmed.
-_Source = tuple[str, int, int, bool]
+Source = tuple[str, int, int, bool]
 
 class Array:
     """A result in CPU memory of its own."""
@@ -26,10 +26,10 @@ class Op:
         """Takes (argument, rank of a slice, is batched). Also gives how many dimensions of size 1
         follow the batch in each operand, or None if it takes no batch, and in each result."""
 
-    def plan_backward(self, flowing: set[int], wanted: set[int], /) -> tuple[_Source, ...]:
+    def plan_backward(self, flowing: set[int], wanted: set[int], /) -> tuple[Source, ...]:
         """Takes the results that have gradients, and the arguments that need them."""
 
-    def plan_jvp(self, flowing: set[int], /) -> tuple[_Source, ...]:
+    def plan_jvp(self, flowing: set[int], /) -> tuple[Source, ...]:
         """Takes the arguments that have tangents."""
 
     def plan_tangent(self, result: int, /) -> Literal["computed", "none", "poisoned"]: ...
@@ -42,6 +42,27 @@ class Op:
         """Takes (argument, shape). Gives the dimension of `...` that each of its own runs along."""
 
     def kept_rows(self, result: int, count: int, allocated: int, /) -> int: ...
+    def describe_dispatching(self) -> dict[str, Any]: ...
+    def plan_traced_results(self, values: tuple[Any, ...], tracer: object, /) -> tuple[Any, ...]:
+        """Like `plan_results`, with symbolic sizes, and strides as a third entry. A result that is
+        contiguous has None there."""
+
+    def kept_traced_rows(self, result: int, count: Any, rows: Any, tracer: object, /) -> Any: ...
+    def plan_casts(
+        self, tensors: list[tuple[int, str]], lower: str, out_dtype: str, /
+    ) -> tuple[tuple[str | None, ...], str, tuple[str | None, ...]]:
+        """Takes (argument, dtype). Gives each one's new dtype, the dtype of the call, and what each
+        result of that dtype is cast back to."""
+
+    def overwritten(self, tensors: list[tuple[int, int, int, Any, Any]], /) -> tuple[bool, ...]:
+        """Takes (argument, address, bytes per element, shape, strides), and tells which inputs need
+        a copy. Raises if writes collide."""
+
+    def common_device(self, tensors: list[tuple[int, str]], /) -> str: ...
+    def obstacles(self, flowing: set[int], /) -> tuple[str, ...]:
+        """Per argument, why its gradient cannot be computed, or ""."""
+
+    def refuse_device(self, key: str, /) -> NoReturn: ...
     def call_numpy(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         """Returns NotImplemented if an array is not NumPy's."""
 
@@ -59,3 +80,22 @@ def check_library(path: bytes, /) -> str:
 
 def open_library(path: bytes, /) -> tuple[int, tuple[Op, ...], str]:
     """Loads it for good. Returns the address of its registry, its ops and its definition errors."""
+
+def declare(
+    declarations: list[Any], library: int, names: set[str], /
+) -> tuple[int, tuple[Op, ...], str]:
+    """Likewise, for what `library` declares under these names, if it is not 0, and then these."""
+
+def close_python() -> None:
+    """Keeps the threads of hosts out of Python from now on."""
+
+def connect_tvm(tvm_ffi: bytes, /) -> None: ...
+def lend_threads_to_tvm(tvm_runtime: bytes, /) -> None: ...
+def connect_torch(library: bytes, /) -> None: ...
+
+class TorchKernels:
+    """The kernels of one name in PyTorch's dispatcher."""
+
+    def serve(self, op: Op, /) -> None: ...
+    def add(self, full_name: str, key: str, /) -> None: ...
+    def clear(self) -> None: ...

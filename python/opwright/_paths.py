@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from . import _native
+from . import _native, _platform
 
 # An editable install has them next to the extension module, not next to this file.
 _ROOT = Path(_native.__file__).parent
@@ -16,3 +16,7 @@ def include_dir() -> str:
 def cmake_dir() -> str:
     """The folder to pass as opwright_DIR for CMake's `find_package(opwright)`."""
     return str(_ROOT / "share" / "cmake" / "opwright")
+
+
+def packaged_host(name: str) -> Path:
+    return _ROOT / f"lib{name}{_platform.LIBRARY_SUFFIX}"

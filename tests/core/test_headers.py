@@ -60,8 +60,6 @@ def test_compiles_alone(header):
 @pytest.mark.parametrize("header", [name for name in HEADERS if name not in CORE])
 def test_a_hosts_header_compiles_alone(header, torch_includes):
     flags = ["-DAT_PER_OPERATOR_HEADERS", *torch_includes]
-    if "xla" in header:
-        flags.append(f"-isystem{pytest.importorskip('jax.ffi').include_dir()}")
     if "testing" in header:
         flags.append(f"-isystem{sys.prefix}/include")
     compile_alone(header, *flags)
@@ -90,8 +88,8 @@ def test_a_layer_includes_only_itself_and_those_below():
 
 
 def test_the_core_includes_no_framework():
-    standard = r"[a-z_]+|(stddef|stdint|dlfcn|fcntl|link|unistd|sys/\w+)\.h"
-    allowed = rf"opwright/.*|{standard}|cuda_runtime\.h"  # The last is only for nvcc.
+    system = r"(dlfcn|link|sched|unistd|windows|cuda_runtime|hip/hip_runtime)\.h"
+    allowed = rf"opwright/.*|[a-z_]+|stddef\.h|stdint\.h|{system}"
     for header in CORE:
         for name in includes_of(header):
             assert re.fullmatch(allowed, name), f"{header} includes {name}"
@@ -117,3 +115,23 @@ def test_private_parts_of_pytorch_are_used_in_one_folder():
     private = r"::impl::|at::detail|at::functorch|\bunsafe[A-Z_]\w+\(\)|[.>]_[a-z]\w*\(|at::_"
     users = [name for name in HEADERS if re.search(private, (ROOT / name).read_text())]
     assert {name.rpartition("/")[0] for name in users} == {"hosts/torch/compat"}
+
+
+def headers_with(pattern):
+    def code_of(name):
+        return re.sub(r'"(?:\\.|[^"\\\n])*"|//.*', "", (ROOT / name).read_text())
+
+    return {name for name in HEADERS if re.search(pattern, code_of(name))}
+
+
+def test_one_header_has_the_extensions_of_compilers():
+    extensions = (
+        r"__builtin_|__attribute__|gnu::|__atomic_|__extension__|__declspec|_Pragma|__int128"
+    )
+    assert headers_with(extensions) == {"base/compiler.hpp"}
+
+
+def test_one_header_asks_the_operating_system():
+    assert headers_with(r"\b(dlopen|dlsym|dladdr|mmap|getpid|LoadLibrary\w*)\(") == {
+        "base/platform.hpp"
+    }

@@ -29,9 +29,17 @@ class ThreadHost {
     for (void* block : blocks_) ::operator delete(block, kAlignment);
   }
 
-  opwright_host abi{
-      sizeof(opwright_host), this,      nullptr, 0,      [](void*) { return kThreads; },
-      &parallel_for,         &allocate, nullptr, nullptr};
+  opwright_host abi{sizeof(opwright_host),
+                    this,
+                    nullptr,
+                    0,
+                    [](void*) { return kThreads; },
+                    &parallel_for,
+                    &allocate,
+                    nullptr,
+                    nullptr,
+                    nullptr,
+                    nullptr};
   int loops = 0;
   int64_t last_grain = 0;
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <opwright/testing.hpp>
+#include <opwright/testing/from_python.hpp>  // So that it is compiled and linted with the rest.
 
 namespace {
 

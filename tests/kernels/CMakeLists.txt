@@ -10,3 +10,4 @@ endforeach()
 
 opwright_add_library(formula_ops SOURCES formulas.cu rows.cu)
 add_pytest_with_jax(kernels)
+repeat_with_adapter(kernels full slow)

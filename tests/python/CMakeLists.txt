@@ -1,3 +1,5 @@
 if(OPWRIGHT_PYTHON)
+  opwright_add_library(faulty_ops DEBUG SOURCES sources/faulty.cpp)
   add_pytest(python .)
+  repeat_with_adapter(python full slow)
 endif()

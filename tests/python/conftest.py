@@ -1,7 +1,4 @@
 import itertools
-import subprocess
-import sys
-import textwrap
 
 import opwright
 import pytest
@@ -25,16 +22,3 @@ def format1(built_library):
     """The bytes of a small library in a namespace of its own. Changing them is a quick rebuild."""
     namespace = b"copy%03d\0" % next(_copies)
     return built_library("format1").read_bytes().replace(b"format1\0", namespace)
-
-
-@pytest.fixture(scope="session")
-def python():
-    """Runs code in a new process, which must succeed, and returns what it printed."""
-
-    def run(code, *arguments, executable=sys.executable, **options):
-        command = [executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
-
-    return run

@@ -1,9 +1,12 @@
 import contextlib
+import ctypes
 import os
 import sys
 import types
+from typing import Annotated
 
 import numpy as np
+import opwright
 import pytest
 import tvm_ffi
 
@@ -108,7 +111,9 @@ def cupy(monkeypatch):
             current.pop()
 
     class Array:
-        def __init__(self, host, device=None):
+        def __init__(self, host, device=None, pointer=None, strides=None):
+            if pointer is not None:  # As cupy.ndarray(shape, dtype, memptr, strides).
+                host, device = np.ndarray(host, device, pointer, strides=strides), None
             self.host, self.device = host, Device(device)
             self.data = types.SimpleNamespace(ptr=host.ctypes.data)
             self.shape, self.strides, self.dtype = host.shape, host.strides, host.dtype
@@ -116,6 +121,9 @@ def cupy(monkeypatch):
 
         def __getitem__(self, index):
             return Array(self.host[index])
+
+        def __setitem__(self, index, value):
+            self.host[index] = value.host
 
         def copy(self, order):
             return Array(self.host.copy(order))
@@ -133,7 +141,15 @@ def cupy(monkeypatch):
             np.broadcast_to(array.host, shape), array.device.id
         ),
         copyto=lambda target, source: np.copyto(target.host, source.host),
-        cuda=types.SimpleNamespace(Device=Device, get_current_stream=get_current_stream),
+        dtype=np.dtype,
+        cuda=types.SimpleNamespace(
+            Device=Device,
+            get_current_stream=get_current_stream,
+            ExternalStream=lambda stream: contextlib.nullcontext(module.streams.append(stream)),
+            UnownedMemory=lambda at, size, *_: (ctypes.c_char * size).from_address(at),
+            MemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
+        ),
+        streams=[],
     )
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module
@@ -180,3 +196,14 @@ def test_mxnet(python, built_library):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     printed = python(code, built_library("array_test_ops"), executable=executable, env=env)
     assert printed == "[1.0, 2.0, 3.0] [2.0, 4.0, 6.0]"
+
+
+def test_an_op_in_python_gets_cupy_arrays_on_the_current_stream(cupy):
+    @opwright.op("on_cupy::copy", dtypes=["float64"])
+    def copy(x: Annotated[opwright.In, "m n", "strided"], out: Annotated[opwright.Out, "m n"]):
+        assert isinstance(x, cupy.ndarray)
+        out[...] = x
+
+    x = np.arange(6.0).reshape(2, 3).T
+    assert copy(cupy.ndarray(x, 2)).host.tolist() == x.tolist()
+    assert cupy.streams == [2000]

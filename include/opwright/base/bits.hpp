@@ -30,7 +30,7 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD To bit_cast(const From& from) {
 /// cannot vectorise it, since it might trap.
 template <class T>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD T select(bool condition, T a, T b) {
-#if defined(__clang__) || defined(__CUDA_ARCH__)
+#if defined(__clang__) || defined(OPWRIGHT_DETAIL_DEVICE_PASS)
   return condition ? a : b;
 #else
   using Bits = BitsOf<T>;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -61,13 +62,18 @@ class Adapter {
   virtual int64_t thread_count() = 0;
   virtual void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) = 0;
   virtual void* scratch(size_t bytes) = 0;
+  virtual bool can_hold() const { return false; }
+  /// What keeps the arguments, their copies and the results alive.
+  virtual std::shared_ptr<void> hold() { return nullptr; }
 
   /// Runs the kernel. A host overrides this to release a lock meanwhile, or to run a shader.
   virtual void launch(const Frame& frame) {
     const Stream queue = device_.has_stream ? stream() : Stream();
+    const bool holds = can_hold();
     try {
       frame.run({sizeof(opwright_host), this, queue.handle, queue.device_index, &lend_thread_count,
-                 &lend_parallel_for, &lend_scratch, nullptr, nullptr});
+                 &lend_parallel_for, &lend_scratch, nullptr, nullptr, holds ? &lend_hold : nullptr,
+                 holds ? &release : nullptr});
     } catch (const Error& error) {
       // The kernel only saw that it got no memory. The host's own exception says why.
       const bool lacks_memory = std::string_view(error.what()).starts_with(kNoScratchMemory);
@@ -107,6 +113,14 @@ class Adapter {
   static void* lend_scratch(void* self, size_t bytes) {
     return guarded<void*>(self, nullptr, [&](Adapter& adapter) { return adapter.scratch(bytes); });
   }
+
+  using Held = std::shared_ptr<void>;
+
+  static void* lend_hold(void* self) {
+    return guarded<void*>(self, nullptr, [](Adapter& adapter) { return new Held(adapter.hold()); });
+  }
+
+  static void release(void* held) { delete static_cast<Held*>(held); }
 
   DeviceKind device_;
   std::atomic<bool> has_failed_ = false;

@@ -1,13 +1,11 @@
 // Fills and copies tensors for hosts whose runtime offers no way to.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
-#include <opwright/base/error.hpp>
+#include <opwright/base/platform.hpp>
 #include <opwright/call/operand.hpp>
 #include <opwright/types/device.hpp>
 
@@ -17,17 +15,17 @@ OPWRIGHT_BEGIN_DETAIL
 class DeviceMemory {
  public:
   /// Throws if the device has no driver here.
-  DeviceMemory(const DeviceKind& device, void* stream) : stream_(stream) {
-    if (!device.has_stream) return;
-    static const Driver driver;
-    driver_ = &driver;
+  DeviceMemory(bool uses_hip, const DeviceKind& device, void* stream) : stream_(stream) {
+    if (device.has_stream) driver_ = uses_hip ? &hip() : &cuda();
   }
 
-  void zero(void* data, size_t bytes) const {
+  void fill(void* data, unsigned char byte, size_t bytes) const {
     if (bytes == 0) return;
-    if (driver_ != nullptr) return check(driver_->fill(data, 0, bytes, stream_));
-    std::memset(data, 0, bytes);
+    if (driver_ != nullptr) return check(driver_->fill(data, byte, bytes, stream_));
+    std::memset(data, byte, bytes);
   }
+
+  void zero(void* data, size_t bytes) const { fill(data, 0, bytes); }
 
   void copy(void* to, const void* from, size_t bytes) const {
     if (bytes == 0 || to == from) return;
@@ -53,20 +51,16 @@ class DeviceMemory {
   }
 
  private:
-  /// Looked up at run time, so that a host needs no CUDA toolkit to be built.
+  /// Looked up at run time, so that a host needs no toolkit to be built.
   struct Driver {
-    Driver() {
-      void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-      if (library == nullptr) fail({"cannot load the CUDA driver: ", dlerror()});
-      find(library, "cuMemsetD8Async", fill);
-      find(library, "cuMemcpyAsync", copy);
-      find(library, "cuStreamSynchronize", synchronize);
-    }
-
-    template <class Function>
-    static void find(void* library, const char* name, Function*& function) {
-      function = reinterpret_cast<Function*>(dlsym(library, name));
-      if (function == nullptr) fail({"the CUDA driver has no ", name});
+    Driver(const char* file, const char* fill_name, const char* copy_name,
+           const char* wait_name) try {
+      const SharedLibrary library(file);
+      library.require(fill_name, fill);
+      library.require(copy_name, copy);
+      library.require(wait_name, synchronize);
+    } catch (const Error& error) {
+      fail({"cannot load the GPU's driver: ", error.what()});
     }
 
     int (*fill)(void* data, unsigned char value, size_t bytes, void* stream) = nullptr;
@@ -74,8 +68,29 @@ class DeviceMemory {
     int (*synchronize)(void* stream) = nullptr;
   };
 
+  static const Driver& cuda() {
+    static const Driver driver(kCudaDriver, "cuMemsetD8Async", "cuMemcpyAsync",
+                               "cuStreamSynchronize");
+    return driver;
+  }
+
+  static const Driver& hip() {
+    static const Driver driver = [] {
+      Driver found(kHipRuntime, "hipMemsetD8Async", "hipMemcpyAsync", "hipStreamSynchronize");
+      // HIP's copy also takes a direction, which it can tell from the addresses.
+      using Copy = int(void* to, const void* from, size_t bytes, int direction, void* stream);
+      static auto* const with_direction = SharedLibrary(kHipRuntime).find<Copy>("hipMemcpyAsync");
+      found.copy = [](void* to, const void* from, size_t bytes, void* stream) {
+        constexpr int kByAddress = 4;
+        return with_direction(to, from, bytes, kByAddress, stream);
+      };
+      return found;
+    }();
+    return driver;
+  }
+
   static void check(int status) {
-    if (status != 0) fail({"the CUDA driver failed with error ", status});
+    if (status != 0) fail({"the GPU's driver failed with error ", status});
   }
 
   const Driver* driver_ = nullptr;

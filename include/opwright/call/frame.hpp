@@ -13,6 +13,15 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
+/// The tensor behind a value that a kernel is given.
+inline TensorRef describe_view(const opwright_value& value, opwright_dtype dtype,
+                               const Shape& shape) {
+  return {.dtype = dtype,
+          .sizes = {value.sizes, shape.dimensions.size() + (shape.has_ellipsis ? 1 : 0)},
+          .data = static_cast<std::byte*>(value.data),
+          .strides = value.strides};
+}
+
 class Frame {
  public:
   Frame(const Op& op, const Plan& plan)
@@ -70,6 +79,8 @@ class Frame {
   }
 
   void set_wanted(const Param& result, bool wanted) { wanted_[result.position] = wanted ? 1 : 0; }
+
+  bool is_wanted(const Param& result) const { return wanted_[result.position] != 0; }
 
   /// Runs the kernel, and throws what it reports. It fills in the fields of `host` that are its
   /// own.

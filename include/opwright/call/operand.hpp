@@ -25,7 +25,7 @@ inline int64_t element_count(Extents sizes) {
   bool empty = false;
   for (const int64_t size : sizes) {
     empty = empty || size == 0;
-    if (__builtin_mul_overflow(count, size == 0 ? 1 : size, &count)) {
+    if (product_overflows(count, size == 0 ? 1 : size, count)) {
       fail({"the number of elements overflows"});
     }
   }
@@ -35,7 +35,7 @@ inline int64_t element_count(Extents sizes) {
 /// The size of a contiguous tensor. Throws if it overflows.
 inline size_t byte_count(Extents sizes, int64_t item_bytes) {
   int64_t bytes = 0;
-  if (__builtin_mul_overflow(element_count(sizes), item_bytes, &bytes)) {
+  if (product_overflows(element_count(sizes), item_bytes, bytes)) {
     fail({"the number of bytes overflows"});
   }
   return static_cast<size_t>(bytes);
@@ -103,6 +103,11 @@ struct TensorRef {
     return true;
   }
 };
+
+/// FSDP and others free or shrink the storage of a tensor that keeps its sizes.
+[[noreturn]] inline void storage_is_gone(const Param& param, size_t bytes) {
+  fail({"the storage of ", param.name, " has been freed or shrunk, to ", bytes, " bytes"});
+}
 
 /// A tensor that is repeated to larger sizes. It borrows those.
 class Repeated {

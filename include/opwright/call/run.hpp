@@ -11,6 +11,7 @@
 #include <opwright/call/adapter.hpp>
 #include <opwright/call/nest_plan.hpp>
 #include <opwright/call/plan.hpp>
+#include <opwright/call/write_watch.hpp>
 #include <opwright/call/writes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -34,7 +35,8 @@ class Call {
     for (const Param& result : op_.results) pass_result(result);
     for (const Operand& operand : operands_) pass_argument(operand, writes);
     note_wanted_results();
-    adapter_.launch(frame_);
+    const bool is_watched = op_.is_debug && !adapter_.device().runs_shaders;
+    is_watched ? launch_watched(frame_, adapter_) : adapter_.launch(frame_);
     for (const auto& [operand, copy] : written_copies_) {
       adapter_.copy_out(operand->slot(), *operand->tensor, copy);
     }

@@ -1,8 +1,6 @@
 // What a build is: the bytes of a library's file. Two loads of the same bytes are one build.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,10 +16,8 @@ using Build = size_t;
 
 /// A hash, which is the same in every process. A library whose file cannot be read counts as new.
 inline Build read_build(const opwright_registry& registry) {
-  Dl_info loaded{};
   try {
-    if (dladdr(&registry, &loaded) == 0) fail({"it is in no file"});
-    return std::hash<std::string_view>()(LibraryFile(loaded.dli_fname).bytes());
+    return std::hash<std::string_view>()(LibraryFile(file_containing(&registry)).bytes());
   } catch (const Error&) {
     return reinterpret_cast<uintptr_t>(&registry);
   }

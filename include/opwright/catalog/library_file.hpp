@@ -1,25 +1,21 @@
 // Loads a shared library and finds its registry, or says why the file will not do.
 #pragma once
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #ifdef __ELF__
 #include <link.h>
 #endif
 
-#include <cerrno>
 #include <cfenv>
 #include <cstddef>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <string_view>
 #include <system_error>
 
 #include <opwright/abi.h>
-#include <opwright/base/error.hpp>
+#include <opwright/base/platform.hpp>
 #include <opwright/catalog/catalog.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -28,21 +24,16 @@ OPWRIGHT_BEGIN_DETAIL
 class LibraryFile {
  public:
   explicit LibraryFile(const std::string& path) {
-    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) fail({std::generic_category().message(errno)});
-    struct stat status{};
-    const bool regular = ::fstat(file, &status) == 0 && S_ISREG(status.st_mode);
-    const auto size = static_cast<size_t>(status.st_size);
-    void* data = regular ? ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
-    ::close(file);
-    if (!regular) fail({"it is not a file"});
-    if (size == 0) fail({"the file is empty"});
-    if (data == MAP_FAILED) fail({"the file cannot be read"});
-    bytes_ = {static_cast<const char*>(data), size};
+    std::error_code error;
+    const std::filesystem::path file = native_path(path);
+    const bool is_file = std::filesystem::is_regular_file(file, error);
+    if (!is_file) fail({error ? error.message() : "it is not a file"});
+    bytes_.resize(std::filesystem::file_size(file));
+    if (bytes_.empty()) fail({"the file is empty"});
+    if (!std::ifstream(file, std::ios::binary).read(bytes_.data(), std::ssize(bytes_))) {
+      fail({"the file cannot be read"});
+    }
   }
-  LibraryFile(const LibraryFile&) = delete;
-  LibraryFile& operator=(const LibraryFile&) = delete;
-  ~LibraryFile() { ::munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
 
   std::string_view bytes() const { return bytes_; }
 
@@ -67,7 +58,7 @@ class LibraryFile {
     for (size_t at = bytes_.find(prefix); at != std::string_view::npos;
          at = bytes_.find(prefix, at)) {
       at += prefix.size();
-      const std::string_view rest = bytes_.substr(at);
+      const std::string_view rest = bytes().substr(at);
       const std::string_view number = rest.substr(0, rest.find_first_not_of("0123456789."));
       if (!number.empty()) return number;
     }
@@ -103,33 +94,40 @@ class LibraryFile {
     }
   }
 #else
-  void check_structure() const {}  // The loader of macOS checks this itself.
+  void check_structure() const {}  // Other loaders check this themselves.
 #endif
 
-  std::string_view bytes_;
+  std::string bytes_;
 };
+
+/// A library that was linked with -ffast-math makes its loading thread flush tiny numbers to zero.
+inline SharedLibrary load_leaving_arithmetic(const std::string& path) {
+  struct Arithmetic {
+    Arithmetic() { std::fegetenv(&saved); }
+    ~Arithmetic() { std::fesetenv(&saved); }
+    std::fenv_t saved{};
+  } const restored;
+  // Without a folder, the loader would search the system's instead.
+  return SharedLibrary(native_path(path).has_parent_path() ? path : "./" + path);
+}
 
 /// Like `open_registry`, with errors that leave the file's name to the caller.
 inline const opwright_registry& load_registry(const std::string& path) {
   const LibraryFile file(path);
   file.check();
-  // Without a slash, dlopen would search the system's folders instead.
-  const std::string name = concat({path.find('/') == std::string::npos ? "./" : "", path});
-  // A library that was linked with -ffast-math makes its loading thread flush tiny numbers to zero.
-  std::fenv_t arithmetic;
-  std::fegetenv(&arithmetic);
-  void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  std::fesetenv(&arithmetic);
-  if (library == nullptr) {
-    const char* reason = ::dlerror();
-    if (file.torch_version().empty()) fail({reason});
-    fail({"it was built for PyTorch ", file.torch_version(), " and needs that version: ", reason});
+  const opwright_registry* (*exported)() = nullptr;
+  try {
+    exported =
+        load_leaving_arithmetic(path).find<const opwright_registry*()>(OPWRIGHT_REGISTRY_SYMBOL);
+  } catch (const Error& error) {
+    if (file.torch_version().empty()) throw;
+    fail({"it was built for PyTorch ", file.torch_version(),
+          " and needs that version: ", error.what()});
   }
-  void* symbol = ::dlsym(library, OPWRIGHT_REGISTRY_SYMBOL);
-  if (symbol == nullptr) {
+  if (exported == nullptr) {
     fail({"it does not export " OPWRIGHT_REGISTRY_SYMBOL ". Does a version script hide it?"});
   }
-  const opwright_registry& registry = *reinterpret_cast<const opwright_registry* (*)()>(symbol)();
+  const opwright_registry& registry = *exported();
   const Catalog checks_the_format(registry);
   return registry;
 }

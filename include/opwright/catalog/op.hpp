@@ -122,7 +122,7 @@ struct Source {
 class Once {
  public:
   /// True the first time.
-  bool claim() const { return !__atomic_exchange_n(&claimed_, true, __ATOMIC_RELAXED); }
+  bool claim() const { return !exchange_shared(claimed_, true); }
 
  private:
   mutable bool claimed_ = false;  // No std::atomic, so that an Op can move.
@@ -194,6 +194,8 @@ struct Op {
   bool as_is = false;
   bool is_derivative = false;  // Of another op. This is kept up to date only if `as_is`.
   bool casts_back = false;
+  bool is_debug = false;
+  bool uses_hip = false;
   std::string_view autocast;  // An Autocast by name, or empty.
   std::vector<std::string_view> tags;
 

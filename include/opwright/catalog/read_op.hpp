@@ -166,6 +166,8 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
     case OPWRIGHT_OPTION_SIDE_EFFECTS: op.side_effects = true; return;
     case OPWRIGHT_OPTION_CPU_FALLBACK: op.cpu_fallback = true; return;
     case OPWRIGHT_OPTION_AUTOCAST: op.autocast = view(option.key); return;
+    case OPWRIGHT_OPTION_DEBUG: op.is_debug = true; return;
+    case OPWRIGHT_OPTION_HIP: op.uses_hip = true; return;
     case OPWRIGHT_OPTION_CAST_BACK: op.casts_back = true; return;
     case OPWRIGHT_OPTION_PYTHON_MODULE: op.python_module = &option; return;
     case OPWRIGHT_OPTION_BIND_BACKWARD: op.backward.bindings.push_back(&option); return;
@@ -207,7 +209,7 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       }
       return;
     default:
-      if (option.kind > OPWRIGHT_OPTION_TYPE_NAME) fail({"it needs a newer release of opwright"});
+      if (option.kind > OPWRIGHT_OPTION_HIP) fail({"it needs a newer release of opwright"});
   }
 }
 

@@ -41,7 +41,9 @@ inline double value_of(const RealLiteral& literal, opwright_dtype width) {
   if (width != OPWRIGHT_FLOAT32) return exact;
   // `float eps = 1e-5f` may show as 1e-05, because the kernel receives the same float.
   const auto received = static_cast<float>(exact);
-  return static_cast<float>(written) == received && !__builtin_isinf(received) ? written : received;
+  return static_cast<float>(written) == received && !OPWRIGHT_DETAIL_MATH(isinf)(received)
+             ? written
+             : received;
 }
 
 /// Fills a Value from a DefaultReader.
@@ -56,7 +58,7 @@ class StoreValue {
   bool real(const RealLiteral& literal, bool negative, opwright_dtype width) {
     const double size = value_of(literal, width);
     real(negative ? -size : size);
-    return !__builtin_isinf(size);
+    return !OPWRIGHT_DETAIL_MATH(isinf)(size);
   }
   void constant(std::string_view name) { become(Value::Kind::constant).text = name; }
   void begin_string() { become(Value::Kind::string); }

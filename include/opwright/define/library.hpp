@@ -113,16 +113,6 @@ OPWRIGHT_OUT_OF_LINE inline bool run_static_block(const char* space, void (*body
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE
 
-// Clang's -Wpedantic objects to __COUNTER__, which keeps blocks apart even in a unity build.
-#ifdef __clang__
-#define OPWRIGHT_DETAIL_BEGIN_COUNTER \
-  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wpedantic\"")
-#define OPWRIGHT_DETAIL_END_COUNTER _Pragma("clang diagnostic pop")
-#else
-#define OPWRIGHT_DETAIL_BEGIN_COUNTER
-#define OPWRIGHT_DETAIL_END_COUNTER
-#endif
-
 /// Defines ops in the namespace `space` when the binary is loaded. Any number of blocks, files and
 /// libraries can share a namespace. Errors are printed, and `definition_errors()` lists them.
 ///
@@ -132,13 +122,13 @@ OPWRIGHT_END_NAMESPACE
   OPWRIGHT_DETAIL_LIBRARY(#space, m, OPWRIGHT_DETAIL_JOIN(opwright_block_, __COUNTER__))
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define OPWRIGHT_DETAIL_LIBRARY(space, m, block)                                         \
-  static void block(::opwright::Library&);                                               \
-  __attribute__((constructor(200))) static void OPWRIGHT_DETAIL_JOIN(block, _expect)() { \
-    ::opwright::detail::Registry::local().expect_block();                                \
-  }                                                                                      \
-  [[maybe_unused]] static const bool OPWRIGHT_DETAIL_JOIN(block, _ran) =                 \
-      ::opwright::detail::run_static_block(space, &block);                               \
-  OPWRIGHT_DETAIL_END_COUNTER                                                            \
-  __attribute__((cold)) static void block(::opwright::Library& m)
+#define OPWRIGHT_DETAIL_LIBRARY(space, m, block)                         \
+  static void block(::opwright::Library&);                               \
+  OPWRIGHT_DETAIL_EARLY(OPWRIGHT_DETAIL_JOIN(block, _expect)) {          \
+    ::opwright::detail::Registry::local().expect_block();                \
+  }                                                                      \
+  [[maybe_unused]] static const bool OPWRIGHT_DETAIL_JOIN(block, _ran) = \
+      ::opwright::detail::run_static_block(space, &block);               \
+  OPWRIGHT_DETAIL_END_COUNTER                                            \
+  OPWRIGHT_DETAIL_COLD static void block(::opwright::Library& m)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -12,15 +12,6 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-/// The place of the call that default-constructs it.
-struct Place {
-  explicit Place(const char* file_name = __builtin_FILE(), uint32_t line_number = __builtin_LINE())
-      : file(file_name), line(line_number) {}
-
-  const char* file;
-  uint32_t line;
-};
-
 /// A copy that is never freed: hosts may read it until the process ends.
 OPWRIGHT_OUT_OF_LINE inline opwright_text keep(std::string_view text) {
   if (text.empty()) return {};
@@ -35,13 +26,8 @@ struct Declaration : opwright_declaration {
   bool published = false;
 };
 
-/// Whether all of a binary's blocks are counted before any runs. Mach-O orders constructors by
-/// priority only within a file.
-#ifdef __APPLE__
-inline constexpr bool kBlocksAreCounted = false;
-#else
-inline constexpr bool kBlocksAreCounted = true;
-#endif
+/// Whether all of a binary's blocks are counted before any runs.
+inline constexpr bool kBlocksAreCounted = OPWRIGHT_DETAIL_RUNS_FIRST;
 
 /// The declarations of this binary. Writers only append, so readers need no lock.
 class Registry {
@@ -63,8 +49,8 @@ class Registry {
       first = declaration;
     }
     if (first == nullptr) return;
-    const opwright_declaration** end = __atomic_exchange_n(&end_, &last->next, __ATOMIC_ACQ_REL);
-    __atomic_store_n(end != nullptr ? end : &exported_.declarations, first, __ATOMIC_RELEASE);
+    const opwright_declaration** end = exchange_shared(end_, &last->next);
+    exchange_shared(end != nullptr ? *end : exported_.declarations, first);
   }
 
   // Static blocks are counted before any runs. So the listener hears of a library once, when all
@@ -94,8 +80,7 @@ class Registry {
 /// The declaration behind `previous`, or the first if that is null.
 inline const opwright_declaration* next_declaration(const opwright_registry& registry,
                                                     const opwright_declaration* previous) {
-  return __atomic_load_n(previous != nullptr ? &previous->next : &registry.declarations,
-                         __ATOMIC_ACQUIRE);
+  return load_shared(previous != nullptr ? previous->next : registry.declarations);
 }
 
 /// The declarations of one library block, published together.
@@ -207,7 +192,6 @@ OPWRIGHT_OUT_OF_LINE inline Declaration* declare_rule(Block& block, Declaration*
 OPWRIGHT_END_NAMESPACE
 
 /// The registry of the binary that exports this symbol.
-extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline const opwright_registry*
-opwright_registry_v1() {
+OPWRIGHT_DETAIL_EXPORT inline const opwright_registry* opwright_registry_v1() {
   return &opwright::detail::Registry::local().exported();
 }

@@ -79,6 +79,9 @@ struct Variants<Kernel, CompiledFor<Devices...>, Kind> {
     } else if constexpr (kIsGeneric<Kernel>) {
       (add_one(to, Choices(), VariablesOf<Kernel>()), ...);
     }
+#ifdef __HIP__
+    add_option(to, OPWRIGHT_OPTION_HIP);
+#endif
   }
 
   /// A derivative may have fewer variables than its op, and then takes the first ones.
@@ -138,6 +141,9 @@ void describe_body(Declaration* to) {
 /// Adds the function that a definition is made from. Returns what `.dtypes<>()` must compile.
 template <class Kernel>
 auto add_body(Declaration* to, const Kernel& kernel) {
+#ifdef OPWRIGHT_DEBUG
+  add_option(to, OPWRIGHT_OPTION_DEBUG);
+#endif
   if constexpr (PortableKernel<Kernel>) {
     using Body = Variants<Kernel, typename Kernel::Devices, OPWRIGHT_OPTION_BODY>;
     Body::add(to, TypeList<>());

@@ -54,8 +54,8 @@ OPWRIGHT_DETAIL_FLAT void add_elements(void* sums, const void* from, int64_t off
 }
 
 /// For a call where each result has an element for each turn.
-[[gnu::noinline]] inline void walk(Context<Device::cpu> ctx, const StripKernel& kernel,
-                                   const NestedTensor* tensors) {
+OPWRIGHT_DETAIL_NO_INLINE inline void walk(Context<Device::cpu> ctx, const StripKernel& kernel,
+                                           const NestedTensor* tensors) {
   const int64_t count = Nest(tensors[0].sizes).count;
   ctx.parallel_for((count + kBlock - 1) / kBlock, [&](int64_t begin, int64_t end) {
     CpuWalk(kernel, tensors).run(begin * kBlock, end * kBlock < count ? end * kBlock : count);
@@ -92,7 +92,7 @@ class SummingWalk {
   static constexpr int64_t kMostPieces = 64;
   static constexpr int64_t kShortestPiece = 32768;
 
-  [[gnu::noinline]] void sum_piece(int64_t piece) const {
+  OPWRIGHT_DETAIL_NO_INLINE void sum_piece(int64_t piece) const {
     NestedTensor own[kMostNestedTensors];
     for (size_t k = 0; k < kernel_.tensors; ++k) {
       own[k] = tensors_[k];
@@ -104,7 +104,7 @@ class SummingWalk {
     CpuWalk(kernel_, own).run(piece * step, piece + 1 < pieces_ ? (piece + 1) * step : nest_.count);
   }
 
-  [[gnu::noinline]] void sum_pieces(size_t k, int64_t begin, int64_t end) const {
+  OPWRIGHT_DETAIL_NO_INLINE void sum_pieces(size_t k, int64_t begin, int64_t end) const {
     const auto add = Clones<&add_elements<Acc>>::widest_exact();
     for (int64_t piece = 1; piece < pieces_; ++piece) {
       add(sums_[k], sums_[k] + piece * counts_[k] + begin, begin, 1, end - begin);

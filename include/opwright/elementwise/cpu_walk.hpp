@@ -43,7 +43,7 @@ class CpuWalk {
   }
 
   /// Covers these turns of the innermost loop.
-  [[gnu::noinline]] void run(int64_t begin, int64_t end) {
+  OPWRIGHT_DETAIL_NO_INLINE void run(int64_t begin, int64_t end) {
     while (begin < end) {
       const int64_t column = all_dense_ ? 0 : begin % nest_.sizes[0];
       int64_t count = end - begin;
@@ -94,7 +94,7 @@ class CpuWalk {
   }
 
   /// Fills the buffer of an input, or adds that of a result to its sums, row by row.
-  [[gnu::noinline]] void transfer(size_t k, int64_t first, int64_t count) {
+  OPWRIGHT_DETAIL_NO_INLINE void transfer(size_t k, int64_t first, int64_t count) {
     const auto& [data, sizes, strides] = tensors_[k];
     if (is_dense_[k]) return kernel_.gather(buffer(k), data, first, 1, count);
     int64_t offset = offset_of(first, strides);
@@ -117,7 +117,7 @@ class CpuWalk {
     }
   }
 
-  [[gnu::noinline]] int64_t offset_of(int64_t turn, const int64_t* strides) const {
+  OPWRIGHT_DETAIL_NO_INLINE int64_t offset_of(int64_t turn, const int64_t* strides) const {
     int64_t offset = 0;
     for (int d = 0; d < nest_.depth; turn /= nest_.sizes[d++]) {
       offset += turn % nest_.sizes[d] * strides[d];

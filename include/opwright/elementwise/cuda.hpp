@@ -1,7 +1,9 @@
-// Runs a step of a formula on a GPU. Empty unless nvcc compiles it.
+// Runs a step of a formula on a GPU. Empty unless a compiler for GPUs reads it.
 #pragma once
 
-#ifdef __CUDACC__
+#include <opwright/base/config.hpp>
+
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstddef>
 #include <cstdint>
 #include <utility>

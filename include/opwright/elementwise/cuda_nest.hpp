@@ -1,7 +1,10 @@
-// The loops of an elementwise call, as a GPU kernel's argument. Empty unless nvcc compiles it.
+// The loops of an elementwise call, as a GPU kernel's argument. Empty unless a compiler for GPUs
+// reads it.
 #pragma once
 
-#ifdef __CUDACC__
+#include <opwright/base/config.hpp>
+
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstddef>
 #include <cstdint>
 

@@ -1,7 +1,9 @@
 // Sums the gradient of a broadcast input on a GPU. It uses no atomics, so it repeats exactly.
 #pragma once
 
-#ifdef __CUDACC__
+#include <opwright/base/config.hpp>
+
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstdint>
 
 #include <opwright/elementwise/cuda_nest.hpp>
@@ -58,8 +60,8 @@ void sum_on_gpu(Context<Device::cuda> ctx, const NestedTensor& terms, const Nest
   for (int d = 0; terms.sizes[d] != 1; ++d) {
     *(result.strides[d] != 0 ? sum.kept : sum.summed).add_loop(terms.sizes[d]) = terms.strides[d];
   }
-  const int64_t wanted =
-      opwright::max(kThreadsToFillGpu / sum.kept.count, sum.parts_are_adjacent ? kWarp : 1);
+  const int64_t wanted = opwright::max(kThreadsToFillGpu / sum.kept.count,
+                                       sum.parts_are_adjacent ? warp_size_of_current_gpu() : 1);
   sum.parts = opwright::min(wanted, sum.summed.count / kFewestTerms + 1);
   if (sum.parts > 1) sum.totals = ctx.template scratch<acc_t<T>>(sum.kept.count * sum.parts);
   ctx.parallel_for(sum.kept.count * sum.parts, sum);

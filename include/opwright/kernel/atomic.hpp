@@ -10,7 +10,7 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 template <class T>
 __device__ void cuda_atomic_add(T* target, T value) {
   using Bits = BitsOf<T>;
@@ -18,20 +18,12 @@ __device__ void cuda_atomic_add(T* target, T value) {
     atomicAdd(target, value);
   } else if constexpr (sizeof(T) >= 4) {
     atomicAdd(reinterpret_cast<Bits*>(target), static_cast<Bits>(value));
-  } else if constexpr (sizeof(T) == 2) {
-    auto* bits = reinterpret_cast<Bits*>(target);
-    for (Bits seen = *bits;;) {
-      const auto sum = static_cast<T>(bit_cast<T>(seen) + value);
-      const Bits found = atomicCAS(bits, seen, bit_cast<Bits>(sum));
-      if (found == seen) return;
-      seen = found;
-    }
   } else {
-    // A byte is swapped inside the aligned word that holds it.
+    // A narrow element is swapped inside the aligned word that holds it.
     const uint32_t place = reinterpret_cast<uintptr_t>(target) & 3U;
-    auto* word = reinterpret_cast<uint32_t*>(reinterpret_cast<Bits*>(target) - place);
+    auto* word = reinterpret_cast<uint32_t*>(reinterpret_cast<uint8_t*>(target) - place);
     const uint32_t shift = place * 8;
-    const uint32_t mask = 0xFFU << shift;
+    const uint32_t mask = ((1U << 8 * sizeof(T)) - 1) << shift;
     for (uint32_t seen = *word;;) {
       const auto sum = static_cast<T>(bit_cast<T>(static_cast<Bits>(seen >> shift)) + value);
       const uint32_t wanted = (seen & ~mask) | uint32_t{bit_cast<Bits>(sum)} << shift;
@@ -49,16 +41,12 @@ __device__ void cuda_atomic_add(T* target, T value) {
 /// additions varies, so a floating-point sum can differ in its last bits from run to run.
 template <class T>
 OPWRIGHT_HD void atomic_add(T& target, std::type_identity_t<T> value) {
-#ifdef __CUDA_ARCH__
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
   detail::cuda_atomic_add(&target, value);
 #else
-  T seen;
-  __atomic_load(&target, &seen, __ATOMIC_RELAXED);
-  T sum;
-  do {
-    sum = static_cast<T>(seen + value);
-  } while (
-      !__atomic_compare_exchange(&target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  T seen = detail::load_shared(target);
+  while (!detail::replace_shared(target, seen, static_cast<T>(seen + value))) {
+  }
 #endif
 }
 

@@ -19,6 +19,11 @@ struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t poin
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
+#ifdef __HIP__
+using StreamHandle = hipStream_t;
+#else
+using StreamHandle = CUstream_st*;
+#endif
 inline constexpr const char* kNoScratchMemory = "no scratch memory for ";
 
 }  // namespace detail
@@ -47,7 +52,7 @@ class OPWRIGHT_VISIBLE Context {
       const auto run = detail::Clones<&run_range<kByRange, Body>>::widest_exact();
       detail::CpuLoop::run(*host_, count, grain > 0 ? grain : default_grain(count), run, &body);
     } else {
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
       detail::launch_cuda_loop<kByRange>(host_->stream, count, body);
 #else
       static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
@@ -80,7 +85,7 @@ class OPWRIGHT_VISIBLE Context {
       const auto run = detail::Clones<&detail::run_rows<Body>>::widest();
       detail::CpuLoop::run(*host_, count, grain, run, &body);
     } else {
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
       detail::launch_cuda_rows(host_->stream, count, row_length, body);
 #else
       static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
@@ -101,10 +106,10 @@ class OPWRIGHT_VISIBLE Context {
     return static_cast<T*>(memory);
   }
 
-  /// Reports bad data: an exception on the CPU, a device assertion in CUDA code.
+  /// Reports bad data: an exception on the CPU, a device assertion on a GPU.
   OPWRIGHT_HD void check(bool condition, const char* message) const {
     if (condition) return;
-#ifdef __CUDA_ARCH__
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
     __assert_fail(message, "opwright", 0, "ctx.check");
 #else
     detail::fail({message});
@@ -114,8 +119,8 @@ class OPWRIGHT_VISIBLE Context {
   /// How many threads the host has for CPU loops.
   int64_t thread_count() const { return host_->thread_count(host_->self); }
 
-  /// The stream to launch on, as a cudaStream_t. Null on the CPU.
-  CUstream_st* stream() const { return static_cast<CUstream_st*>(host_->stream); }
+  /// The stream to launch on, as a cudaStream_t or hipStream_t. Null on the CPU.
+  detail::StreamHandle stream() const { return static_cast<detail::StreamHandle>(host_->stream); }
 
   /// Which GPU the tensors are on. It is the current device during the call.
   int device_index() const { return static_cast<int>(host_->device_index); }

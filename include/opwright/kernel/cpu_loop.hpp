@@ -20,8 +20,8 @@ using LocalCopy = std::conditional_t<std::is_trivially_copyable_v<Body>, const B
 class CpuLoop {
  public:
   /// Covers [0, count), and rethrows the first exception of any worker.
-  [[gnu::noinline]] static void run(const opwright_host& host, int64_t count, int64_t grain,
-                                    RangeFunction function, const void* body) {
+  OPWRIGHT_DETAIL_NO_INLINE static void run(const opwright_host& host, int64_t count, int64_t grain,
+                                            RangeFunction function, const void* body) {
     if (count <= grain) return function(body, 0, count);
     CpuLoop loop(function, body);
     const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);
@@ -34,11 +34,11 @@ class CpuLoop {
 
   static void work(void* self, int64_t begin, int64_t end) noexcept {
     auto& loop = *static_cast<CpuLoop*>(self);
-    if (__atomic_load_n(&loop.failed_, __ATOMIC_RELAXED)) return;
+    if (load_shared(loop.failed_)) return;
     try {
       loop.function_(loop.body_, begin, end);
     } catch (...) {
-      if (!__atomic_exchange_n(&loop.failed_, true, __ATOMIC_RELAXED)) {
+      if (!exchange_shared(loop.failed_, true)) {
         loop.error_ = std::current_exception();
       }
     }

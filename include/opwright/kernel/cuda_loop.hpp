@@ -1,20 +1,14 @@
-// Runs a loop on a CUDA stream. Empty unless nvcc compiles it.
+// Runs a loop on the stream of a GPU. Empty unless a compiler for GPUs reads it.
 #pragma once
 
-#ifdef __CUDACC__
-#include <cuda_runtime.h>
+#include <opwright/kernel/gpu_runtime.hpp>
 
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
 #include <opwright/base/error.hpp>
-
-// nvcc only warns if device code calls a host function, and then drops the whole kernel's body.
-// This holds for the rest of the file, however nvcc was started.
-#ifdef __NVCC__
-#pragma nv_diag_error 20011, 20013, 20014, 20015
-#endif
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -22,7 +16,8 @@ namespace detail {
 inline constexpr int kThreadsPerBlock = 256;
 // In a long loop each thread takes several indices, which spreads the cost of starting a block.
 inline constexpr int kIndicesPerThread = 4;
-inline constexpr int64_t kMostBlocks = 1U << 30U;
+// HIP counts all the threads of a launch in 32 bits.
+inline constexpr int64_t kMostBlocks = 1U << 22U;
 
 template <bool ByRange, class Body>
 __global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Body body) {
@@ -38,19 +33,23 @@ __global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Bod
 
 /// Throws if a launch has failed. It does not wait for the GPU.
 inline void check_cuda_launch() {
-  const cudaError_t status = cudaGetLastError();
-  if (status != cudaSuccess) fail({"CUDA launch failed: ", cudaGetErrorString(status)});
+  const auto status = OPWRIGHT_DETAIL_GPU(GetLastError)();
+  if (status == OPWRIGHT_DETAIL_GPU(Success)) return;
+  fail({kGpuRuntime, " launch failed: ", OPWRIGHT_DETAIL_GPU(GetErrorString)(status)});
 }
 
-/// Queues a copy. `from` may be freed at once, since CUDA first stages memory that is not pinned.
+/// Queues a copy. `from` may be freed at once, since a runtime first stages memory that is not
+/// pinned.
 inline void copy_to_gpu(void* stream, void* to, const void* from, size_t bytes) {
   if (bytes == 0) return;
-  const auto queue = static_cast<cudaStream_t>(stream);
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  cudaStreamIsCapturing(queue, &capture);
-  // A CUDA graph reads the source at each replay, so it gets one that is never freed.
-  if (capture != cudaStreamCaptureStatusNone) from = std::memcpy(new char[bytes], from, bytes);
-  cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, queue);
+  const auto queue = static_cast<GpuStream>(stream);
+  constexpr auto kNoCapture = OPWRIGHT_DETAIL_GPU(StreamCaptureStatusNone);
+  auto capture = kNoCapture;
+  static_cast<void>(OPWRIGHT_DETAIL_GPU(StreamIsCapturing)(queue, &capture));
+  // A graph reads the source at each replay, so it gets one that is never freed.
+  if (capture != kNoCapture) from = std::memcpy(new char[bytes], from, bytes);
+  static_cast<void>(OPWRIGHT_DETAIL_GPU(MemcpyAsync)(
+      to, from, bytes, OPWRIGHT_DETAIL_GPU(MemcpyHostToDevice), queue));
   check_cuda_launch();
 }
 
@@ -58,11 +57,9 @@ inline void copy_to_gpu(void* stream, void* to, const void* from, size_t bytes) 
 template <class... Params>
 void launch_cuda(void* stream, void (*kernel)(Params...), int64_t wanted, int threads,
                  const Params&... args) {
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
-  config.blockDim = dim3(static_cast<unsigned>(threads));
-  config.stream = static_cast<cudaStream_t>(stream);
-  cudaLaunchKernelEx(&config, kernel, args...);
+  const dim3 blocks(static_cast<unsigned>(wanted < kMostBlocks ? wanted : kMostBlocks));
+  start_kernel(static_cast<GpuStream>(stream), kernel, blocks, dim3(static_cast<unsigned>(threads)),
+               args...);
   check_cuda_launch();
 }
 

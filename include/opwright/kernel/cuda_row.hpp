@@ -1,7 +1,9 @@
 // The loops of a Row on a GPU, where a warp or a block runs the row's body together.
 #pragma once
 
-#ifdef __CUDACC__
+#include <opwright/base/config.hpp>
+
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstdint>
 #include <cstring>
 
@@ -9,7 +11,6 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-inline constexpr int kWarp = 32;
 inline constexpr int kMostLanes = 512;
 
 /// Any plain value, in the pieces that a shuffle moves.
@@ -34,7 +35,8 @@ struct Words {
 template <class Value>
 __device__ __forceinline__ Value from_lane(const Value& value, int lane) {
   auto words = Words<Value>::of(value);
-  for (uint32_t& word : words.items) word = __shfl_sync(~0U, word, (lane + kWarp) % kWarp);
+  for (uint32_t& word : words.items)
+    word = word_from_lane(word, (lane + warp_size()) % warp_size());
   return words.value();
 }
 
@@ -94,8 +96,8 @@ class CudaRow {
   };
 
   __device__ __forceinline__ void wait() const {
-    if (lanes_ == kWarp) {
-      __syncwarp();
+    if (lanes_ == warp_size()) {
+      OPWRIGHT_DETAIL_SYNC_WARP();
     } else {
       __syncthreads();
     }
@@ -106,25 +108,25 @@ class CudaRow {
   __device__ __forceinline__ Joined<Value> join(const Value& start, Value own, int64_t count,
                                                 const Combine& combine) const {
     const int last = (count < lanes_ ? static_cast<int>(count) : lanes_) - 1;
-    const int place = lane_ % kWarp;
-    for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int place = lane_ % warp_size();
+    for (int distance = 1; distance < warp_size(); distance *= 2) {
       const Value before = from_lane(own, place - distance);
       if (place >= distance && lane_ <= last) own = combine(before, own);
     }
-    if (lanes_ == kWarp) {
+    if (lanes_ == warp_size()) {
       if (lane_ <= last) own = combine(start, own);
       wait();
       return {own, from_lane(own, last)};
     }
 
-    __shared__ Words<Value> warps[kMostLanes / kWarp];  // NOLINT(modernize-avoid-c-arrays)
-    if (lane_ == last || (lane_ < last && place == kWarp - 1)) {
-      warps[lane_ / kWarp] = Words<Value>::of(own);
+    __shared__ Words<Value> warps[kMostLanes / kSmallestWarp];  // NOLINT(modernize-avoid-c-arrays)
+    if (lane_ == last || (lane_ < last && place == warp_size() - 1)) {
+      warps[lane_ / warp_size()] = Words<Value>::of(own);
     }
     wait();
     Value all = start;
-    for (int warp = 0; warp <= last / kWarp; ++warp) {
-      if (warp == lane_ / kWarp && lane_ <= last) own = combine(all, own);
+    for (int warp = 0; warp <= last / warp_size(); ++warp) {
+      if (warp == lane_ / warp_size() && lane_ <= last) own = combine(all, own);
       all = combine(all, warps[warp].value());
     }
     wait();

@@ -63,9 +63,9 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
                    std::index_sequence<I...> /*positions*/) {
     const auto elements = (uint64_t{0} + ... + elements_in<std::remove_cvref_t<Ps>>(values[I]));
     const Context<Where> ctx(host, static_cast<int64_t>(elements));
-    Kernel::template run<T, Ts...>(ctx,
-                                   argument_from_value<std::remove_cvref_t<Ps>>(values, I, ctx)...);
-#ifdef __CUDACC__
+    Kernel::template run<T, Ts...>(ctx, argument_from_value<std::remove_cvref_t<Ps>>(
+                                            PortableSignature<Kernel>::value, values, I, ctx)...);
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
     if constexpr (Where == Device::cuda) check_cuda_launch();
 #endif
   }

@@ -49,7 +49,7 @@ OPWRIGHT_BEGIN_DETAIL
 /// The table where the device of `ctx` can read it. On the CPU, that is `table` itself.
 template <class Context, class T>
 const T* on_device([[maybe_unused]] const Context& ctx, const std::vector<T>& table) {
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
   if constexpr (Context::device == Device::cuda) {
     T* copy = ctx.template scratch<T>(static_cast<int64_t>(table.size()));
     copy_to_gpu(ctx.stream(), copy, table.data(), table.size() * sizeof(T));

@@ -20,7 +20,7 @@ struct CompiledFor {
 
 using CpuOnly = CompiledFor<Device::cpu>;
 using CudaOnly = CompiledFor<Device::cuda>;
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 using EveryDevice = CompiledFor<Device::cpu, Device::cuda>;
 #else
 using EveryDevice = CpuOnly;

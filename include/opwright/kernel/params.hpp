@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -109,11 +110,33 @@ T from_value(const opwright_value& value) {
   }
 }
 
+/// In a debug build, tells a view what it is called.
+template <class T>
+T labelled(T value, [[maybe_unused]] const opwright_signature& signature,
+           [[maybe_unused]] size_t position, [[maybe_unused]] int64_t item = -1) {
+#ifdef OPWRIGHT_DEBUG
+  if constexpr (requires { value.label; }) {
+    std::string name(view(signature.params[position].name));
+    if (name.empty()) name = concat({"parameter ", position});
+    if (item >= 0) append(name, {"[", item, "]"});
+    value.label = {view(signature.name), name};
+  } else if constexpr (OptionalView<T>) {
+    if (value) value = labelled(*value, signature, position);
+  }
+#endif
+  return value;
+}
+
 template <class T>
   requires(!ViewList<T>)
-T argument_from_value(const opwright_value* values, size_t position, const auto& /*ctx*/) {
+T argument_from_value(const opwright_signature& signature, const opwright_value* values,
+                      size_t position, const auto& /*ctx*/) {
   try {
-    return from_value<T>(values[position]);
+    if constexpr (HoldsViews<T>) {
+      return labelled(from_value<T>(values[position]), signature, position);
+    } else {
+      return from_value<T>(values[position]);
+    }
   } catch (const std::exception& error) {
     throw ArgumentError(position, error.what());
   }
@@ -121,11 +144,13 @@ T argument_from_value(const opwright_value* values, size_t position, const auto&
 
 /// The list points into `table`, a temporary that lasts as long as the caller's statement.
 template <ViewList T>
-T argument_from_value(const opwright_value* values, size_t position, const auto& ctx,
+T argument_from_value(const opwright_signature& signature, const opwright_value* values,
+                      size_t position, const auto& ctx,
                       std::vector<typename T::value_type>&& table = {}) {
   const opwright_value& list = values[position];
   for (int64_t k = 0; k < list.count; ++k) {
-    table.push_back(from_value<typename T::value_type>(list.items[k]));
+    table.push_back(
+        labelled(from_value<typename T::value_type>(list.items[k]), signature, position, k));
   }
   return {table.data(), on_device(ctx, table), list.count};
 }

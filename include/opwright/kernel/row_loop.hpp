@@ -20,11 +20,12 @@ inline bool splits_rows(const opwright_host& host, int64_t count, int64_t length
 }
 
 template <class Body>
-[[gnu::flatten]] void run_split_rows(const opwright_host& host, int64_t count, const Body& body) {
+OPWRIGHT_DETAIL_FLATTEN void run_split_rows(const opwright_host& host, int64_t count,
+                                            const Body& body) {
   for (int64_t index = 0; index < count; ++index) body(Row(index, CpuRow(host)));
 }
 
-#ifdef __CUDACC__
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 // Without the second bound, a large body would spill registers so that two blocks fit.
 template <class Body>
 __global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int64_t count, int lanes, Body body) {
@@ -39,9 +40,10 @@ template <class Body>
 void launch_cuda_rows(void* stream, int64_t count, int64_t length, const Body& body) {
   // Enough work for each lane to outweigh the barriers.
   constexpr int64_t kElementsPerLane = 16;
-  int lanes = kWarp;
+  const int warp = warp_size_of_current_gpu();
+  int lanes = warp;
   while (lanes < kMostLanes && lanes * kElementsPerLane < length) lanes *= 2;
-  const int threads = lanes == kWarp ? kThreadsPerBlock : lanes;
+  const int threads = lanes == warp ? kThreadsPerBlock : lanes;
   launch_cuda(stream, &cuda_rows<Body>, (count - 1) / (threads / lanes) + 1, threads, count, lanes,
               body);
 }

@@ -22,11 +22,11 @@ constexpr int64_t whole_blocks(int64_t count) {
 enum class Vectors : uint8_t { baseline, avx2, avx512 };
 
 inline Vectors processor_vectors() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Vectors::baseline;
-  const bool has_avx512 = __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+#ifdef OPWRIGHT_DETAIL_TARGET
+  if (!OPWRIGHT_DETAIL_CPU_HAS("avx2") || !OPWRIGHT_DETAIL_CPU_HAS("fma")) return Vectors::baseline;
+  const bool has_avx512 = OPWRIGHT_DETAIL_CPU_HAS("avx512vl") &&
+                          OPWRIGHT_DETAIL_CPU_HAS("avx512bw") &&
+                          OPWRIGHT_DETAIL_CPU_HAS("avx512dq");
   return has_avx512 ? Vectors::avx512 : Vectors::avx2;
 #else
   return Vectors::baseline;
@@ -50,7 +50,7 @@ inline Vectors widest_vectors() {
 
 /// Whether the processor has what nearly all of its architecture have.
 inline bool has_usual_vectors() {
-#ifdef __x86_64__
+#ifdef OPWRIGHT_DETAIL_TARGET
   return widest_vectors() != Vectors::baseline;
 #else
   return true;
@@ -66,7 +66,7 @@ class Clones<Loop> {
  public:
   using Function = void (*)(Args...);
 
-#ifdef __x86_64__
+#ifdef OPWRIGHT_DETAIL_TARGET
   /// It may fuse a multiplication with an addition.
   static Function widest() {
     if (widest_vectors() == Vectors::avx512) return &avx512;
@@ -80,10 +80,10 @@ class Clones<Loop> {
   static Function usual() { return &avx2; }
 
  private:
-  [[gnu::flatten]] static void without_avx2(Args... args) { Loop(args...); }
-  [[gnu::flatten, gnu::target("avx2")]] static void avx2_unfused(Args... args) { Loop(args...); }
-  [[gnu::flatten, gnu::target("avx2,fma")]] static void avx2(Args... args) { Loop(args...); }
-  [[gnu::flatten, gnu::target("fma,avx512vl,avx512bw,avx512dq")]] static void avx512(Args... args) {
+  OPWRIGHT_DETAIL_FLATTEN static void without_avx2(Args... args) { Loop(args...); }
+  OPWRIGHT_DETAIL_TARGET("avx2") static void avx2_unfused(Args... args) { Loop(args...); }
+  OPWRIGHT_DETAIL_TARGET("avx2,fma") static void avx2(Args... args) { Loop(args...); }
+  OPWRIGHT_DETAIL_TARGET("fma,avx512vl,avx512bw,avx512dq") static void avx512(Args... args) {
     Loop(args...);
   }
 #else
@@ -92,7 +92,7 @@ class Clones<Loop> {
   static Function usual() { return &baseline; }
 
  private:
-  [[gnu::flatten]] static void baseline(Args... args) { Loop(args...); }
+  OPWRIGHT_DETAIL_FLATTEN static void baseline(Args... args) { Loop(args...); }
 #endif
 };
 

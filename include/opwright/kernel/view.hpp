@@ -9,6 +9,16 @@
 #include <opwright/shape/text.hpp>
 #include <opwright/types/dtype.hpp>
 
+// A debug build's views are larger. With names of their own, one binary can hold both kinds.
+#ifdef OPWRIGHT_DEBUG
+#include <opwright/kernel/bounds.hpp>
+#define OPWRIGHT_DETAIL_BEGIN_VIEWS inline namespace debug {
+#define OPWRIGHT_DETAIL_END_VIEWS }
+#else
+#define OPWRIGHT_DETAIL_BEGIN_VIEWS
+#define OPWRIGHT_DETAIL_END_VIEWS
+#endif
+
 OPWRIGHT_BEGIN_NAMESPACE
 
 /// An option of In, InOut or Out, written behind the shape text.
@@ -30,6 +40,8 @@ inline constexpr ViewOption zeroed = ViewOption::zeroed;
 /// For Out: derivatives can bind it, and callers never see it.
 inline constexpr ViewOption saved_only = ViewOption::saved_only;
 // NOLINTEND(readability-identifier-naming)
+
+OPWRIGHT_DETAIL_BEGIN_VIEWS
 
 /// A borrowed tensor of a fixed rank. In, InOut and Out derive from it, so a helper function that
 /// takes a View accepts them with any shape text. `T` is const for an input.
@@ -76,6 +88,10 @@ class OPWRIGHT_VISIBLE View {
     static_assert(sizeof...(Index) == Rank,
                   "opwright: a view takes one index per dimension, where \"...\" counts as one");
     static_assert((std::is_integral_v<Index> && ...), "opwright: an index must be an integer");
+#ifdef OPWRIGHT_DEBUG
+    const int64_t all[] = {static_cast<int64_t>(index)..., 0};  // NOLINT(modernize-avoid-c-arrays)
+    label.check(all, Rank, extents_, Rank);
+#endif
     int64_t offset = 0;
     [[maybe_unused]] size_t d = 0;
     if constexpr (Strided) {
@@ -88,6 +104,9 @@ class OPWRIGHT_VISIBLE View {
 
   /// The element at a flat index in row-major order, whatever the strides.
   OPWRIGHT_HD T& operator[](int64_t index) const {
+#ifdef OPWRIGHT_DEBUG
+    label.check(&index, 1, extents_, Rank);
+#endif
     if constexpr (Strided && Rank > 0) {
       int64_t offset = 0;
       for (size_t d = Rank - 1; d > 0; --d) {
@@ -99,6 +118,10 @@ class OPWRIGHT_VISIBLE View {
       return data_[index];
     }
   }
+
+#ifdef OPWRIGHT_DEBUG
+  detail::ViewLabel label;  ///< Set by opwright.
+#endif
 
  private:
   static OPWRIGHT_HD size_t axis(int d) {
@@ -116,10 +139,14 @@ class OPWRIGHT_VISIBLE View {
   int64_t extents_[Rank == 0 ? 1 : Rank * (Strided ? 2 : 1)]{};  // NOLINT(modernize-avoid-c-arrays)
 };
 
+OPWRIGHT_DETAIL_END_VIEWS
+
 namespace detail {
 
 template <ViewOption... Options>
 inline constexpr uint32_t kViewFlags = (0U | ... | static_cast<uint32_t>(Options));
+
+OPWRIGHT_DETAIL_BEGIN_VIEWS
 
 /// The base of In, InOut and Out, which tells the registry what they stand for.
 template <class T, ShapeText Text, uint32_t Flags>
@@ -141,7 +168,11 @@ struct OPWRIGHT_VISIBLE ViewParam
                 "opwright: `broadcast` is for In");
 };
 
+OPWRIGHT_DETAIL_END_VIEWS
+
 }  // namespace detail
+
+OPWRIGHT_DETAIL_BEGIN_VIEWS
 
 /// A tensor that the kernel reads.
 template <class T, detail::ShapeText Shape, ViewOption... Options>
@@ -156,5 +187,7 @@ struct OPWRIGHT_VISIBLE InOut
 template <class T, detail::ShapeText Shape, ViewOption... Options>
 struct OPWRIGHT_VISIBLE Out
     : detail::ViewParam<T, Shape, detail::kViewFlags<Options...> | OPWRIGHT_PARAM_RESULT> {};
+
+OPWRIGHT_DETAIL_END_VIEWS
 
 OPWRIGHT_END_NAMESPACE

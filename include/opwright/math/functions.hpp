@@ -37,14 +37,14 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD bool holds(const Condition& condition) {
 OPWRIGHT_END_DETAIL
 
 // A GPU has CUDA's function. A CPU has ours for a float, and the C library's for a double.
-#ifdef __CUDA_ARCH__
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
 #define OPWRIGHT_DETAIL_COMPUTE(Real, function, ...) return ::function(__VA_ARGS__)
 #else
 #define OPWRIGHT_DETAIL_COMPUTE(Real, function, ...) \
   if constexpr (std::same_as<Real, float>) {         \
     return detail::single::function(__VA_ARGS__);    \
   } else                                             \
-    return __builtin_##function(__VA_ARGS__)
+    return OPWRIGHT_DETAIL_MATH(function)(__VA_ARGS__)
 #endif
 
 #define OPWRIGHT_DETAIL_FUNCTION(function)                             \
@@ -79,7 +79,7 @@ OPWRIGHT_DETAIL_FUNCTION(cos)
 template <detail::Number T>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> sigmoid(T x) {
   using Real = detail::RealOf<T>;
-#ifndef __CUDA_ARCH__
+#ifndef OPWRIGHT_DETAIL_DEVICE_PASS
   if constexpr (std::same_as<Real, float>) return detail::single::sigmoid(x);
 #endif
   const auto value = static_cast<Real>(x);
@@ -91,16 +91,16 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> sigmoid(T x) {
 template <detail::Number T>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> sqrt(T x) {
   if constexpr (std::same_as<detail::RealOf<T>, float>) {
-    return __builtin_sqrtf(x);
+    return OPWRIGHT_DETAIL_MATH(sqrtf)(x);
   } else {
-    return __builtin_sqrt(static_cast<double>(x));
+    return OPWRIGHT_DETAIL_MATH(sqrt)(static_cast<double>(x));
   }
 }
 
 /// `1 / sqrt(x)`.
 template <detail::Number T>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<T> rsqrt(T x) {
-#ifdef __CUDA_ARCH__
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
   return ::rsqrt(static_cast<detail::RealOf<T>>(x));
 #else
   return 1 / opwright::sqrt(x);
@@ -115,8 +115,8 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<Base, Exponent> pow(Base x, Ex
   const auto exponent = static_cast<Real>(y);
   // Small powers are products. On a CPU, to ask at run time would keep a loop scalar.
   bool is_known = true;
-#ifndef __CUDA_ARCH__
-  is_known = __builtin_constant_p(exponent);
+#ifndef OPWRIGHT_DETAIL_DEVICE_PASS
+  is_known = OPWRIGHT_DETAIL_IS_CONSTANT(exponent);
 #endif
   if (is_known && exponent == 1) return base;
   if (is_known && exponent == 2) return base * base;
@@ -139,9 +139,9 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> abs(T x) {
   if constexpr (std::is_integral_v<T>) {
     return x > 0 ? x : static_cast<T>(-x);
   } else if constexpr (std::same_as<detail::Common<T>, float>) {
-    return __builtin_fabsf(x);
+    return OPWRIGHT_DETAIL_MATH(fabsf)(x);
   } else {
-    return __builtin_fabs(x);
+    return OPWRIGHT_DETAIL_MATH(fabs)(x);
   }
 }
 
@@ -151,10 +151,10 @@ OPWRIGHT_HD Real abs(complex<Real> z) {
   if constexpr (std::same_as<Real, float>) {
     return static_cast<float>(opwright::sqrt(norm(complex<double>(z))));
   } else {
-#ifdef __CUDA_ARCH__
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
     return ::hypot(z.real(), z.imag());
 #else
-    return __builtin_hypot(z.real(), z.imag());
+    return OPWRIGHT_DETAIL_MATH(hypot)(z.real(), z.imag());
 #endif
   }
 }

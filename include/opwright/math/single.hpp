@@ -5,14 +5,15 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include <opwright/base/bits.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace single {
 
-inline constexpr float kInfinity = __builtin_inff();
-inline constexpr float kNaN = __builtin_nanf("");
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 // The first part of ln 2 has so few bits that its product with an exponent is exact.
 inline constexpr float kLn2High = 0x1.62e4p-1F;
@@ -24,7 +25,7 @@ inline constexpr uint32_t kFractionBits = 23;
 
 OPWRIGHT_DETAIL_INLINE uint32_t bits_of(float x) { return bit_cast<uint32_t>(x); }
 OPWRIGHT_DETAIL_INLINE float from_bits(uint32_t bits) { return bit_cast<float>(bits); }
-OPWRIGHT_DETAIL_INLINE float abs(float x) { return __builtin_fabsf(x); }
+OPWRIGHT_DETAIL_INLINE float abs(float x) { return OPWRIGHT_DETAIL_MATH(fabsf)(x); }
 
 /// `x`, times the sign of `other`.
 OPWRIGHT_DETAIL_INLINE float times_sign(float x, float other) {

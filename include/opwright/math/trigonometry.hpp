@@ -10,7 +10,7 @@ namespace single {
 
 /// Adds each `x * part` to `turns`, and drops the whole turns each time.
 OPWRIGHT_DETAIL_INLINE double add_turns(double turns, double x, auto... part) {
-  ((turns += x * part, turns -= __builtin_rint(turns)), ...);
+  ((turns += x * part, turns -= OPWRIGHT_DETAIL_MATH(rint)(turns)), ...);
   return turns;
 }
 
@@ -22,7 +22,7 @@ OPWRIGHT_DETAIL_INLINE float sine_from(double start, float x) {
                            0x1.bb81b6cp-115);
   turns += x * 0x1.4acc9e21c821p-145 + start;
   // Each half turn changes the sign.
-  const double halves = __builtin_rint(2 * turns);
+  const double halves = OPWRIGHT_DETAIL_MATH(rint)(2 * turns);
   const double t = turns - halves / 2;
   const double sine = t * polynomial(t * t, 6.283185273790773, -41.34167747838574,
                                      81.60223124229556, -76.57499217141277, 39.710918061637216);

@@ -20,9 +20,9 @@ inline int64_t calculate(char operation, int64_t a, int64_t b) {
   switch (operation) {
     case '<': return a < b ? a : b;
     case '>': return a > b ? a : b;
-    case '+': overflows = __builtin_add_overflow(a, b, &result); break;
-    case '-': overflows = __builtin_sub_overflow(a, b, &result); break;
-    case '*': overflows = __builtin_mul_overflow(a, b, &result); break;
+    case '+': overflows = sum_overflows(a, b, result); break;
+    case '-': overflows = difference_overflows(a, b, result); break;
+    case '*': overflows = product_overflows(a, b, result); break;
     default:
       if (b == 0) fail({"the shape function divides ", a, " by zero"});
       if (b == -1) return operation == '%' ? 0 : calculate('-', 0, a);

@@ -49,8 +49,9 @@ std::string spell(const T& value) {
   } else if constexpr (std::same_as<T, long double>) {
     return spell(static_cast<double>(value));
   } else if constexpr (std::floating_point<T>) {
-    if (__builtin_isnan(value)) return "__builtin_nanf(\"\")";
-    if (__builtin_isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+    if (OPWRIGHT_DETAIL_MATH(isnan)(value)) return "__builtin_nanf(\"\")";
+    if (OPWRIGHT_DETAIL_MATH(isinf)(value))
+      return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
     const char* suffix = std::same_as<T, float> ? "f" : "";
     return concat({real_text(value, std::chars_format::scientific), suffix});
   } else if constexpr (std::is_convertible_v<const T&, std::string_view> &&

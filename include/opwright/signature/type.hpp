@@ -167,7 +167,7 @@ T narrow(int64_t value) {
 template <std::floating_point T>
 T narrow(double value) {
   const auto result = static_cast<T>(value);
-  if (__builtin_isinf(result) && !__builtin_isinf(value)) {
+  if (OPWRIGHT_DETAIL_MATH(isinf)(result) && !OPWRIGHT_DETAIL_MATH(isinf)(value)) {
     fail({"expected a number in the range of float32, got ",
           real_text(value, std::chars_format::general)});
   }

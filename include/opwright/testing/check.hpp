@@ -41,7 +41,14 @@ class [[nodiscard]] Check {
   /// An ATen function with the op's arguments and results, which gets float64 CPU tensors.
   template <class Function>
   Check& reference(Function function) {
-    settings_.reference = detail::host_part<Function>().payload(function);
+    const detail::Payload payload = detail::host_part<Function>().payload(function);
+    settings_.reference_signature = payload.signature;
+    settings_.reference = [payload](detail::Stack& arguments) {
+      detail::Stack results(payload.signature->param_count);
+      reinterpret_cast<detail::Thunk>(payload.function)(payload.data, arguments.data(),
+                                                        results.data());
+      return results;
+    };
     return *this;
   }
 
@@ -66,14 +73,9 @@ class [[nodiscard]] Check {
 
   /// Turns one check off, such as "gradient".
   Check& skip(std::string_view check) {
-    std::string names;
-    for (const std::string_view name : detail::harness::kChecks) {
-      detail::append_item(names, {name});
-      if (name != check) continue;
-      settings_.skipped.emplace_back(check);
-      return *this;
-    }
-    detail::fail({check, " is none of the checks ", names});
+    detail::harness::require_check(check);
+    settings_.skipped.emplace_back(check);
+    return *this;
   }
 
   /// Runs the checks. Throws Error if there is no such op, or if these settings do not fit it.
@@ -106,7 +108,8 @@ class [[nodiscard]] Check {
   detail::harness::Settings settings_;
 };
 
-/// Starts the checks of the op `name`, which any library of this process may have registered.
+/// Starts the checks of the op `name`, which any library of this process may have registered,
+/// with opwright or without.
 inline Check check(std::string name) { return Check(std::move(name)); }
 
 }  // namespace testing

@@ -4,7 +4,9 @@
 #include <ATen/ops/empty_strided.h>
 
 #include <cstddef>
+#include <exception>
 #include <string>
+#include <string_view>
 
 #include <opwright/testing/memory_checks.hpp>
 
@@ -55,8 +57,17 @@ inline void compare_with_fake(const Subject& subject, const Stack& arguments,
 
 inline void check_fake(const Subject& subject, const Stack& given) {
   if (subject.op.mode == Op::Mode::composite) return;
-  if (!subject.op.has_fake()) throw Skip{"the op has no fake"};
-  compare_with_fake(subject, subject.copied(given), "");
+  const bool has_fake = subject.is_foreign
+                            ? has_kernel_for_any(subject.self, {c10::DispatchKey::Meta})
+                            : subject.op.has_fake();
+  if (!has_fake) throw Skip{"the op has no fake"};
+  try {
+    compare_with_fake(subject, subject.copied(given), "");
+  } catch (const std::exception& error) {
+    // That is how a fake in Python makes a size that depends on the data.
+    if (std::string_view(error.what()).find("get_ctx()") == std::string_view::npos) throw;
+    throw Skip{"the sizes of the results depend on the data"};
+  }
   // The results of other portable ops are always contiguous.
   if (subject.op.portable() && !subject.op.follows_layout()) return;
   for_each_layout(subject, given, [&](const Stack& arguments, const Param& param, auto layout) {

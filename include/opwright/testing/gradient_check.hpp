@@ -45,9 +45,12 @@ class GradientCheck {
       if (subject.op.portable() && result.itemsize() == 1) {
         throw Skip{"finite differences need a result that is finer than float8"};
       }
-      weights_.push_back(uniform(random_, result.sizes(), 0.5, 1.5).to(result.scalar_type()));
+      const at::Tensor weight = uniform(random_, result.sizes(), 0.5, 1.5).to(result.scalar_type());
+      weights_.push_back(copy_to(weight, result.device()));
     }
   }
+
+  bool has_anything_to_check() const { return !inputs_.empty() && !weights_.empty(); }
 
   void check_backward() {
     const Op& op = subject_.op;
@@ -173,7 +176,20 @@ class GradientCheck {
   bool precise_ = true;
 };
 
+inline void check_foreign_gradient(const Subject& subject, const Stack& arguments) {
+  using Key = c10::DispatchKey;
+  if (subject.op.mutates()) throw Skip{"the op mutates"};
+  GradientCheck check(subject, arguments);
+  if (!check.has_anything_to_check()) return;
+  if (!has_kernel_for_any(subject.self, {Key::Autograd, Key::AutogradCPU, Key::AutogradCUDA,
+                                         Key::CompositeImplicitAutograd})) {
+    throw Fault{"it has no backward, so autograd drops the gradient with only a warning"};
+  }
+  check.check_backward();
+}
+
 inline void check_gradient(const Subject& subject, const Stack& arguments) {
+  if (subject.is_foreign) return check_foreign_gradient(subject, arguments);
   const Op& op = subject.op;
   const bool composite = op.mode == Op::Mode::composite && !op.mutates();
   if (!op.backward.exists() && !op.jvp.exists() && !composite) throw Skip{"the op has no backward"};

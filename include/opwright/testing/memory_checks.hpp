@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <opwright/hosts/torch/run/aliases.hpp>
 #include <opwright/testing/subject.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -105,7 +107,17 @@ inline void check_unwritten(const Subject& subject, const Stack& arguments) {
                        {"an output depends on what its memory held before the call"});
 }
 
-/// The host itself refuses results that alias, so calling the op checks that too.
+/// For an op of opwright's, the host itself sees to it.
+inline void check_aliases(const Subject& subject, const Stack& arguments) {
+  Stack stack = arguments;
+  subject.self.inner.call(stack);
+  try {
+    Aliases(subject.self, arguments.data(), Results(stack.begin(), stack.end())).refuse();
+  } catch (const Error& error) {
+    throw Fault{error.what()};
+  }
+}
+
 inline void check_schema(const Subject& subject, const Stack& given) {
   const Stack arguments = subject.copied(given);
   subject.call(arguments);
@@ -119,6 +131,22 @@ inline void check_schema(const Subject& subject, const Stack& given) {
   }
   const std::string text = difference(after, before, Tolerance());
   if (!text.empty()) throw Fault{"the kernel writes to an argument that is not declared: " + text};
+  if (subject.is_foreign) check_aliases(subject, arguments);
+}
+
+inline void check_version(const Subject& subject, const Stack& given) {
+  const Stack arguments = subject.copied(given);
+  Outcome mutated;
+  subject.add_mutated(mutated, arguments);
+  std::vector<uint32_t> before;
+  for (const Output& each : mutated) before.push_back(version_of(each.tensor));
+  subject.call(arguments);
+  for (size_t i = 0; i < mutated.size(); ++i) {
+    if (version_of(mutated[i].tensor) != before[i]) continue;
+    throw Fault{
+        concat({"it mutates ", mutated[i].name,
+                " and leaves its version counter, so autograd would not notice the write"})};
+  }
 }
 
 inline constexpr std::array kLayouts{"transposed", "sliced", "offset", "expanded"};
@@ -128,7 +156,8 @@ inline at::Tensor in_layout(std::string_view layout, const at::Tensor& tensor) {
   std::vector<int64_t> sizes = tensor.sizes().vec();
   const auto long_dimension = std::ranges::find_if(sizes, [](int64_t size) { return size > 1; });
   if (layout == "expanded" && long_dimension != sizes.end()) {
-    return tensor.narrow(long_dimension - sizes.begin(), 0, 1).clone().expand(sizes);
+    // It keeps all its memory, so that a kernel which ignores strides is wrong, but does not crash.
+    return contiguous_copy(tensor).narrow(long_dimension - sizes.begin(), 0, 1).expand(sizes);
   }
   std::vector<int64_t> strides(sizes.size());
   int64_t step = layout == "sliced" ? 2 : 1;
@@ -154,6 +183,8 @@ void for_each_layout(const Subject& subject, const Stack& given, const Visit& vi
       arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
         return tensor.defined() ? in_layout(layout, tensor) : tensor;
       });
+      // To refuse a layout is no fault.
+      if (subject.is_foreign && !subject.takes(arguments)) continue;
       visit(arguments, param, layout);
     }
   }

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -39,9 +40,16 @@ struct Report {
 
 namespace detail::inline OPWRIGHT_DETAIL_RELEASE::harness {
 
-inline constexpr std::array<std::string_view, 11> kChecks{
-    "bounds", "unwritten", "schema", "fake",    "layout", "gradient",
-    "dtype",  "reference", "device", "threads", "slices"};
+inline constexpr std::array<std::string_view, 12> kChecks{
+    "bounds",   "unwritten", "schema",    "version", "fake",    "layout",
+    "gradient", "dtype",     "reference", "device",  "threads", "slices"};
+
+inline void require_check(std::string_view check) {
+  if (std::ranges::count(kChecks, check) > 0) return;
+  std::string names;
+  for (const std::string_view name : kChecks) append_item(names, {name});
+  fail({check, " is none of the checks ", names});
+}
 
 struct Settings {
   std::string name;
@@ -49,29 +57,43 @@ struct Settings {
   Drawer::Fixed fixed{};
   std::vector<at::ScalarType> dtypes{};
   std::vector<std::string> skipped{};
-  std::optional<Payload> reference{};
+  Reference reference{};
+  const opwright_signature* reference_signature = nullptr;  // If it is a C++ function.
   std::optional<Tolerance> tolerance{};
   uint64_t seed = 0;
 };
 
+/// Null if the op is opwright's own.
+inline std::unique_ptr<ForeignOp> find_foreign_op(const Settings& settings) {
+  const DispatcherName& name = running_hub().reserve(settings.name);
+  if (name.router != nullptr) return nullptr;
+  if (!name.handle.hasSchema()) fail({settings.name, " is not a registered op"});
+  return std::make_unique<ForeignOp>(name,
+                                     settings.samples.empty() ? Stack() : settings.samples[0]);
+}
+
 inline const TorchOp& find_torch_op(const std::string& name) {
-  const Router* router = running_hub().reserve(name).router;
-  if (router == nullptr) fail({name, " is not an op that opwright has registered"});
-  const auto* self = static_cast<const TorchOp*>(router->internals(kRelease));
+  const auto* self = static_cast<const TorchOp*>(origin_of(running_hub().reserve(name)));
   if (self == nullptr) fail({name, " was built with another release of opwright than this test"});
   return *self;
 }
 
 class Runner {
  public:
-  explicit Runner(const Settings& settings) : Runner(settings, find_torch_op(settings.name)) {}
+  explicit Runner(const Settings& settings)
+      : settings_(settings),
+        foreign_(find_foreign_op(settings)),
+        self_(foreign_ ? foreign_->self() : find_torch_op(settings.name)),
+        subject_{self_, self_.op, settings.seed, settings.tolerance, foreign_ != nullptr} {}
 
   testing::Report run() {
     const at::NoGradGuard no_gradients;
     std::atomic<int>& harnesses = subject_.self.findings.harnesses;
     ++harnesses;
     const auto leave = c10::make_scope_exit([&] { --harnesses; });
-    if (settings_.reference) require_same_types(subject_, *settings_.reference);
+    if (settings_.reference_signature != nullptr) {
+      require_same_types(subject_, *settings_.reference_signature);
+    }
     const std::vector<Stack> all = calls();
     // A kernel that writes out of bounds must not get at unguarded memory.
     std::vector<const Stack*> accepted;
@@ -87,9 +109,6 @@ class Runner {
   }
 
  private:
-  Runner(const Settings& settings, const TorchOp& self)
-      : settings_(settings), subject_{self, self.op, settings.seed, settings.tolerance} {}
-
   /// One kernel for each set of dtypes that the CPU takes.
   std::vector<const Kernel*> variants() const {
     std::vector<const Kernel*> variants;
@@ -155,10 +174,11 @@ class Runner {
       if (type.required().is(OPWRIGHT_KIND_REAL) && sample[i].isInt()) {
         sample[i] = static_cast<double>(sample[i].toInt());
       }
-      if (sample[i].type()->isSubtypeOf(*item_type(type))) continue;
+      if (foreign_ || sample[i].type()->isSubtypeOf(*item_type(type))) continue;
       self.fail({"a sample has ", sample[i].type()->str(), " for ", params[i].name, ", which is ",
                  type_text(type)});
     }
+    if (foreign_) return subject_.copied(sample);  // It may have no kernel for the CPU.
     sample = subject_.moved_to(sample, at::kCPU);
     subject_.reseed(sample);
     draw_seeds(self, sample.data());
@@ -180,6 +200,7 @@ class Runner {
 
   /// Makes the first call. An op may refuse a drawn size of zero, as a maximum would.
   bool accepts(const Stack& arguments) {
+    if (foreign_) return attempt("schema", arguments, [&] { subject_.run(arguments); });
     const bool guarded = has_portable_cpu_kernel();
     return attempt(guarded ? "bounds" : "schema", arguments, [&] {
       try {
@@ -203,7 +224,8 @@ class Runner {
     };
     // With unwritten memory in its results, the op would fail other checks by chance.
     if (has_portable_cpu_kernel() && !run("unwritten", check_unwritten)) return;
-    if (has_portable_cpu_kernel()) run("schema", check_schema);
+    if (has_portable_cpu_kernel() || foreign_) run("schema", check_schema);
+    if (subject_.op.mutates()) run("version", check_version);
     // These call the op many times, and a large drawn call shows them nothing new.
     constexpr int64_t kSmall = 8192;
     if (!settings_.samples.empty() || tensor_sizes(arguments).second <= kSmall) {
@@ -216,6 +238,7 @@ class Runner {
     const Op& op = subject_.op;
     if (op.portable() && !op.broadcasts() && !op.draws() && op.first_list == kNone)
       run("slices", check_slices);
+    if (foreign_) return compare_with_reference(arguments, common_device(self_, arguments.data()));
     compare_with_reference(arguments, at::kCPU);
     for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
       attempt("device", arguments, [&] {
@@ -229,7 +252,7 @@ class Runner {
   void compare_with_reference(const Stack& arguments, c10::Device device) {
     if (!settings_.reference) return;
     attempt("reference", arguments,
-            [&] { check_reference(subject_, *settings_.reference, arguments, device); });
+            [&] { check_reference(subject_, settings_.reference, arguments, device); });
   }
 
   /// Runs a check unless it has failed before. Returns whether nothing speaks against the call.
@@ -262,6 +285,8 @@ class Runner {
   }
 
   const Settings& settings_;
+  std::unique_ptr<ForeignOp> foreign_;
+  const TorchOp& self_;
   Subject subject_;
   testing::Report report_;
 };

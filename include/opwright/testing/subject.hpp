@@ -15,6 +15,7 @@
 
 #include <opwright/hosts/torch/run/wrapper.hpp>
 #include <opwright/testing/compare.hpp>
+#include <opwright/testing/foreign.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace harness {
@@ -93,6 +94,16 @@ struct Subject {
   /// Calls the op on copies.
   Outcome run(const Stack& arguments) const { return call(copied(arguments)); }
 
+  /// Whether a call returns.
+  bool takes(const Stack& arguments) const {
+    try {
+      call(arguments);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
   /// Makes a random op repeat itself.
   void reseed(const Stack& arguments) const {
     at::Generator(at::globalContext().defaultGenerator(at::kCPU)).set_current_seed(seed);
@@ -134,13 +145,9 @@ struct Subject {
   /// The same values in the most precise dtypes that the op takes on the CPU.
   Stack widened(const Stack& arguments) const {
     if (!op.portable()) {
-      Stack wide = converted(arguments, at::kDouble);
-      try {
-        run(wide);
-        return wide;
-      } catch (const std::exception&) {
-        return arguments;  // An ATen kernel tells its dtypes only by refusing one.
-      }
+      const Stack wide = converted(arguments, at::kDouble);
+      // An ATen kernel tells its dtypes only by refusing one.
+      return takes(copied(wide)) ? wide : arguments;
     }
     const Kernel* widest = kernel_for(arguments, kAnyDevice);
     for (const Kernel& kernel : op.kernels) {
@@ -185,6 +192,7 @@ struct Subject {
   const Op& op;
   uint64_t seed;
   std::optional<Tolerance> tolerance;
+  bool is_foreign;  // No host of opwright stands between a call and its kernel.
 };
 
 }  // namespace harness

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,14 +22,16 @@ inline void check_dtype(const Subject& subject, const Stack& arguments) {
                        {"against the same values in the widest dtype"});
 }
 
-/// The reference has the op's arguments, and returns its visible results.
-inline void check_reference(const Subject& subject, const Payload& reference, const Stack& given,
+/// Takes the op's arguments, and returns its visible results.
+using Reference = std::function<Stack(Stack& arguments)>;
+
+inline void check_reference(const Subject& subject, const Reference& reference, const Stack& given,
                             c10::Device device) {
   const Op& op = subject.op;
-  Stack arguments = subject.copied(subject.converted(given, at::kDouble));
-  Stack results(op.results.size());
+  Stack arguments =
+      subject.copied(subject.converted(subject.moved_to(given, at::kCPU), at::kDouble));
   subject.reseed(arguments);
-  reinterpret_cast<Thunk>(reference.function)(reference.data, arguments.data(), results.data());
+  const Stack results = reference(arguments);
   Outcome expected;
   const IValue* next = results.data();
   for (const Param& result : op.results) {
@@ -41,7 +44,7 @@ inline void check_reference(const Subject& subject, const Payload& reference, co
   subject.expect_equal(got, expected, {"on ", device.str(), " against the reference"});
 }
 
-inline void require_same_types(const Subject& subject, const Payload& reference) {
+inline void require_same_types(const Subject& subject, const opwright_signature& reference) {
   std::string arguments;
   std::string results;
   for (const Param& param : subject.op.arguments) append_item(arguments, {type_text(param.type)});
@@ -49,7 +52,7 @@ inline void require_same_types(const Subject& subject, const Payload& reference)
     if (!param.hidden) append_item(results, {type_text(param.type)});
   }
   const std::string expected = concat({"(", arguments, ") -> (", results, ")"});
-  const std::string found = types_text(*reference.signature, /*with_views=*/false);
+  const std::string found = types_text(reference, /*with_views=*/false);
   if (found == expected) return;
   subject.self.fail(
       {"the reference has another signature\n  expected  ", expected, "\n  got       ", found});

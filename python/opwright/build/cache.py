@@ -5,7 +5,6 @@ under the hash of its content, so a path never changes its meaning, and damage s
 by renaming, so a reader needs no lock, and a killed build leaves nothing that looks finished.
 """
 
-import fcntl
 import json
 import os
 import shutil
@@ -17,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from .. import _platform
 from . import inputs, pruning
 from .errors import CompileError
 from .inputs import digest
@@ -111,7 +111,7 @@ def _locked(folder: Path) -> Iterator[None]:
     with lock:
         _locks.add(lock)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _platform.lock(lock.fileno(), wait=True)
             yield
         finally:
             _locks.remove(lock)
@@ -123,4 +123,4 @@ def _close_inherited_locks() -> None:
         lock.close()
 
 
-os.register_at_fork(after_in_child=_close_inherited_locks)
+_platform.at_fork(after_in_child=_close_inherited_locks)

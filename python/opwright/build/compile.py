@@ -3,10 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
+from typing import Literal
 
+from .. import _platform
 from .._paths import include_dir
 from . import cache, errors, inputs, toolchain
 from .recipe import Recipe
@@ -17,6 +21,7 @@ from .toolchain import Compiler
 _FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
 # A loop that might set errno or trap is not vectorised. Neither option changes any value.
 _VECTOR_FLAGS = ("-fno-math-errno", "-fno-trapping-math")
+_DEBUG_FLAGS = ("-DOPWRIGHT_DEBUG", "-UNDEBUG", "-O1", "-g")
 _LINK_FLAGS = ("-shared", "-pthread", "-Wl,-z,defs") if sys.platform == "linux" else ("-shared",)
 # Without the last two, a call of std::max or of a host function would leave a GPU kernel empty.
 _NVCC_FLAGS = (
@@ -24,14 +29,25 @@ _NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
     "-Werror=cross-execution-space-call",
 )
+_PROGRESS_SECONDS = 10
 _ARCHITECTURE_FLAGS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
 
+Gpu = Literal["cuda", "hip"] | None
 
-def library(name: str, recipe: Recipe, cuda: bool | None) -> Path:
+
+def gpu_for(cuda: bool | None, hip: bool | None) -> Gpu:
+    """What .cu files are compiled for. By default that is the GPU of this machine, if any."""
+    if cuda and hip:
+        raise ValueError("one library cannot be built for both CUDA and HIP")
+    if hip or (hip is None and cuda is None and toolchain.can_run_hip()):
+        return "hip"
+    return "cuda" if (toolchain.can_run_cuda() if cuda is None else cuda) else None
+
+
+def library(name: str, recipe: Recipe, gpu: Gpu, debug: bool = False) -> Path:
     """Builds a user's sources, with the PyTorch host if they need it."""
-    uses_nvcc = toolchain.can_run_cuda() if cuda is None else cuda
-    sources = [*recipe.sources, *(recipe.cuda_sources if uses_nvcc else ())]
-    flags, link_flags = [*_VECTOR_FLAGS, *recipe.flags], recipe.link_flags
+    sources = [*recipe.sources, *(recipe.cuda_sources if gpu == "cuda" else ())]
+    flags, link_flags = [*_VECTOR_FLAGS, *_DEBUG_FLAGS * debug, *recipe.flags], recipe.link_flags
     cxx = toolchain.cxx()
     jobs: list[Callable[[], Path]] = []
     key: list[str] = []
@@ -45,29 +61,23 @@ def library(name: str, recipe: Recipe, cuda: bool | None) -> Path:
     for source in sources:
         check_encoding(source)
         compiler, own_flags = cxx, [*flags, "-x", "c++"]
-        if source.suffix.lower() == ".cu" and uses_nvcc:
+        if source.suffix.lower() == ".cu" and gpu == "hip":
+            compiler = linker = toolchain.hip()
+            own_flags = [*flags, *recipe.hip_flags, "-x", "hip"]
+            if not any(flag.startswith("--offload-arch") for flag in own_flags):
+                own_flags.append("--offload-arch=native")
+        elif source.suffix.lower() == ".cu" and gpu == "cuda":
             compiler = linker = toolchain.nvcc()
             own_flags = [*flags, *_NVCC_FLAGS, *recipe.cuda_flags, "-x", "cu"]
             if not any(flag.startswith(_ARCHITECTURE_FLAGS) for flag in own_flags):
                 own_flags.append("-arch=native")
-        jobs.append(partial(_object, compiler, source, own_flags, key, str(source)))
+        jobs.append(partial(_object, compiler, source, own_flags, key, shown(source)))
 
     # Options such as -fopenmp and -fsanitize need their run-time libraries.
     code_flags = [flag for flag in flags if flag.startswith("-f")]
+    if gpu == "hip" and linker is not cxx:
+        code_flags += ["--hip-link", "-frtlib-add-rpath"]
     return _link(linker, name, _run_all(jobs), [*code_flags, *link_flags])
-
-
-def host_object(name: str, code: str, flags: Sequence[str] = (), what: str = "") -> Path:
-    """Compiles the C++ text `code`."""
-    source = cache.store(f"{name}.cpp", code.encode())
-    return _object(toolchain.cxx(), source, ["-O2", *flags], [], what or name)
-
-
-def host_library(
-    name: str, code: str, flags: Sequence[str] = (), link_flags: Sequence[str] = (), what: str = ""
-) -> Path:
-    """Compiles the C++ text `code` into a shared library."""
-    return _link(toolchain.cxx(), name, [host_object(name, code, flags, what)], link_flags)
 
 
 def torch_host_library() -> Path:
@@ -76,11 +86,26 @@ def torch_host_library() -> Path:
     return _link(toolchain.cxx(), "opwright_torch", [_torch_host_object()], link_flags)
 
 
+def shown(source: Path) -> str:
+    """A text that was given has only a file in the cache."""
+    return f"<{source.stem}>" if source.is_relative_to(cache.cache_dir()) else str(source)
+
+
+def harness_library() -> Path:
+    # It mostly waits for the ops that it checks, and the optimiser would take most of its build.
+    checks = _torch_object("testing/from_python.hpp", "-O0", "the checks")
+    return _link(toolchain.cxx(), "opwright_testing", [checks], toolchain.torch().link_flags)
+
+
 def _torch_host_object() -> Path:
+    return _torch_object("hosts/torch/host.hpp", "-O2", "the PyTorch host")
+
+
+def _torch_object(header: str, level: str, what: str) -> Path:
     torch = toolchain.torch()
-    source = cache.store("torch_host.cpp", b"#include <opwright/hosts/torch/host.hpp>\n")
-    what = "the PyTorch host, once for this version of PyTorch"
-    flags = ["-O2", "-DAT_PER_OPERATOR_HEADERS", *torch.flags]
+    source = cache.store(f"{Path(header).stem}.cpp", f"#include <opwright/{header}>\n".encode())
+    flags = [level, "-DAT_PER_OPERATOR_HEADERS", *torch.flags]
+    what += ", once for this version of PyTorch"
     return _object(toolchain.cxx(), source, flags, [torch.identity], what)
 
 
@@ -117,7 +142,7 @@ def _link(linker: Compiler, name: str, objects: Sequence[Path], flags: Sequence[
         files = [*inputs.linked_in(trace), *inputs.files_named_in(flags)]
         return files, inputs.folders_after(("-L",), flags) + _folders_in("LIBRARY_PATH")
 
-    return cache.build(f"lib{name}.so", [*command, *linker.identity], make)
+    return cache.build(f"lib{name}{_platform.LIBRARY_SUFFIX}", [*command, *linker.identity], make)
 
 
 def _folders_in(variable: str) -> list[str]:
@@ -126,12 +151,29 @@ def _folders_in(variable: str) -> list[str]:
 
 def _run(command: Sequence[str], is_users: Callable[[Path], bool]) -> bytes:
     """Returns its standard output, and passes its warnings on."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-    messages = done.stderr.decode(errors="replace")
-    if done.returncode != 0:
-        raise errors.failure(command, done.returncode, messages, is_users)
+    started = time.monotonic()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=PIPE, stderr=PIPE) as process:
+        try:
+            while (outputs := _wait_for(process)) is None:
+                print(
+                    f"opwright: still at work, {time.monotonic() - started:.0f} s",
+                    file=sys.stderr,
+                    flush=True,
+                )
+        finally:
+            process.kill()  # A notebook interrupts only Python.
+    messages = outputs[1].decode(errors="replace")
+    if process.returncode != 0:
+        raise errors.failure(command, process.returncode, messages, is_users)
     print(messages, end="", file=sys.stderr)
-    return done.stdout
+    return outputs[0]
+
+
+def _wait_for(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes] | None:
+    try:
+        return process.communicate(timeout=_PROGRESS_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
 
 
 def _run_all(jobs: Sequence[Callable[[], Path]]) -> list[Path]:

@@ -1,12 +1,13 @@
 """Keeps the cache within its size, by deleting what has gone unused for longest."""
 
-import fcntl
 import os
 import shutil
 import time
 import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from .. import _platform
 
 _DEFAULT_MEGABYTES = 2000
 _GRACE = 120  # Seconds, in which whoever was given a path has opened it.
@@ -25,8 +26,7 @@ def hold(file: Path, owner: object) -> None:
     """No process prunes `file` while `owner` lives."""
     descriptor = os.open(file, os.O_RDONLY)
     weakref.finalize(owner, os.close, descriptor)
-    with suppress(OSError):  # Where locks fail, they fail for `prune` too.
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    _platform.protect(descriptor)
 
 
 def size_limit() -> int:
@@ -51,7 +51,9 @@ def prune(cache: Path, limit: int) -> None:
 def _remove_if_unused(folder: Path) -> bool:
     with suppress(OSError), ExitStack() as locks:
         for file in filter(Path.is_file, folder.rglob("*")):
-            fcntl.flock(locks.enter_context(file.open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _platform.lock(locks.enter_context(file.open("rb")).fileno(), wait=False)
         if time.time() - folder.stat().st_mtime > _GRACE:
+            if not _platform.CAN_DELETE_OPEN_FILES:
+                locks.close()
             shutil.rmtree(folder)
     return not folder.exists()

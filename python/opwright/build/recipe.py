@@ -14,7 +14,15 @@ from .errors import CompileError
 from .sources import SUFFIXES, is_source, sources_in
 
 FILE_NAME = "opwright.toml"
-_KEYS = ("sources", "cuda_sources", "include_dirs", "flags", "cuda_flags", "link_flags")
+_KEYS = (
+    "sources",
+    "cuda_sources",
+    "include_dirs",
+    "flags",
+    "cuda_flags",
+    "hip_flags",
+    "link_flags",
+)
 
 
 @dataclass
@@ -23,6 +31,7 @@ class Recipe:
     cuda_sources: list[Path] = field(default_factory=list)  # Built only where nvcc is used.
     flags: list[str] = field(default_factory=list)
     cuda_flags: list[str] = field(default_factory=list)
+    hip_flags: list[str] = field(default_factory=list)
     link_flags: list[str] = field(default_factory=list)
 
 

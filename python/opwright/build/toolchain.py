@@ -37,10 +37,6 @@ def _cxx_command() -> list[str]:
     return [next((name for name in ("c++", "g++", "clang++") if shutil.which(name)), "c++")]
 
 
-def has_cxx() -> bool:
-    return shutil.which(_cxx_command()[0]) is not None
-
-
 def cxx() -> Compiler:
     name, *arguments = _cxx_command()
     path = shutil.which(name)
@@ -57,9 +53,13 @@ def _nvcc_path() -> str | None:
     return shutil.which("nvcc", path=os.pathsep.join(folders))
 
 
+def has_nvcc() -> bool:
+    return _nvcc_path() is not None
+
+
 def can_run_cuda() -> bool:
     has_driver = any(os.path.exists(device) for device in ("/dev/nvidiactl", "/dev/dxg"))
-    return has_driver and _nvcc_path() is not None
+    return has_driver and has_nvcc()
 
 
 def nvcc() -> Compiler:
@@ -72,6 +72,25 @@ def nvcc() -> Compiler:
     programs = [word for word in host.command if not word.startswith("-")]
     command = (path, "-ccbin", programs[-1], "-forward-unknown-to-host-compiler")
     return Compiler(command, own.identity + host.identity)
+
+
+def _hip_path() -> str | None:
+    if given := os.environ.get("HIPCXX"):
+        return shutil.which(given)
+    folders = [*os.get_exec_path(), f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/bin"]
+    found = (shutil.which(name, path=os.pathsep.join(folders)) for name in ("amdclang++", "hipcc"))
+    return next(filter(None, found), None)
+
+
+def can_run_hip() -> bool:
+    return os.path.exists("/dev/kfd") and _hip_path() is not None
+
+
+def hip() -> Compiler:
+    path = _hip_path()
+    if path is None:
+        raise CompileError("no compiler for HIP was found. Set ROCM_PATH, or HIPCXX to a clang++")
+    return _compiler((path,), (*_CXX_OPTIONS, "ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH"))
 
 
 def _compiler(command: tuple[str, ...], variables: tuple[str, ...]) -> Compiler:
@@ -90,8 +109,11 @@ def _version(command: tuple[str, ...], _file: str) -> str:
 def hardware() -> list[str]:
     """What `native` means here. Machines that differ may share a home folder, and so a cache."""
     files = [Path("/proc/cpuinfo"), *sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))]
+    files += sorted(Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties"))
     lines = {line for file in files if file.exists() for line in file.read_text().splitlines()}
-    return sorted(line for line in lines if line.startswith(("flags", "Features", "Model")))
+    return sorted(
+        line for line in lines if line.startswith(("flags", "Features", "Model", "gfx_target"))
+    )
 
 
 def has_torch() -> bool:

@@ -43,3 +43,8 @@ set(shader_compiler "'${CMAKE_CXX_COMPILER}' -std=c++20 -shared -fPIC -fsanitize
 list(JOIN shader_compiler " " shader_compiler)
 set_source_files_properties(metal/compiler.cpp PROPERTIES COMPILE_DEFINITIONS
   "SHADER_COMPILER=\"${shader_compiler}\";SHADER_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"")
+
+# As on AMD's GPUs. The hand-written kernels of the examples are for NVIDIA's alone.
+add_test(NAME emulator_64_lanes COMMAND test_emulator
+         --gtest_filter=*CudaRow*:CudaFormula*:CudaList*:CudaAtomics*:CudaSignatures*:CudaRandom*:*RoiAlign)
+set_tests_properties(emulator_64_lanes PROPERTIES ENVIRONMENT EMULATED_WARP_SIZE=64)

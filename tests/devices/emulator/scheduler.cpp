@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <exception>
@@ -49,11 +50,11 @@ class Scheduler {
     if (fibers_.size() < count_) fibers_.resize(count_);
     for (unsigned number = 0; number < count_; ++number) {
       first.thread = {number % size.x, number / size.x % size.y, number / size.x / size.y};
-      first.lane = number % kWarpSize;
+      first.lane = number % warp_size();
       first.number = number;
       prepare(fibers_[number], first);
     }
-    const unsigned warps = (count_ + kWarpSize - 1) / kWarpSize;
+    const unsigned warps = (count_ + warp_size() - 1) / warp_size();
     do {
       for (unsigned turn = 0; turn < warps; ++turn) run_warp(in_order(turn, warps));
     } while (release(0, count_, State::at_block_barrier));
@@ -108,8 +109,8 @@ class Scheduler {
   }
 
   void run_warp(unsigned warp) {
-    const unsigned first = warp * kWarpSize;
-    const unsigned lanes = std::min(kWarpSize, count_ - first);
+    const unsigned first = warp * warp_size();
+    const unsigned lanes = std::min(warp_size(), count_ - first);
     for (bool any_ready = true; any_ready;) {
       any_ready = false;
       for (unsigned turn = 0; turn < lanes; ++turn) {
@@ -148,7 +149,7 @@ class Scheduler {
   ucontext_t home_{};
   const void* home_stack_ = nullptr;
   size_t home_stack_bytes_ = 0;
-  alignas(16) std::array<std::array<char, kMostShared * kWarpSize>, 2> shared_{};
+  alignas(16) std::array<std::array<char, kMostShared * kLargestWarp>, 2> shared_{};
 };
 
 Scheduler scheduler;
@@ -170,6 +171,12 @@ const Position& position() { return scheduler.position(); }
 void block_barrier() { scheduler.pause(State::at_block_barrier); }
 
 void let_others_run() { scheduler.pause(State::ready); }
+
+unsigned warp_size() {
+  static const char* const setting = std::getenv("EMULATED_WARP_SIZE");
+  static const unsigned lanes = setting != nullptr ? std::stoul(setting) : 32;
+  return lanes;
+}
 
 const void* share_with_warp(const void* bytes, size_t size) {
   return scheduler.share_with_warp(bytes, size);

@@ -8,7 +8,10 @@
 
 namespace emulator {
 
-inline constexpr unsigned kWarpSize = 32;
+inline constexpr unsigned kLargestWarp = 64;
+
+/// 32, unless the environment's EMULATED_WARP_SIZE is 64, as on AMD's GPUs.
+unsigned warp_size();
 
 struct Index {
   unsigned x = 0;

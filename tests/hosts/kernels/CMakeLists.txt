@@ -4,11 +4,7 @@ file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 opwright_add_library(probe SOURCES ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
 target_link_libraries(probe PRIVATE probe_kernels)
 
-set(hosts onnxruntime)
-if(TARGET opwright::xla)
-  list(APPEND hosts xla)
-endif()
-opwright_add_library(probe_hosted SOURCES ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp HOSTS ${hosts})
+opwright_add_library(probe_hosted SOURCES ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp HOSTS onnxruntime xla)
 target_link_libraries(probe_hosted PRIVATE probe_kernels)
 
 # A second library in the same namespace.

@@ -20,3 +20,6 @@ add_pytest(torch_calls test_schema.py test_types.py test_calls.py test_mutation.
            test_stress.py test_suspect_ops.py test_adoption.py)
 add_pytest(torch_transforms test_autograd.py test_forward_mode.py test_vmap.py test_autocast.py)
 add_pytest(torch_compile test_compile.py test_tools.py)
+repeat_with_adapter(torch_calls stable quick test_calls.py test_mutation.py test_autograd.py
+                    test_forward_mode.py test_vmap.py test_autocast.py test_tools.py)
+repeat_with_adapter(torch_compile stable slow test_compile.py test_stress.py)

@@ -3,11 +3,11 @@ import torch
 
 
 @pytest.fixture(scope="session")
-def ops(built_library):
+def ops(torch_ops):
     """torch.ops, with the test ops loaded."""
-    torch.ops.load_library(built_library("torch_test_ops"))
+    loaded = torch_ops("torch_test_ops")
     assert torch.ops.opwright.errors() == []
-    return torch.ops
+    return loaded
 
 
 @pytest.fixture(autouse=True)

@@ -60,10 +60,10 @@ def test_a_wrong_call_is_an_error(op, operands, results, attributes, message):
         jax.block_until_ready(call(*operands, **named, **attributes))
 
 
-def test_a_library_with_the_host_needs_no_compiler(built_library, tmp_path):
+def test_a_built_library_needs_no_compiler(built_library, tmp_path):
     code = f"""if True:
         import jax.numpy as jnp, opwright
-        lib = opwright.load({str(built_library("probe_hosted"))!r})
+        lib = opwright.load({str(built_library("probe"))!r})
         assert lib.weigh(jnp.ones(1), jnp.full(1, 3.0)).tolist() == [3]"""
     bare = {**os.environ, "CXX": "missing", "PATH": "", "OPWRIGHT_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=bare, check=True)

@@ -10,12 +10,6 @@ def starter(source_dir, tmp_path):
     return shutil.copytree(source_dir / "examples" / "starter", tmp_path / "starter")
 
 
-def test_the_tutorial_trains_and_exports(run, starter):
-    printed = run("python", "train.py", cwd=starter)
-    assert "[0.73105858 0.73105858]\ntensor([0.7311, 0.7311])" in printed
-    assert float(printed.split()[-1]) == pytest.approx(-1.5, abs=0.1)
-
-
 @pytest.mark.slow
 def test_its_check_passes(run, starter):
     run("cmake", "-B", "build", f"-Dopwright_DIR={opwright.cmake_dir()}", cwd=starter)

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include <opwright/call/adapter.hpp>
@@ -21,7 +22,8 @@ class CpuArrayAdapter : public Adapter {
   }
 
   void* copy_in(Slot argument, const TensorRef& array) final {
-    void* copy = memory_.require(array.bytes(), argument.param.name);
+    if (!copies_) copies_ = std::make_shared<Scratch>();
+    void* copy = copies_->require(array.bytes(), argument.param.name);
     copy_elements(array, static_cast<std::byte*>(copy), Direction::pack);
     return copy;
   }
@@ -41,8 +43,11 @@ class CpuArrayAdapter : public Adapter {
  protected:
   ~CpuArrayAdapter() = default;
 
+  const std::shared_ptr<Scratch>& copies() const { return copies_; }
+
  private:
   Scratch memory_;
+  std::shared_ptr<Scratch> copies_;
 };
 
 OPWRIGHT_END_DETAIL

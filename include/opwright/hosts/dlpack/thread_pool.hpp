@@ -1,9 +1,6 @@
 // Threads for kernels that no framework lends any to.
 #pragma once
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -13,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include <opwright/base/platform.hpp>
 #include <opwright/call/loop.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -40,19 +38,11 @@ class ThreadPool {
   }
 
  private:
-  static int64_t usable_cores() {
-#ifdef __linux__
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-#endif
-    return std::thread::hardware_concurrency();
-  }
-
   // Never destroyed, since its threads never end. A forked child has none of them and starts anew.
   static ThreadPool& of_this_process() {
     static std::atomic<ThreadPool*> current = nullptr;
     ThreadPool* pool = current.load();
-    if (pool != nullptr && pool->process_ == ::getpid()) return *pool;
+    if (pool != nullptr && pool->process_ == process_id()) return *pool;
     auto* fresh = new ThreadPool;
     if (!current.compare_exchange_strong(pool, fresh)) {
       delete fresh;
@@ -94,7 +84,7 @@ class ThreadPool {
     }
   }
 
-  const pid_t process_ = ::getpid();
+  const int64_t process_ = process_id();
   std::atomic<bool> busy_ = false;
   std::mutex mutex_;
   std::condition_variable started_;

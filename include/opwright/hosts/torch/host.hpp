@@ -13,9 +13,9 @@
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-// Weak, not inline: files that only see its declaration call it too.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
-__attribute__((weak)) void call_declared(const opwright_signature& signature, Stack& stack) {
+OPWRIGHT_DETAIL_SHARED_DEFINITION void call_declared(const opwright_signature& signature,
+                                                     Stack& stack) {
   const TorchOp& self = Installed::local().find(signature);
   const size_t count = stack.size();
   const bool has_extra =

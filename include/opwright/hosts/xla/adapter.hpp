@@ -20,19 +20,21 @@ namespace xla {
 
 class CallAdapter final : public Adapter {
  public:
-  CallAdapter(const XLA_FFI_CallFrame& call, const DeviceKind& device)
-      : Adapter(device), call_(call) {}
+  CallAdapter(const Op& op, const CallFrame& call, const DeviceKind& device)
+      : Adapter(device), op_(op), call_(call) {}
   ~CallAdapter() {
-    for (XLA_FFI_DeviceMemory_Free_Args& block : gpu_blocks_) {
-      succeeds(call_, call_.api->XLA_FFI_DeviceMemory_Free(&block));
+    for (Free& block : gpu_blocks_) {
+      succeeds(call_, call_.api->free(&block));
     }
   }
 
-  DeviceMemory memory() { return {device(), device().has_stream ? stream().handle : nullptr}; }
+  DeviceMemory memory() {
+    return {op_.uses_hip, device(), device().has_stream ? stream().handle : nullptr};
+  }
 
   /// XLA has allocated what the caller declared. Throws unless that is `type`.
   TensorRef declared_result(size_t index, Slot slot, const TensorRef& type) const {
-    const TensorRef declared = describe(call_.rets.rets[index]);
+    const TensorRef declared = describe(call_.results.items[index]);
     if (declared.dtype != type.dtype || !std::ranges::equal(declared.sizes, type.sizes)) {
       fail({"the call declares ", slot.name(), " as ", declared.dtype_name(),
             sizes_text(declared.sizes), ", but it is ", type.dtype_name(), sizes_text(type.sizes)});
@@ -56,20 +58,20 @@ class CallAdapter final : public Adapter {
   }
 
   Stream stream() override {
-    auto stream = args_for<XLA_FFI_Stream_Get_Args>(call_);
-    auto device = args_for<XLA_FFI_DeviceOrdinal_Get_Args>(call_);
-    if (!succeeds(call_, call_.api->XLA_FFI_Stream_Get(&stream)) ||
-        !succeeds(call_, call_.api->XLA_FFI_DeviceOrdinal_Get(&device))) {
+    auto stream = args_for<GetStream>(call_);
+    auto device = args_for<GetDevice>(call_);
+    if (!succeeds(call_, call_.api->get_stream(&stream)) ||
+        !succeeds(call_, call_.api->get_device(&device))) {
       fail({"XLA has no GPU stream for this call"});
     }
-    return {stream.stream, device.device_ordinal};
+    return {stream.stream, device.device};
   }
 
   int64_t thread_count() override {
     int64_t count = 1;
-    auto args = args_for<XLA_FFI_ThreadPool_NumThreads_Args>(call_);
-    args.num_threads = &count;
-    succeeds(call_, call_.api->XLA_FFI_ThreadPool_NumThreads(&args));
+    auto args = args_for<CountThreads>(call_);
+    args.count = &count;
+    succeeds(call_, call_.api->count_threads(&args));
     return std::max<int64_t>(count, 1);
   }
 
@@ -88,12 +90,12 @@ class CallAdapter final : public Adapter {
     if (!device().has_stream) return cpu_memory_.allocate(bytes);
     const std::lock_guard lock(gpu_mutex_);
     gpu_blocks_.reserve(gpu_blocks_.size() + 1);
-    auto args = args_for<XLA_FFI_DeviceMemory_Allocate_Args>(call_);
+    auto args = args_for<Allocate>(call_);
     // It refuses any alignment above 16, so the block has room to be aligned here.
     args.size = bytes + kAlignment;
     args.alignment = 1;
-    if (!succeeds(call_, call_.api->XLA_FFI_DeviceMemory_Allocate(&args))) return nullptr;
-    auto& block = gpu_blocks_.emplace_back(args_for<XLA_FFI_DeviceMemory_Free_Args>(call_));
+    if (!succeeds(call_, call_.api->allocate(&args))) return nullptr;
+    auto& block = gpu_blocks_.emplace_back(args_for<Free>(call_));
     block.size = args.size;
     block.data = args.data;
     return std::align(kAlignment, bytes, args.data, args.size);
@@ -105,20 +107,21 @@ class CallAdapter final : public Adapter {
     using Share = std::shared_ptr<SharedLoop>;
     auto* share = new (std::nothrow) Share(loop);
     if (share == nullptr) return;
-    auto args = args_for<XLA_FFI_ThreadPool_Schedule_Args>(call_);
+    auto args = args_for<Schedule>(call_);
     args.data = share;
     args.task = [](void* data) {
       const std::unique_ptr<Share> owned(static_cast<Share*>(data));
       (*owned)->work();
     };
-    if (!succeeds(call_, call_.api->XLA_FFI_ThreadPool_Schedule(&args))) delete share;
+    if (!succeeds(call_, call_.api->schedule(&args))) delete share;
   }
 
-  const XLA_FFI_CallFrame& call_;
+  const Op& op_;
+  const CallFrame& call_;
   size_t next_result_ = 0;
   Scratch cpu_memory_;
   std::mutex gpu_mutex_;
-  std::vector<XLA_FFI_DeviceMemory_Free_Args> gpu_blocks_;
+  std::vector<Free> gpu_blocks_;
 };
 
 }  // namespace xla

@@ -20,7 +20,7 @@ inline constexpr std::string_view kOperandsAttribute = "opwright_operands";
 
 class Attributes {
  public:
-  explicit Attributes(const XLA_FFI_Attrs& attributes) : all_(attributes) {}
+  explicit Attributes(const AttributeList& attributes) : all_(attributes) {}
 
   std::optional<std::string_view> find_string(std::string_view name) const {
     for (int64_t i = 0; i < all_.size; ++i) {
@@ -47,24 +47,24 @@ class Attributes {
   }
 
  private:
-  static std::string_view text(const XLA_FFI_ByteSpan* span) { return {span->ptr, span->len}; }
+  static std::string_view text(const Bytes* span) { return {span->data, span->size}; }
 
   std::string_view string_at(int64_t i) const {
-    if (all_.types[i] != XLA_FFI_AttrType_STRING) {
+    if (all_.types[i] != AttributeType::string) {
       fail({"the attribute ", text(all_.names[i]), " must be a string"});
     }
-    return text(static_cast<const XLA_FFI_ByteSpan*>(all_.attrs[i]));
+    return text(static_cast<const Bytes*>(all_.items[i]));
   }
 
   Value argument_at(int64_t i, const Param& param) const {
     switch (all_.types[i]) {
-      case XLA_FFI_AttrType_STRING: return string_argument(param, string_at(i));
-      case XLA_FFI_AttrType_SCALAR: {
-        const auto& scalar = *static_cast<const XLA_FFI_Scalar*>(all_.attrs[i]);
+      case AttributeType::string: return string_argument(param, string_at(i));
+      case AttributeType::scalar: {
+        const auto& scalar = *static_cast<const Scalar*>(all_.items[i]);
         return numeric_argument(param, {kDataTypes.from_host(scalar.dtype), scalar.value, 1, 0});
       }
-      case XLA_FFI_AttrType_ARRAY: {
-        const auto& array = *static_cast<const XLA_FFI_Array*>(all_.attrs[i]);
+      case AttributeType::array: {
+        const auto& array = *static_cast<const Array*>(all_.items[i]);
         return numeric_argument(param,
                                 {kDataTypes.from_host(array.dtype), array.data, array.size, 1});
       }
@@ -72,7 +72,7 @@ class Attributes {
     }
   }
 
-  const XLA_FFI_Attrs& all_;
+  const AttributeList& all_;
 };
 
 }  // namespace xla

@@ -22,12 +22,12 @@ namespace xla {
 /// operands.
 class CustomCall {
  public:
-  CustomCall(const Op& op, const XLA_FFI_CallFrame& call, const DeviceKind& device)
-      : op_(op), call_(call), adapter_(call, device), arguments_(op.arguments.size()) {}
+  CustomCall(const Op& op, const CallFrame& call, const DeviceKind& device)
+      : op_(op), call_(call), adapter_(op, call, device), arguments_(op.arguments.size()) {}
 
   void run() {
     require_portable(op_);
-    const Attributes attributes(call_.attrs);
+    const Attributes attributes(call_.attributes);
     assign_operands(attributes.find_string(kOperandsAttribute));
     find_new_values();
     attributes.for_each_argument(op_, [&](size_t index, Value value) {
@@ -56,7 +56,7 @@ class CustomCall {
   /// `marks` has a 1 for each argument that is an operand. Without it, operands are the tensors.
   /// Lists share the operands that are left.
   void assign_operands(std::optional<std::string_view> marks) {
-    const auto total = static_cast<size_t>(call_.args.size);
+    const auto total = static_cast<size_t>(call_.operands.size);
     const auto wrong_marks = [&] {
       fail({kOperandsAttribute, " needs a digit for each of ", names_of(op_.arguments), ", with ",
             total, " ones"});
@@ -74,7 +74,7 @@ class CustomCall {
     size_t used = 0;
     for (const Param& param : op_.arguments) {
       if (used == total || (!param.is_tensor_list() && !is_single(param))) continue;
-      arguments_[param.index].operand = call_.args.args + used;
+      arguments_[param.index].operand = call_.operands.items + used;
       used += count_of(param);
     }
     if (used < total) fail({"the call has ", total, " operands, not ", used});
@@ -85,12 +85,12 @@ class CustomCall {
     for (const Param& param : op_.arguments) {
       if (param.mutated && arguments_[param.index].operand != nullptr) count += count_of(param);
     }
-    if (std::cmp_less(call_.rets.size, count)) wrong_result_count();
-    next_new_value_ = first_new_value_ = static_cast<size_t>(call_.rets.size) - count;
+    if (std::cmp_less(call_.results.size, count)) wrong_result_count();
+    next_new_value_ = first_new_value_ = static_cast<size_t>(call_.results.size) - count;
   }
 
   [[noreturn]] void wrong_result_count() const {
-    fail({"the call has ", call_.rets.size, " results, but needs ", names_of(op_.results),
+    fail({"the call has ", call_.results.size, " results, but needs ", names_of(op_.results),
           op_.mutates() ? " and, since it mutates an argument, the new value of each InOut" : ""});
   }
 
@@ -125,7 +125,7 @@ class CustomCall {
   /// A caller may have told XLA to put an `Out` where an input is.
   TensorRef kept_apart(Slot slot, TensorRef input) {
     for (size_t out = 0; out < first_new_value_; ++out) {
-      if (!share_memory(input, describe(call_.rets.rets[out]))) continue;
+      if (!share_memory(input, describe(call_.results.items[out]))) continue;
       input.data = static_cast<std::byte*>(adapter_.copy_in(slot, input));
     }
     return input;
@@ -139,7 +139,7 @@ class CustomCall {
   }
 
   const Op& op_;
-  const XLA_FFI_CallFrame& call_;
+  const CallFrame& call_;
   CallAdapter adapter_;
   std::vector<Argument> arguments_;
   size_t length_ = 0;  // Of each list.

@@ -52,11 +52,12 @@ class Libraries {
   std::map<std::string, Served, std::less<>> libraries_;
 };
 
-inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, const DeviceKind& device) {
+inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame* frame, const DeviceKind& device) {
+  const auto& call = *reinterpret_cast<const CallFrame*>(frame);
   if (answer_query(call)) return nullptr;
   std::string_view name = "opwright";
   try {
-    const Attributes attributes(call.attrs);
+    const Attributes attributes(call.attributes);
     const auto named = attributes.find_string(kOpAttribute);
     if (!named) fail({"name the op in the attribute ", kOpAttribute, ", as in \"demo::add\""});
     name = *named;
@@ -72,25 +73,25 @@ inline XLA_FFI_Error* handle(const XLA_FFI_CallFrame& call, const DeviceKind& de
 OPWRIGHT_END_DETAIL
 
 /// The handler for XLA's platform "cpu".
-extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline XLA_FFI_Error* opwright_xla_cpu(
-    XLA_FFI_CallFrame* call) {
-  return opwright::detail::xla::handle(*call, opwright::detail::kCpu);
+OPWRIGHT_DETAIL_EXPORT inline XLA_FFI_Error* opwright_xla_cpu(XLA_FFI_CallFrame* call) {
+  return opwright::detail::xla::handle(call, opwright::detail::kCpu);
 }
 
-/// The handler for XLA's platform "CUDA".
-extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline XLA_FFI_Error* opwright_xla_cuda(
-    XLA_FFI_CallFrame* call) {
-  return opwright::detail::xla::handle(*call, opwright::detail::kCuda);
+/// The handler for XLA's platforms "CUDA" and "ROCM".
+OPWRIGHT_DETAIL_EXPORT inline XLA_FFI_Error* opwright_xla_cuda(XLA_FFI_CallFrame* call) {
+  return opwright::detail::xla::handle(call, opwright::detail::kCuda);
 }
 
 /// Lets the handlers serve another library, to calls whose attribute opwright_library is `name`.
-extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline void opwright_xla_attach(
-    const char* name, const opwright_registry* registry) noexcept {
+OPWRIGHT_DETAIL_EXPORT inline void opwright_xla_attach(const char* name,
+                                                       const opwright_registry* registry) noexcept {
   opwright::detail::xla::Libraries::get().attach(name, *registry);
 }
 
 /// Whether the handlers were built with this version of XLA's API. XLA refuses a newer one.
-extern "C" OPWRIGHT_VISIBLE __attribute__((used)) inline int opwright_xla_has_version(int major,
-                                                                                      int minor) {
-  return major == XLA_FFI_API_MAJOR && minor == XLA_FFI_API_MINOR ? 1 : 0;
+OPWRIGHT_DETAIL_EXPORT inline int opwright_xla_has_version(int major, int minor) {
+  return major == opwright::detail::xla::kMajorVersion &&
+                 minor == opwright::detail::xla::kMinorVersion
+             ? 1
+             : 0;
 }

@@ -1,1 +1,1 @@
-"""PyTorch. Only `dtensor` imports it before it is needed."""
+"""PyTorch. Only `dtensor`, `private_dispatch` and `stable` import it before it is needed."""

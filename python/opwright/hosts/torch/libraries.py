@@ -1,22 +1,39 @@
-"""Hands libraries to PyTorch, which it imports only when one is needed there."""
+"""Hands libraries to PyTorch, which it imports only when one is needed there.
+
+A library goes to one of two adapters: the full C++ host, or the one on the stable ABI.
+"""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 from ... import _native
 from ..._binary import Binary, File
-from ...build import cache, compile
-from . import private, routes
+from ...build import cache
+from . import full, private, routes
 from .private import runs_while_tracing
 
 _TAG = " opwright:"
 
-_waiting: dict[str, Binary] = {}  # By source, in the order of loading.
+
+class Adapter(Protocol):
+    def register(self, lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
+        """Returns the names that it has defined, and the errors. Only a library of the same
+        lineage may give a name another schema."""
+
+    def owns(self, binary: Binary, full_names: Sequence[str]) -> bool:
+        """Whether these public names lead to this library's code."""
+
+    def own_name(self, binary: Binary, name: str) -> str:
+        """Registers the library's ops under names of their own, and gives one of those."""
+
+
+_waiting: dict[str, tuple[Binary, bool]] = {}  # By source, in order: whether it was compiled here.
+_adapters: dict[Binary, Adapter] = {}
 _refused: dict[tuple[str, str], str] = {}  # Errors, by source and content.
-_owners: dict[str, tuple[int, str]] = {}  # By full name: a definition, and its library's content.
 _with_torch_blocks: set[str] = set()
 _contents: dict[str, str] = {}  # Of each source's latest library.
 _not_sharded: dict[str, Binary] = {}
@@ -27,10 +44,25 @@ def is_imported() -> bool:
     return "torch" in sys.modules
 
 
+def _adapter_for(binary: Binary, was_compiled: bool) -> Adapter:
+    """The rule of docs/shipping.md."""
+    chosen = os.environ.get("OPWRIGHT_TORCH_HOST") or ("full" if was_compiled else "stable")
+    if chosen not in ("full", "stable"):
+        raise ValueError(f"OPWRIGHT_TORCH_HOST is {chosen!r}, not full or stable")
+    runs_shaders = sys.platform == "darwin" and any(
+        "MPS" in op.devices for op in binary.ops.values()
+    )
+    if chosen == "full" or runs_shaders or not full.names().isdisjoint(binary.ops):
+        return full
+    from . import stable
+
+    return stable
+
+
 def route(source: str, binary: Binary, name: str, full_names: Sequence[str]) -> routes.Route:
     """For a name such as "demo::add", with all its overloads, or one such as "demo::add.out"."""
 
-    def find() -> Any:
+    def find() -> object:
         attach(source, binary)
         reached = naming(binary, full_names)(name)
         alias = _native.python_name(reached)
@@ -49,30 +81,22 @@ def naming(binary: Binary, full_names: Sequence[str]) -> Callable[[str], str]:
     """
     if _owns(binary, full_names):
         return str
-
-    def own_name(name: str) -> str:
-        return str(_ask_hub("_own_name", name, binary.registry))
-
+    own_name = partial(_adapters[binary].own_name, binary)
     own_name(full_names[0])  # It registers them.
     _shard(binary, own_name)
     return own_name
 
 
 def _owns(binary: Binary, full_names: Sequence[str]) -> bool:
-    return not _keeps_builds() or all(
-        _owners.get(name) == (_ask_hub("_definition", name), binary.content) for name in full_names
-    )
+    if binary not in _adapters:  # A later library of its source was loaded before it was attached.
+        _adapters[binary] = _adapter_for(binary, was_compiled=False)
+    return _adapters[binary].owns(binary, full_names)
 
 
-def schema_and_doc(name: str) -> tuple[str, str]:
-    description = _host().describe(name)
-    return description["schema"], description["doc"]
-
-
-def expect(source: str, binary: Binary) -> None:
+def expect(source: str, binary: Binary, was_compiled: bool = False) -> None:
     """Notes a library without the host, for `attach`."""
     _waiting.pop(source, None)
-    _waiting[source] = binary
+    _waiting[source] = binary, was_compiled
 
 
 def attach(source: str, binary: Binary) -> None:
@@ -93,53 +117,48 @@ def _shard(binary: Binary, rename: Callable[[str], str]) -> None:
 
 def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
     """Loads a library that registers its own ops, and returns their names too."""
-    _check_version(source, file.torch_version)
+    full.check_version(source, file.torch_version)
     if file.has_torch_blocks and source in _with_torch_blocks:
         raise RuntimeError(
             f"cannot load {source} again: PyTorch aborts if a TORCH_LIBRARY block runs twice. "
             "Restart Python, or define its ops in OPWRIGHT_LIBRARY"
         )
     _waiting.pop(source, None)
-    names, errors = [], []
-    if _has_host():
+    names: list[str] = []
+    errors: list[str] = []
+    if full.is_loaded():
         _attach_waiting()
     with routes.closed():
-        if _has_host():
-            _host()._begin_load(source)
-            try:
-                binary = file.open()
-            finally:
-                names, errors = _host()._end_load()
+        if full.is_loaded():
+            binary, names, errors = full.loading(_lineage(source), file.open)
         else:
             binary = file.open()
             _attach_waiting()
         if file.has_torch_blocks:
             _with_torch_blocks.add(source)
         if not names and not errors:  # It is the first with a host, or has been loaded before.
-            names, errors = _register(source, binary)
+            names, errors = full.register(_lineage(source), binary)
+        _adapters[binary] = full
         _finish(source, binary, names, errors)
     attach(source, binary)
     return binary, names
 
 
+def _lineage(source: str) -> str:
+    """A text or a Python function has no path, and is called like `<this>`. Each may be an edit of
+    any other."""
+    return "<text>" if source.startswith("<") else source
+
+
 def _attach_waiting() -> None:
     """All of them and in order, so that of two definitions the later one wins here too."""
-    if _waiting and not _has_host():
-        private.torch().ops.load_library(str(compile.torch_host_library()))
-    for source in list(_waiting):
-        binary = _waiting.pop(source)
+    for source, (binary, was_compiled) in list(_waiting.items()):
+        adapter = _adapters[binary] = _adapter_for(binary, was_compiled)
+        if adapter is full:
+            full.load()
+        del _waiting[source]
         with routes.closed():
-            _finish(source, binary, *_register(source, binary))
-
-
-def _register(source: str, binary: Binary) -> tuple[list[str], list[str]]:
-    """Returns the names that it has defined, and the errors."""
-    _host()._begin_load(source)
-    try:
-        _host()._attach(binary.registry)
-    finally:
-        names, errors = _host()._end_load()
-    return names, errors
+            _finish(source, binary, *adapter.register(_lineage(source), binary))
 
 
 def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[str]) -> None:
@@ -152,9 +171,6 @@ def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[
     _contents.pop(source, None)
     _contents[source] = binary.content
     _tag_compile_caches()
-    if _keeps_builds():
-        _ask_hub("_read_build", binary.registry)
-        _owners.update({name: (_ask_hub("_definition", name), binary.content) for name in names})
     for name in names:
         others = _native.name_behind_wrapper(name), *_native.stand_in_names(name)
         for each in {name, _native.python_name(name), *others}:
@@ -167,35 +183,3 @@ def _tag_compile_caches() -> None:
     own = config.cache_key_tag.partition(_TAG)[0]
     tag = own + _TAG + cache.digest("".join(_contents.values()).encode())
     config.cache_key_tag = tag  # type: ignore[attr-defined]
-
-
-def _check_version(source: str, wanted: str) -> None:
-    try:
-        version = private.torch().__version__
-    except ModuleNotFoundError:
-        raise RuntimeError(
-            f"cannot load {source}: it was built for PyTorch {wanted}, which is not installed"
-        ) from None
-    if version.split(".")[:2] != wanted.split(".")[:2]:
-        raise RuntimeError(
-            f"cannot load {source}: it was built for PyTorch {wanted}, but this is PyTorch "
-            f"{version}. Rebuild it"
-        )
-
-
-def _host() -> Any:
-    return private.torch().ops.opwright
-
-
-def _ask_hub(name: str, *arguments: object) -> Any:
-    with private.unseen_by_modes():
-        return getattr(_host(), name)(*arguments)
-
-
-def _has_host() -> bool:
-    return hasattr(_host(), "_begin_load")
-
-
-def _keeps_builds() -> bool:
-    """False while the only hosts are those of release 0.1.2."""
-    return hasattr(_host(), "_own_name")

@@ -1,4 +1,7 @@
-"""All use of PyTorch's private Python interfaces. Importing this does not import PyTorch."""
+"""All use of PyTorch's private Python interfaces, with `private_dispatch`.
+
+Importing this does not import PyTorch.
+"""
 
 import functools
 import importlib
@@ -40,6 +43,11 @@ def is_defined(full_name: str) -> bool:
     return hasattr(lookup(qualified), "overloads")
 
 
+def function_called(name: str) -> Any:
+    """The dispatcher's own op, whatever `torch.ops` has under that name."""
+    return torch()._C._get_operation_overload(name, "")[0]
+
+
 def unseen_by_modes() -> AbstractContextManager[None]:
     guard: AbstractContextManager[None] = torch()._C._DisableTorchDispatch()
     return guard
@@ -49,6 +57,23 @@ def arguments_of(op: Any) -> list[Any]:
     """The arguments in the schema of each overload of `op`, which is an overload or a packet."""
     schemas = op._schemas.values() if hasattr(op, "overloads") else [op._schema]
     return [schema.arguments for schema in schemas]
+
+
+def schema_of(full_name: str) -> Any:
+    qualified, _, overload_name = full_name.partition(".")
+    return torch()._C._get_schema(qualified, overload_name)
+
+
+def type_text(argument: Any) -> str:
+    """As a schema writes the type of an argument or a result, without its marks."""
+    bare = torch()._C.Argument("", argument.real_type, None, None, False, None)
+    return str(torch()._C.FunctionSchema("f", "", [bare], [], False, False))[2:].partition(" ) ->")[
+        0
+    ]
+
+
+def scoped_library(space: str) -> Any:
+    return torch().library._scoped_library(space, "FRAGMENT")
 
 
 def refresh(name: str) -> None:

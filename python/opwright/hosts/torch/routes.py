@@ -1,7 +1,6 @@
 """Leads the functions of a Library to its own code in `torch.ops`, whatever is loaded later."""
 
 import itertools
-import os
 import sys
 import threading
 import time
@@ -11,15 +10,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..._description import Op
-from . import numbers
+from ... import _platform
+from ..._description import Op, Param
+from . import numbers, private
 from .numbers import Places
 from .private import runs_while_tracing
 
 _LONGEST_WAIT = 10.0  # Seconds. A call that old has long found its code, and may wait for ours.
 
+_Respelt = tuple[int, str, str, tuple[Any, ...]]  # The index, both names, and the default if any.
+
 lock = threading.RLock()  # Held while any library is loaded or attached.
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+_platform.at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 _keys = map(str, itertools.count())
 _routes: weakref.WeakValueDictionary[str, "Route"] = weakref.WeakValueDictionary()
@@ -41,6 +43,7 @@ class Route:
         self.op: Any = None
         self.had_name = False
         self.numbers: Places = ()
+        self.respelt: tuple[_Respelt, ...] = ()
         self.seeds: Places = tuple((p.index, p.name) for p in portable.seeds) if portable else ()
         _routes[self.key] = self
 
@@ -60,6 +63,9 @@ class Route:
                     from ..onnx import tracing
 
                     return tracing.call_as_node(self.portable, self.portable.bind(args, kwargs))
+        for index, name, spelt, default in self.respelt:
+            if index >= len(args) and (name in kwargs or default):
+                kwargs[spelt] = kwargs.pop(name) if name in kwargs else default[0]
         return self.op(*args, **kwargs)
 
     def connect(self) -> None:
@@ -68,12 +74,27 @@ class Route:
             self.op = self.find()
             self.had_name = self.has_name()
             self.numbers = numbers.places_in(self.op)
+            self.respelt = _respelt(self.portable, self.op) if self.portable else ()
             _connected[self.key] = has_dtensors
 
     def disconnect(self) -> None:
         _connected.pop(self.key, None)
         self.had_name = False
         self.op = lambda *args, **kwargs: self.call(args, kwargs)
+
+
+def _respelt(op: Op, registered: Any) -> tuple[_Respelt, ...]:
+    """The arguments that a schema in text cannot have as they are."""
+    return tuple(
+        (param.index, param.name, argument.name, (schema_default(param),) * param.has_default)
+        for param, argument in zip(op.arguments, private.arguments_of(registered)[0], strict=False)
+        if (param.name, param.has_default) != (argument.name, argument.has_default_value())
+    )
+
+
+def schema_default(param: Param) -> Any:
+    is_dtype = param.has_default and param.type == "ScalarType"
+    return getattr(sys.modules["torch"], param.default) if is_dtype else param.default
 
 
 def _as_seed(source: Any) -> Any:

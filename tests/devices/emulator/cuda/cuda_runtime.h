@@ -24,6 +24,7 @@
     device;                                     \
   }                                             \
   host
+#define OPWRIGHT_DETAIL_WARP_SIZE static_cast<int>(::emulator::warp_size())
 #define threadIdx (::emulator::position().thread)
 #define blockIdx (::emulator::position().block)
 

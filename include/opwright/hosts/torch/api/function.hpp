@@ -12,44 +12,10 @@
 
 #include <opwright/define/variants.hpp>
 #include <opwright/hosts/torch/api/box.hpp>
-#include <opwright/signature/declared.hpp>
-#include <opwright/signature/erase.hpp>
+#include <opwright/signature/function.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
-
-/// Describes the parameters and results of an ATen function to Signature.
-struct AtenStyle {
-  static constexpr bool kPortable = false;
-
-  template <class Param>
-  static constexpr ParamType of() {
-    using T = std::remove_cvref_t<Param>;
-    if constexpr (Supported<T>) {
-      const bool mutated = std::is_same_v<Param, T&> && Type<T>::code.kind == OPWRIGHT_KIND_TENSOR;
-      return {true, Type<T>::code, mutated ? uint32_t{OPWRIGHT_PARAM_MUTATED} : 0};
-    } else {
-      return {};
-    }
-  }
-
-  template <class Result>
-  static constexpr ParamType of_result() {
-    ParamType type = of<Result>();
-    type.flags |= OPWRIGHT_PARAM_RESULT;
-    return type;
-  }
-};
-
-/// The results that a return type stands for.
-template <class R>
-struct ResultsOf : std::type_identity<TypeList<R>> {};
-template <>
-struct ResultsOf<void> : std::type_identity<TypeList<>> {};
-template <class... Rs>
-struct ResultsOf<std::tuple<Rs...>> : std::type_identity<TypeList<Rs...>> {};
-template <class A, class B>
-struct ResultsOf<std::pair<A, B>> : std::type_identity<TypeList<A, B>> {};
 
 /// Calls `function` with one IValue per argument, and sets one per result. Compiled libraries hand
 /// this to hosts of later releases, so it never changes.

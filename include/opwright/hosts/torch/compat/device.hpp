@@ -2,7 +2,6 @@
 #pragma once
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
-#include <dlfcn.h>
 #include <torch/csrc/stable/c/shim.h>
 #ifdef __APPLE__
 #include <ATen/detail/MPSHooksInterface.h>
@@ -10,7 +9,7 @@
 
 #include <cstdint>
 
-#include <opwright/base/error.hpp>
+#include <opwright/base/platform.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -37,9 +36,9 @@ void* current_cuda_stream(c10::Device device) {
     return stream.native_handle();
   } else {
     // Before native_handle existed, only libtorch_cuda could say, and a CPU build lacks that.
-    using Query = AOTITorchError (*)(int32_t, void**);
-    static const auto query = reinterpret_cast<Query>(dlsym(
-        dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD), "aoti_torch_get_current_cuda_stream"));
+    static auto* const query =
+        SharedLibrary(kTorchForCuda)
+            .find<AOTITorchError(int32_t, void**)>("aoti_torch_get_current_cuda_stream");
     void* handle = nullptr;
     if (query == nullptr || query(device.index(), &handle) != AOTI_TORCH_SUCCESS) {
       fail({"PyTorch does not tell the current stream of ", device.str()});

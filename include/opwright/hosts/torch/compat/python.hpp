@@ -2,20 +2,14 @@
 #pragma once
 
 #include <c10/util/Exception.h>
-#include <dlfcn.h>
 
 #include <cstddef>
 #include <string>
 
-#include <opwright/base/error.hpp>
+#include <opwright/base/platform.hpp>
 #include <opwright/catalog/build.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
-
-template <class Type>
-Type* python_symbol(const char* name) {
-  return reinterpret_cast<Type*>(dlsym(RTLD_DEFAULT, name));
-}
 
 inline bool python_is_running() {
   auto* const is_initialized = python_symbol<int()>("Py_IsInitialized");

@@ -19,7 +19,7 @@
 OPWRIGHT_BEGIN_DETAIL
 
 /// Tools can look for this text in a library before they load it.
-__attribute__((used)) inline constexpr const char* kBuiltFor =
+OPWRIGHT_DETAIL_KEPT inline constexpr const char* kBuiltFor =
     "opwright torch host for PyTorch " C10_STRINGIZE(TORCH_VERSION_MAJOR) "." C10_STRINGIZE(
         TORCH_VERSION_MINOR) ".";
 

@@ -49,6 +49,7 @@ class NameTable final : public Hub {
 
   void bind(std::vector<Registration>&& registrations) override {
     const std::lock_guard lock(mutex_);
+    for (const Registration& registration : registrations) take_from_stable_adapter(registration);
     for (const Registration& registration : registrations) check(registration);
     for (Registration& registration : registrations) {
       install(entry(registration.name), registration);
@@ -150,6 +151,18 @@ class NameTable final : public Hub {
   Entry& entry(const std::string& name) {
     if (const auto known = entries_.find(name); known != entries_.end()) return known->second;
     return entries_.try_emplace(name, operator_name(name)).first->second;
+  }
+
+  /// The Python package's adapter gives up all names of an op, or says why it does not.
+  void take_from_stable_adapter(const Registration& next) {
+    const Entry& first = entry(next.name);
+    if (next.inner || first.definition || !first.name.handle.hasSchema()) return;
+    const auto release = c10::Dispatcher::singleton().findSchema({"opwright_stable::release", ""});
+    if (!release) return;
+    const ForceKeys plain({}, {});
+    Stack stack{next.name, next.schema_text, source_};
+    release->callBoxed(stack);
+    if (!stack[0].toStringRef().empty()) fail({stack[0].toStringRef()});
   }
 
   void check(const Registration& next) {

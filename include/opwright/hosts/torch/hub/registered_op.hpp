@@ -62,7 +62,7 @@ class RegisteredOp {
   }
 
   Callee add_stand_in(Hub& hub, bool is_pure) {
-    if (!can_need_stand_in(self_, is_pure)) return {};
+    if (!can_need_stand_in(self_.op, self_.random, is_pure)) return {};
     const std::string name = self_.registered(stand_in_name(self_.name, is_pure));
     const std::string text = inner_schema_text(self_.op);
     add(Role::stand_in, stand_in_schema(self_.op, name, is_pure), text, /*is_public=*/false);

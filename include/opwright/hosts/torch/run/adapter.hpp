@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -87,6 +88,15 @@ class TorchAdapter : public Adapter {
     const at::Tensor block = new_tensor({static_cast<int64_t>(bytes)}, at::kByte, device_);
     const std::lock_guard lock(mutex_);
     return blocks_.emplace_back(block).mutable_data_ptr();
+  }
+
+  bool can_hold() const final { return true; }
+
+  std::shared_ptr<void> hold() final {
+    auto held = std::make_shared<Stack>(self_.arguments(stack_), stack_.data() + stack_.size());
+    held->insert(held->end(), results_.begin(), results_.end());
+    for (const auto& [slot, copy] : copies_) held->emplace_back(copy);
+    return held;
   }
 
   void launch(const Frame& frame) final {

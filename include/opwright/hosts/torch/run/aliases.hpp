@@ -14,7 +14,7 @@ class Aliases {
   Aliases(const TorchOp& self, const IValue* arguments, const Results& results)
       : given_(self, arguments) {
     for (const Param& result : self.op.results) {
-      if (result.same_as != kNone || is_given_as_argument(result, arguments)) continue;
+      if (is_an_argument(result, arguments)) continue;
       if (result.has_alias_mark && result.may_be == kNone) continue;
       for (const at::Tensor& tensor : TensorsIn(results[result.index])) {
         if (tensor.defined()) returned_.push_back({&result, tensor});
@@ -49,8 +49,7 @@ class Aliases {
 
   [[noreturn]] static void refuse(const Param& result, const char* kind, const Param& other) {
     fail({"the result ", result.name, " shares memory with the ", kind, " ", other.name,
-          ", so a compiled graph could overwrite one through the other. ",
-          "Return a clone(), or remove .as_is()"});
+          ", so a compiled graph could overwrite one through the other. ", "Return a clone()"});
   }
 
   GivenTensors given_;

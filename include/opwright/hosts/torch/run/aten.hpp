@@ -144,7 +144,7 @@ class AtenCall {
 
   void check_returned_arguments() {
     for (const Param& result : op_.results) {
-      if (result.same_as == kNone && !is_given_as_argument(result, arguments_)) continue;
+      if (!is_an_argument(result, arguments_)) continue;
       const size_t index = result.returned_argument();
       if (!results_[result.index].toTensor().is_same(arguments_[index].toTensor())) {
         fail({"the kernel must return its argument ", op_.arguments[index].name});

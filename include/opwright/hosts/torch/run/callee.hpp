@@ -34,6 +34,9 @@ class Callee {
   Callee(Hub& hub, const std::string& name, const std::string& schema)
       : name_(&hub.reserve(name)), fingerprint_(fingerprint_of(schema)) {}
 
+  /// For an op that opwright has not registered.
+  explicit Callee(const DispatcherName& name) : name_(&name), fingerprint_(name.fingerprint) {}
+
   bool exists() const { return name_ != nullptr; }
   const DispatcherName& name() const { return *name_; }
 

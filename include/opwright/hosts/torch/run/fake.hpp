@@ -31,7 +31,7 @@ inline void run_fake_rules(const TorchOp& self, Stack& stack) {
   const IValue* arguments = self.arguments(stack);
   Stack results;
   for (const Param* result : self.inner_results) {
-    if (result->same_as != kNone || is_given_as_argument(*result, arguments)) {
+    if (is_an_argument(*result, arguments)) {
       const IValue& argument = arguments[result->returned_argument()];
       results.push_back(self.wrapped ? placeholder_for(argument) : argument);
     } else {

@@ -50,9 +50,11 @@ class InputWatch {
  private:
   static constexpr size_t kMostBytes = size_t{1} << 20U;  // That a first call compares of a tensor.
 
-  /// Its C++ type allows a write that the written schema does not mention.
+  /// Its C++ type allows a write that the written schema does not mention. A debug build
+  /// suspects all.
   bool is_suspect(const Param& param) const {
     const Op& op = self_.op;
+    if (op.is_debug) return true;
     return !op.written_schema.empty() && !param.declared_read_only &&
            (param_at(*op.signature, param.position).flags & OPWRIGHT_PARAM_MUTATED) != 0;
   }
@@ -90,14 +92,15 @@ class InputWatch {
         concat({"the kernel writes to ", param.name,
                 ", but the schema does not say so. Declare it with .mutates(\"", param.name,
                 "\"), or as Tensor! in .schema()"});
-    if (are_copies_ || self_.op.has_fake()) fail({text});
+    if (are_copies_ || self_.op.has_fake() || self_.op.is_debug) fail({text});
     if (!tensor.is_inference()) bump_version(tensor);
     self_.warn(self_.findings.write_warning, {text});
   }
 
   const TorchOp& self_;
   bool are_copies_;
-  bool is_first_ = !self_.findings.inputs_were_compared.load(std::memory_order_relaxed);
+  bool is_first_ =
+      self_.op.is_debug || !self_.findings.inputs_were_compared.load(std::memory_order_relaxed);
   // One of each per tensor.
   c10::SmallVector<uint32_t, 8> versions_;
   std::vector<std::string> elements_;

@@ -36,7 +36,6 @@ inline TensorRef describe_type(const at::Tensor& tensor, c10::IntArrayRef sizes)
   return type;
 }
 
-/// FSDP and others free or shrink the storage of a tensor that keeps its sizes.
 inline void require_storage(const Param& param, const at::Tensor& tensor) {
   const c10::Storage& storage = storage_of(tensor);
   if (!(tensor.is_cpu() || tensor.is_cuda() || tensor.is_mps()) || !storage || tensor.is_nested())
@@ -49,8 +48,7 @@ inline void require_storage(const Param& param, const at::Tensor& tensor) {
   }
   if (tensor.numel() == 0 || static_cast<size_t>(last + 1) * tensor.itemsize() <= storage.nbytes())
     return;
-  fail({"the storage of ", param.name, " has been freed or shrunk, to ", storage.nbytes(),
-        " bytes"});
+  storage_is_gone(param, storage.nbytes());
 }
 
 /// Enough to run it, if its back end can have a portable kernel.

@@ -23,26 +23,6 @@ OPWRIGHT_BEGIN_DETAIL
 
 inline constexpr size_t kStandInArguments = 2;
 
-inline bool is_optional_list(const Param& param) {
-  return param.type.is_optional() && param.type.required().is_list();
-}
-
-inline bool has_keyword(const Op& op) {
-  const auto is_keyword = [](const Param& param) { return is_python_keyword(param.name); };
-  return std::ranges::any_of(op.arguments, is_keyword);
-}
-
-inline bool can_need_stand_in(const TorchOp& self, bool is_pure) {
-  const std::vector<Param>& arguments = self.op.arguments;
-  if (!is_pure)
-    return self.random || has_keyword(self.op) || std::ranges::any_of(arguments, is_optional_list);
-  const auto must_be_written = [](const Param& param) {
-    return param.mutated && param.type.wrappers == 0;
-  };
-  return self.mutates && !self.inner_results.empty() &&
-         std::ranges::none_of(arguments, must_be_written);
-}
-
 inline c10::FunctionSchema stand_in_schema(const Op& op, const std::string& name, bool is_pure) {
   const c10::FunctionSchema inner = inner_schema(op, name);
   std::vector<c10::Argument> arguments =

@@ -154,6 +154,11 @@ inline bool is_given_as_argument(const Param& result, const IValue* arguments) {
   return result.may_be != kNone && !is_absent(arguments[result.may_be]);
 }
 
+/// Whether a result of this call is one of its arguments.
+inline bool is_an_argument(const Param& result, const IValue* arguments) {
+  return result.same_as != kNone || is_given_as_argument(result, arguments);
+}
+
 /// A tensor of a call, and the argument or result that it belongs to.
 struct ParamTensor {
   const Param& param;

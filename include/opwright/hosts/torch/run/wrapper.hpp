@@ -56,7 +56,7 @@ inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
   draw_seeds(self, arguments);
   Results results;
   for (const Param& result : op.results) {
-    const bool is_argument = result.same_as != kNone || is_given_as_argument(result, arguments);
+    const bool is_argument = is_an_argument(result, arguments);
     results.push_back(is_argument ? arguments[result.returned_argument()] : IValue());
   }
   if (self.anchored)

@@ -1,37 +1,51 @@
-// The macro that declares an ATen op, and the ready-made rule for its fake.
+// Functions on a framework's own tensors: how they are described, and the macro that declares one.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+#include <utility>
 
-#include <opwright/hosts/torch/api/function.hpp>
+#include <opwright/signature/declared.hpp>
+#include <opwright/signature/erase.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
-struct Like {
-  std::string_view argument;
-  std::optional<at::ScalarType> dtype;
-};
+/// Describes the parameters and results of an ATen function to Signature.
+struct AtenStyle {
+  static constexpr bool kPortable = false;
 
-template <>
-struct HostPart<Like> {
-  static void add_fake(Declaration* to, const Like& rule) {
-    add_option(to, OPWRIGHT_OPTION_FAKE_LIKE, rule.argument,
-               rule.dtype ? concat({static_cast<int>(*rule.dtype)}) : std::string());
+  template <class Param>
+  static constexpr ParamType of() {
+    using T = std::remove_cvref_t<Param>;
+    if constexpr (Supported<T>) {
+      const bool mutated = std::is_same_v<Param, T&> && Type<T>::code.kind == OPWRIGHT_KIND_TENSOR;
+      return {true, Type<T>::code, mutated ? uint32_t{OPWRIGHT_PARAM_MUTATED} : 0};
+    } else {
+      return {};
+    }
+  }
+
+  template <class Result>
+  static constexpr ParamType of_result() {
+    ParamType type = of<Result>();
+    type.flags |= OPWRIGHT_PARAM_RESULT;
+    return type;
   }
 };
 
+/// The results that a return type stands for.
+template <class R>
+struct ResultsOf : std::type_identity<TypeList<R>> {};
+template <>
+struct ResultsOf<void> : std::type_identity<TypeList<>> {};
+template <class... Rs>
+struct ResultsOf<std::tuple<Rs...>> : std::type_identity<TypeList<Rs...>> {};
+template <class A, class B>
+struct ResultsOf<std::pair<A, B>> : std::type_identity<TypeList<A, B>> {};
+
 }  // namespace detail
-
-/// For `.fake()`: a contiguous result with the sizes of `argument`, and its dtype unless one is
-/// given. Every real result is checked against the rule.
-inline detail::Like like(std::string_view argument,
-                         std::optional<at::ScalarType> dtype = std::nullopt) {
-  return {argument, dtype};
-}
-
 OPWRIGHT_END_NAMESPACE
 
 // Takes the place of a parameter list's opening parenthesis, so that a tag can come first.

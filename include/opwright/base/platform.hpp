@@ -1,0 +1,134 @@
+// All that operating systems do differently: loading libraries, and knowing the process.
+#pragma once
+
+#ifdef _WIN32
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#ifndef WIN32_LEAN_AND_MEAN
+#define WIN32_LEAN_AND_MEAN
+#endif
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
+#endif
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <system_error>
+#include <thread>
+
+#include <opwright/base/error.hpp>
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// Paths are UTF-8 everywhere, which Windows must be told.
+inline std::filesystem::path native_path(const std::string& path) {
+#ifdef _WIN32
+  return std::u8string(path.begin(), path.end());
+#else
+  return path;
+#endif
+}
+
+/// A library that stays loaded until the process ends.
+class SharedLibrary {
+ public:
+  /// A name without a folder is searched for. Throws the loader's reason if that fails.
+  explicit SharedLibrary(const std::string& name) {
+#ifdef _WIN32
+    std::filesystem::path path = native_path(name);
+    const bool has_folder = path.has_parent_path();
+    if (has_folder) path = std::filesystem::absolute(path);
+    handle_ = LoadLibraryExW(path.c_str(), nullptr, has_folder ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
+    if (handle_ == nullptr) fail({std::system_category().message(GetLastError())});
+#else
+    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ == nullptr) fail({dlerror()});
+#endif
+  }
+
+  /// Null if it exports no such thing.
+  template <class Type>
+  Type* find(const char* name) const {
+#ifdef _WIN32
+    void* address = reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+#else
+    void* address = dlsym(handle_, name);
+#endif
+    return reinterpret_cast<Type*>(address);
+  }
+
+  /// Throws instead.
+  template <class Type>
+  void require(const char* name, Type*& found) const {
+    found = find<Type>(name);
+    if (found == nullptr) fail({"the library does not export ", name});
+  }
+
+ private:
+  void* handle_;
+};
+
+/// A symbol of the Python that runs this process, or null.
+template <class Type>
+Type* python_symbol(const char* name) {
+#ifdef _WIN32
+  const HMODULE python = GetModuleHandleW(L"python3.dll");
+  void* address =
+      python != nullptr ? reinterpret_cast<void*>(GetProcAddress(python, name)) : nullptr;
+  return reinterpret_cast<Type*>(address);
+#else
+  return reinterpret_cast<Type*>(dlsym(RTLD_DEFAULT, name));
+#endif
+}
+
+/// The file of the library that an address lies in. Throws if there is none.
+inline std::string file_containing(const void* address) {
+#ifdef _WIN32
+  constexpr DWORD kLongestPath = 32768;
+  HMODULE module = nullptr;
+  std::wstring path(kLongestPath, L'\0');
+  if (GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, static_cast<LPCWSTR>(address),
+                         &module) != 0) {
+    path.resize(GetModuleFileNameW(module, path.data(), kLongestPath));
+    const std::u8string text = std::filesystem::path(path).u8string();
+    return {text.begin(), text.end()};
+  }
+#else
+  if (Dl_info loaded{}; dladdr(address, &loaded) != 0) return loaded.dli_fname;
+#endif
+  fail({"it is in no file"});
+}
+
+inline int64_t process_id() {
+#ifdef _WIN32
+  return GetCurrentProcessId();
+#else
+  return getpid();
+#endif
+}
+
+/// How many cores this process may use.
+inline int64_t usable_cores() {
+#ifdef __linux__
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return std::thread::hardware_concurrency();
+}
+
+#ifdef _WIN32
+inline constexpr const char* kCudaDriver = "nvcuda.dll";
+inline constexpr const char* kHipRuntime = "amdhip64.dll";
+inline constexpr const char* kTorchForCuda = "torch_cuda.dll";
+#else
+inline constexpr const char* kCudaDriver = "libcuda.so.1";
+inline constexpr const char* kHipRuntime = "libamdhip64.so";
+inline constexpr const char* kTorchForCuda = "libtorch.so";  // It depends on the part for GPUs.
+#endif
+
+OPWRIGHT_END_DETAIL

@@ -1,0 +1,7 @@
+"""`python -m opwright`."""
+
+import sys
+
+from .command import main
+
+sys.exit(main())

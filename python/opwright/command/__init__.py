@@ -1,0 +1,163 @@
+"""The command `opwright`. Its status is 0, or 1 if the work fails, or 2 for wrong arguments."""
+
+import argparse
+import keyword
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import __version__, _platform
+from .._load import Options, _words, load
+from ..build import sources, toolchain
+from ..hosts.torch import full
+from . import project, wheel
+
+_CUDA_ARCHITECTURES = ("75", "80", "90")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.run(options)
+    except (OSError, RuntimeError, ValueError) as error:
+        print(f"opwright: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "opwright", description="Starts, builds and inspects libraries of ops."
+    )
+    parser.add_argument("--version", action="version", version=f"opwright {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    def command(name: str, run: Any, summary: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        own.set_defaults(run=run)
+        return own
+
+    new = command("new", _new, "start a project with a kernel, a test and CI")
+    new.add_argument("folder", type=Path, help="a new or empty one, whose name the package gets")
+
+    build = command("build", _build, "compile sources into a library or a wheel")
+    build.add_argument("source", type=Path, help="a file, or a folder as for opwright.load")
+    build.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path(),
+        metavar="FOLDER",
+        help="default: the current one",
+    )
+    build.add_argument("--name", help="of the library or package; default: that of the source")
+    build.add_argument("--wheel", action="store_true", help="make a Python package with stubs")
+    build.add_argument("--version", default="0.1.0", help="of the wheel; default: %(default)s")
+    build.add_argument("--debug", action="store_true", help="check indices and writes")
+    build.add_argument(
+        "--flags",
+        default="",
+        metavar="OPTIONS",
+        help="for compiling, as in --flags='-Iinclude -DTILE=8'",
+    )
+    build.add_argument("--link-flags", default="", metavar="OPTIONS", help="for linking")
+    gpus = build.add_mutually_exclusive_group()
+    gpus.add_argument(
+        "--cuda-arch",
+        type=_architectures(r"\d+[af]?"),
+        metavar="LIST",
+        help=f"compile .cu files for these; default with nvcc: {','.join(_CUDA_ARCHITECTURES)}",
+    )
+    gpus.add_argument(
+        "--hip-arch",
+        type=_architectures(r"gfx[\w:+-]+"),
+        metavar="LIST",
+        help="or for these, as in gfx90a,gfx942",
+    )
+    gpus.add_argument("--cpu-only", action="store_true", help="or as C++")
+
+    inspect = command(
+        "inspect", _inspect, "list the ops of a library, with schemas, dtypes and devices"
+    )
+    inspect.add_argument("library", type=Path, help="a built one, or sources. Its code is loaded")
+    return parser
+
+
+def _architectures(pattern: str) -> Any:
+    def architectures(text: str) -> list[str]:
+        names = [
+            name.removeprefix("sm_").replace(".", "") for name in re.split(r"[,; ]+", text.strip())
+        ]
+        if not all(re.fullmatch(pattern, name) for name in names):
+            raise ValueError
+        return names
+
+    return architectures
+
+
+def _package_name(text: str, fix: str) -> str:
+    name = text.replace("-", "_")
+    if (
+        not re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", name, re.ASCII)
+        or keyword.iskeyword(name)
+        or name == "opwright"
+    ):
+        raise ValueError(f"{text!r} cannot be the name of a package. {fix}")
+    return name
+
+
+def _new(options: argparse.Namespace) -> None:
+    name = _package_name(options.folder.resolve().name, "Use letters, digits and underscores")
+    project.create(options.folder, name)
+    print(f"Created {options.folder}. Its README.md says how to go on.")
+
+
+def _build(options: argparse.Namespace) -> None:
+    source = options.source.resolve(strict=True)
+    if not source.is_dir() and not sources.is_source(source):
+        raise ValueError(f"{source} is no source file ({', '.join(sources.SUFFIXES)})")
+    name = _package_name(options.name or source.stem, "Give one with --name")
+    uses_nvcc = (
+        not options.hip_arch
+        and not options.cpu_only
+        and (bool(options.cuda_arch) or toolchain.has_nvcc())
+    )
+    built = Options(
+        flags=_words(options.flags),
+        link_flags=_words(options.link_flags),
+        cuda_flags=_cuda_flags(options.cuda_arch or _CUDA_ARCHITECTURES),
+        hip_flags=[f"--offload-arch={each}" for each in options.hip_arch or ()],
+        cuda=uses_nvcc,
+        hip=bool(options.hip_arch),
+        debug=options.debug,
+    ).build(source)
+    library = load(built)  # It checks the definitions.
+    options.output.mkdir(parents=True, exist_ok=True)
+    if options.wheel:
+        print(wheel.build(library, built, name, options.version, options.output))
+    else:
+        target = options.output / f"lib{name}{_platform.LIBRARY_SUFFIX}"
+        target.unlink(missing_ok=True)  # A process may have it loaded.
+        print(shutil.copy(built, target))
+
+
+def _cuda_flags(architectures: Sequence[str]) -> list[str]:
+    """With the last one's PTX too, which later GPUs can compile."""
+    flags = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures]
+    return [*flags, f"-gencode=arch=compute_{architectures[-1]},code=compute_{architectures[-1]}"]
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    library = load(options.library)
+    for name in library:
+        op = library._binary.ops.get(name)
+        facts = vars(op) if op and op.portable else full.ask("describe", name)
+        print(facts["schema"])
+        rules = {kind: rule.name for kind in ("backward", "jvp") if (rule := facts.get(kind))}
+        lines = {key: ", ".join(facts[key]) for key in ("dtypes", "devices")} | rules
+        for key, text in {**lines, "place": facts["place"]}.items():
+            if text:
+                print(f"  {key:9} {text}")

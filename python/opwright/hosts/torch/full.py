@@ -1,0 +1,85 @@
+"""The full C++ host, as an adapter of `libraries`. It speaks through `torch.ops.opwright`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._binary import Binary
+from ...build import compile
+from . import private
+
+_owners: dict[str, tuple[int, str]] = {}  # By full name: a definition, and its library's content.
+
+
+def is_loaded() -> bool:
+    return private.is_defined("opwright::_begin_load")
+
+
+def load() -> None:
+    """Compiles the host, unless a library has brought it or the cache has it."""
+    if not is_loaded():
+        private.torch().ops.load_library(str(compile.torch_host_library()))
+
+
+def ask(name: str, *arguments: object) -> Any:
+    with private.unseen_by_modes():
+        return private.function_called(f"opwright::{name}")(*arguments)
+
+
+def names() -> set[str]:
+    return set(ask("ops")) if is_loaded() else set()
+
+
+def schema_and_doc(name: str) -> tuple[str, str]:
+    description = ask("describe", name)
+    return description["schema"], description["doc"]
+
+
+def loading(lineage: str, define: Callable[[], Binary]) -> tuple[Binary, list[str], list[str]]:
+    """Also returns the names that `define` has defined, and the errors."""
+    ask("_begin_load", lineage)
+    try:
+        binary = define()
+    finally:
+        defined, errors = ask("_end_load")
+    if _keeps_builds():
+        ask("_read_build", binary.registry)
+        _owners.update({name: (ask("_definition", name), binary.content) for name in defined})
+    return binary, defined, errors
+
+
+def register(lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
+    def attach() -> Binary:
+        ask("_attach", binary.registry)
+        return binary
+
+    return loading(lineage, attach)[1:]
+
+
+def owns(binary: Binary, full_names: Sequence[str]) -> bool:
+    load()
+    return not _keeps_builds() or all(
+        _owners.get(name) == (ask("_definition", name), binary.content) for name in full_names
+    )
+
+
+def own_name(binary: Binary, name: str) -> str:
+    return str(ask("_own_name", name, binary.registry))
+
+
+def check_version(source: str, wanted: str) -> None:
+    try:
+        version = private.torch().__version__
+    except ModuleNotFoundError:
+        raise RuntimeError(
+            f"cannot load {source}: it was built for PyTorch {wanted}, which is not installed"
+        ) from None
+    if version.split(".")[:2] != wanted.split(".")[:2]:
+        raise RuntimeError(
+            f"cannot load {source}: it was built for PyTorch {wanted}, but this is PyTorch "
+            f"{version}. Rebuild it"
+        )
+
+
+def _keeps_builds() -> bool:
+    """False while the only hosts are those of release 0.1.2."""
+    return private.is_defined("opwright::_own_name")

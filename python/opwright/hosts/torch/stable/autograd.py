@@ -1,0 +1,195 @@
+"""The Autograd and ADInplaceOrView kernels of every op."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import is_grad_enabled
+
+from ...._description import Param, as_returned, grouped
+from .. import private_dispatch
+from ..private_dispatch import (
+    AFTER_AUTOGRAD,
+    any_requires_grad,
+    are_transforms_active,
+    below_autograd,
+    in_dual_level,
+    never_compiled,
+)
+from . import wrappers, writes
+from .backward import missing_gradient, needed_places, run_backward
+from .forward_mode import carries_derivative, has_tangent, run_jvp
+from .op import StableOp, Values
+from .record import Outline, Ports, spread
+
+
+class _Transformed(NamedTuple):
+    """A call under torch.func or in forward mode. Any other is only its keys."""
+
+    keys: Any
+    modes: Callable[[], Any]
+    has_tangents: bool
+
+
+class Autograd:
+    """`run(keys, values)` gives what the inner op returns. By default it redispatches."""
+
+    def __init__(self, stable: StableOp, run: Callable[[Any, Values], Any] | None = None) -> None:
+        self._stable, op = stable, stable.op
+        self._inner = stable.inner
+        self._first_list = next((p.index for p in op.arguments if p.is_tensor_list), None)
+        self._constants = [p for p in stable.tensors if not p.differentiable and not p.is_seed]
+        self._is_plain = not (stable.mutates or self._constants or self._first_list is not None)
+        self._has_stand_in = (
+            bool(stable.traced_stand_in or stable.pure_stand_in) and not stable.mutates
+        )
+        self._apply = _function(stable, run or self.below, self._first_list is not None).apply
+
+    def run(self, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if in_dual_level() or (is_grad_enabled() and any_requires_grad(*args, **kwargs)):
+            return self.differentiate(keys, self._inner.values(args, kwargs))
+        if self._has_stand_in:
+            return self.below(keys, self._inner.values(args, kwargs))
+        with below_autograd():
+            return self._inner.redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
+
+    def below(self, keys: Any, values: Values) -> Any:
+        inner = self._inner
+        with below_autograd():
+            if self._has_stand_in:
+                return wrappers.redispatch(self._stable, keys & AFTER_AUTOGRAD, values)
+            return inner.apply(inner.redispatch, values, keys & AFTER_AUTOGRAD)
+
+    def differentiate(self, keys: Any, values: Values) -> Any:
+        if self._is_plain and not in_dual_level() and not are_transforms_active():
+            return self._apply(keys, *values)
+        stable, op = self._stable, self._stable.op
+        if not stable.tensors:
+            return self.below(keys, values)
+        with private_dispatch.allowing_single_levels():
+            if stable.mutates:
+                values = _prepare_mutation(stable, values)
+            values = stable.mapped(
+                values, lambda p, x: x.detach() if p in self._constants and not p.mutated else x
+            )
+            given = stable.given(values)
+            has_tangents = any(has_tangent(tensor) for _, tensor in given)
+            if not op.results or not (has_tangents or any(x.requires_grad for _, x in given)):
+                return self.below(keys, values)
+            call = _Transformed(keys, private_dispatch.present_modes(), has_tangents)
+            outputs = self._apply(call, *spread(op.arguments, values))
+        if self._first_list is None:
+            return outputs
+        return as_returned(grouped(op.results, op.ports(op.results, values), outputs))
+
+
+def _function(stable: StableOp, run: Callable[[Any, Values], Any], has_lists: bool) -> Any:
+    """Its inputs are the call and the spread arguments. With lists, its outputs are spread too."""
+    op = stable.op
+    lists = sum(param.is_tensor_list for param in op.arguments)
+    is_single = len(op.results) == 1 and not has_lists
+
+    @functools.cache
+    def ports_for(count: int) -> Ports:
+        return Ports.of(op, (count - len(op.arguments)) // lists + 1 if lists else 0)
+
+    def forward(ctx: Any, call: Any, *inputs: Any) -> Any:
+        ports = ports_for(len(inputs))
+        if type(call) is _Transformed:
+            with call.modes():
+                returned = run(call.keys, grouped(op.arguments, ports.inputs, inputs))
+            if has_lists:
+                returned = tuple(spread(op.results, stable.inner.unpacked(returned)))
+        else:
+            returned = run(call, inputs)
+        row = (*inputs, returned) if is_single else (*inputs, *returned)
+        ctx.save_for_backward(*[row[place] for place in ports.saved])
+        kept = [row[place] for place in ports.kept]
+        ctx.kept = (
+            kept + [Outline.of(row[place]) for place in ports.outlined] if ports.outlined else kept
+        )
+        ctx.set_materialize_grads(False)
+        if ports.constant:
+            constants = (row[len(inputs) + place] for place in ports.constant)
+            ctx.mark_non_differentiable(*(tensor for tensor in constants if tensor is not None))
+        if type(call) is _Transformed and call.has_tangents:
+            ctx.row = row
+        return returned
+
+    def gradients_of(count: int, stored: Values, needed: Sequence[int], gradients: Values) -> Any:
+        return run_backward(stable, ports_for(count), stored, needed, gradients)
+
+    @never_compiled
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        needs = ctx.needs_input_grad[1:]
+        if torch.compiler.is_dynamo_compiling():
+            needed = [place for place, is_needed in enumerate(needs) if is_needed]
+        else:
+            needed = needed_places(ctx)
+        return None, *gradients_of(len(needs), (*ctx.saved_tensors, *ctx.kept), needed, gradients)
+
+    def key(ctx: Any) -> Any:
+        """Compiled autograd asks for this first. It could not trace into the engine."""
+        torch.compiler.allow_in_graph(gradients_of)  # type: ignore[no-untyped-call]
+        return private_dispatch.function_key(ctx)
+
+    def jvp(ctx: Any, _call: Any, *tangents: Any) -> Any:
+        row, ctx.row = ctx.row, None  # The results would keep themselves alive.
+        return tuple(run_jvp(stable, ports_for(len(tangents)), row, tangents))
+
+    return private_dispatch.single_level_function(op.full_name, forward, backward, jvp, key)
+
+
+def _prepare_mutation(self: StableOp, values: Values) -> Values:
+    """Refuses writes that would falsify a derivative, or gives them a history that raises."""
+    op, given = self.op, self.given(values)
+    counted = [(param, tensor) for param, tensor in given if param.differentiable or param.mutated]
+    if op.jvp is None and any(has_tangent(tensor) for _, tensor in counted):
+        op.native.plan_jvp(set())
+    is_recorded = is_grad_enabled() and any(tensor.requires_grad for _, tensor in counted)
+    for param, tensor in given:
+        requires_grad = is_recorded and tensor.requires_grad
+        if param.mutated and not param.differentiable and (requires_grad or has_tangent(tensor)):
+            raise self.error(
+                f"it mutates {param.name}, which requires grad but is non-differentiable"
+            )
+        if param.mutated and requires_grad and tensor.is_leaf:
+            raise self.error(f"it mutates {param.name}, a leaf that requires grad")
+    if (
+        op.backward or op.jvp
+    ):  # What a derivative is given must not be overwritten through the state.
+        return writes.separated(self, values)
+    sources = [(param, tensor) for param, tensor in counted if tensor.requires_grad]
+    for param, tensor in given if is_recorded else ():
+        if param.mutated and carries_derivative(param, tensor):
+            # A copy from itself moves no data, and has PyTorch apply its rules for views.
+            tensor.copy_(
+                _Overwritten.apply(self, sources, tensor.detach(), *(x for _, x in sources))
+            )
+    return values
+
+
+def _overwrite(
+    ctx: Any, stable: StableOp, sources: Sequence[tuple[Param, Any]], alias: Any, *_: Any
+) -> Any:
+    obstacles = stable.op.native.obstacles(set())
+    ctx.missing = [(Outline.of(tensor), obstacles[param.index]) for param, tensor in sources]
+    return alias.detach()
+
+
+def _refuse_gradients(ctx: Any, gradient: Any) -> Any:
+    return None, None, None, *(missing_gradient(x, [gradient], why) for x, why in ctx.missing)
+
+
+_Overwritten = private_dispatch.single_level_function(
+    "opwright::overwritten", _overwrite, _refuse_gradients
+)
+
+
+def run_mutation(self: StableOp, keys: Any, values: Values) -> Any:
+    """Bumps the versions first, since a kernel that throws may have written too."""
+    written = [tensor for param, tensor in self.given(values) if param.mutated]
+    torch.autograd.graph.increment_version(written)
+    with private_dispatch.below_mutation():
+        return wrappers.redispatch(self, keys & private_dispatch.AFTER_MUTATION, values)

@@ -1,0 +1,81 @@
+"""The names around the op that has the kernels. call/wrapper.hpp says why there are any."""
+
+from keyword import iskeyword
+from typing import Any
+
+import torch
+
+from ...._description import Param, as_returned
+from .. import private, private_dispatch
+from . import sizes
+from .op import StableOp, Values
+
+
+def trimmed(
+    self: StableOp, result: Param, padded: torch.Tensor, count: torch.Tensor
+) -> torch.Tensor:
+    """The valid rows of `padded`, which is a result or its derivative."""
+    rows = self.op.native.kept_traced_rows(result.index, count.item(), padded.shape[0], sizes)
+    return padded.narrow(0, 0, rows)
+
+
+def visible(self: StableOp, results: Values) -> Any:
+    return as_returned(
+        [
+            value if result.cut_to is None else trimmed(self, result, value, results[result.cut_to])
+            for result, value in zip(self.op.results, results, strict=True)
+            if not result.hidden
+        ]
+    )
+
+
+def run_wrapper(self: StableOp, values: Values) -> Any:
+    values = list(values)
+    for param in self.op.seeds:
+        if values[param.index] is None:
+            device = self.device_of(values)
+            values[param.index] = torch.randint(
+                -(2**31), 2**31, (2,), dtype=torch.int32, device=device
+            )
+    if self.facts.has_anchor:
+        values.insert(0, torch.empty(0, device="cpu"))
+    return visible(self, self.inner(values))
+
+
+def stand_in_for(self: StableOp, values: Values) -> str:
+    """The name of the stand-in that a call needs, or nothing. See run/stand_in.hpp."""
+    if (
+        not (self.traced_stand_in or self.pure_stand_in)
+        or not private_dispatch.is_functionalizing()
+    ):
+        return ""
+    if self.pure_stand_in and not any(param.mutated for param, _ in self.given(values)):
+        return self.pure_stand_in
+    has_keyword = any(iskeyword(param.name) for param in self.op.arguments)
+    is_needed = self.facts.is_random or has_keyword or _empty_lists(self, values)
+    return self.traced_stand_in if is_needed else ""
+
+
+def redispatch(self: StableOp, keys: Any, values: Values) -> Any:
+    """Hands a call of the inner op on to the keys below."""
+    if not (name := stand_in_for(self, values)):
+        return self.inner.apply(self.inner.redispatch, values, keys)
+    fresh = torch.empty(0, device=self.device_of(values)) if self.facts.is_random else None
+    return private.overload_called(name)(fresh, _empty_lists(self, values), *values)
+
+
+def run_stand_in(self: StableOp, args: Values) -> Any:
+    _fresh, empty_lists, *values = args
+    for param in self.op.arguments:
+        if empty_lists >> param.index & 1:
+            values[param.index + self.facts.has_anchor] = []
+    return self.inner.apply(self.inner.overload, values)
+
+
+def _empty_lists(self: StableOp, values: Values) -> int:
+    pairs = zip(self.op.arguments, values[self.facts.has_anchor :], strict=True)
+    return sum(
+        1 << param.index
+        for param, value in pairs
+        if param.wrappers[:2] == ("optional", "list") and value is not None and not value
+    )

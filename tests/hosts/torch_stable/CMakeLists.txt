@@ -1,0 +1,4 @@
+add_library(stable_extension SHARED extension.cpp)
+target_link_libraries(stable_extension PRIVATE opwright::opwright opwright_libtorch)
+target_compile_definitions(stable_extension PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+add_pytest(torch_stable_extension .)

@@ -1,0 +1,55 @@
+"""A debug build, from CMake and from `load`."""
+
+from pathlib import Path
+
+import numpy as np
+import opwright
+import pytest
+import torch
+
+
+@pytest.fixture(scope="module")
+def faulty(built_library):
+    return opwright.load(built_library("faulty_ops"))
+
+
+@pytest.fixture(params=[np, torch], ids=["numpy", "torch"])
+def ones(request):
+    return lambda *shape: request.param.ones(shape, dtype=request.param.float32)
+
+
+def test_an_index_names_the_op_the_argument_and_the_shape(faulty, ones):
+    assert faulty.reads_at(ones(2, 3), 1, 2) == 1
+    for i, j in ((0, 3), (-1, 0)):
+        message = rf"faulty::reads_at: x: the index \[{i}, {j}\] is outside the shape \[2, 3\]"
+        with pytest.raises(RuntimeError, match=message):
+            faulty.reads_at(ones(2, 3), i, j)
+    with pytest.raises(RuntimeError, match=r"all\[1\]: the flat index \[6\] is outside .*\[2, 3\]"):
+        faulty.writes_at([ones(9, 9), ones(2, 3)], 6)
+
+
+def test_an_unwritten_out(faulty, ones):
+    assert faulty.fills(ones(3), 3).tolist() == [1, 1, 1]
+    with pytest.raises(RuntimeError, match=r"faulty::fills: .* not write out\[2\] of \[3\]"):
+        faulty.fills(ones(3), 2)
+    with pytest.raises(RuntimeError, match=r"not write out\[0\]"):
+        faulty.adds_to_garbage(ones(1))
+
+
+def test_a_write_to_an_in(faulty, ones):
+    with pytest.raises(RuntimeError, match=r"writes to x\[1, 0\] of \[3, 2\], which is an In"):
+        faulty.spoils(ones(2, 3).T)
+
+
+def test_what_only_looks_unwritten_passes(faulty, ones):
+    calls = np.array(0)
+    assert (faulty.writes_the_mark(calls).tolist(), calls) == ([-1, -1], 1)
+    assert faulty.first(ones(3), needs_copy=False)[0].tolist() == [1]
+
+
+def test_only_load_with_debug_checks():
+    source = Path(__file__).parent / "sources/faulty.cpp"
+    x = np.ones((2, 3), np.float32)
+    with pytest.raises(RuntimeError, match="outside the shape"):
+        opwright.load(source, debug=True).reads_at(x, 0, 3)
+    assert opwright.load(source).reads_at(x, 0, 3) == 1

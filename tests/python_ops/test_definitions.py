@@ -1,0 +1,144 @@
+"""What a definition in Python is refused for, and how it and C++ replace each other."""
+
+from typing import Annotated
+
+import jax
+import numpy as np
+import opwright
+import pytest
+import torch
+from opwright import In, Out
+
+Vector, Result = Annotated[In, "n"], Annotated[Out, "n"]
+
+
+def rebinds(x: Vector, out: Result):
+    out = x * 2  # noqa: F841
+
+
+def unannotated(x, out: Result): ...
+def bare(x: In, out: Result): ...
+def variadic(*x: Vector): ...
+def misplaced(x: Annotated[In, "n", "zeroed"]): ...
+def odd_default(x: Vector, scale: float = 1j): ...
+
+
+def copy(x: Vector, out: Result):
+    out[...] = x
+
+
+def unknown_size(x: Vector, out: Annotated[Out, "m"]):
+    out[...] = x
+
+
+def bad_text(x: Annotated[In, "n ... ?"], out: Result):
+    out[...] = x
+
+
+def wrong_default(x: Vector, out: Result, count: int = 0.5):
+    out[...] = x
+
+
+@pytest.mark.parametrize(
+    ("function", "dtypes", "message"),
+    [
+        (rebinds, ["float32"], r"never writes to out. Write out\[...\] ="),
+        (unannotated, ["float32"], "x: annotate it as"),
+        (bare, ["float32"], "x: annotate it as"),
+        (variadic, ["float32"], "x: a kernel has a fixed list"),
+        (misplaced, ["float32"], "x: zeroed is not for In"),
+        (odd_default, ["float32"], "scale: its default is no number"),
+        (copy, [], "list the dtypes"),
+        (copy, ["flaot32"], "no kernel can take the dtype flaot32"),
+        (unknown_size, ["float32"], r"test_definitions.py:\d+\): .*\bm\b"),
+        (bad_text, ["float32"], r"n \.\.\. \?"),
+        (wrong_default, ["float32"], "the default of count"),
+    ],
+)
+def test_a_wrong_definition_is_refused(function, dtypes, message):
+    with pytest.raises((TypeError, RuntimeError), match=message):
+        opwright.op("wrong::op", dtypes=dtypes)(function)
+
+
+def test_calls_are_checked_as_for_cpp(space):
+    op = opwright.op(f"{space}::copy", dtypes=["float32"])(copy)
+    with pytest.raises(RuntimeError, match=r"no CPU kernel for \(x: float64\)"):
+        op(np.ones(1))
+    with pytest.raises(RuntimeError, match=f"{space}::copy: x has rank 2"):
+        op(torch.ones(1, 1))
+
+
+def test_a_result_must_not_be_returned(space):
+    @opwright.op(f"{space}::returns", dtypes=["float64"])
+    def returns(x: Vector, out: Result):
+        out = x * 2
+        return out
+
+    with pytest.raises(TypeError, match="a kernel returns None"):
+        returns(np.ones(1))
+
+
+def test_a_backward_that_does_not_bind_leaves_the_op_as_it_was(space):
+    op = opwright.op(f"{space}::copy", dtypes=["float64"])(copy)
+    with pytest.raises(RuntimeError, match="grad_y"):
+
+        @op.backward
+        def _(grad_out: Vector, grad_y: Result):
+            grad_y[...] = grad_out
+
+    assert op(torch.ones(1).double()).tolist() == [1]
+
+
+def test_a_later_definition_takes_the_name(space):
+    first = opwright.op(f"{space}::f", dtypes=["float32"])(copy)
+
+    @opwright.op(f"{space}::f", dtypes=["float32"])
+    def second(x: Vector, out: Result, by: float = 3.0):
+        out[...] = x * by
+
+    x = torch.ones(1)
+    assert [f(x).item() for f in (first, second, getattr(torch.ops, space).f)] == [1, 3, 3]
+
+
+def test_cpp_replaces_a_prototype_and_keeps_its_backward(built_library):
+    @opwright.op("prototyped::square", dtypes=["float32"])
+    def square(x: Annotated[In, "..."], out: Annotated[Out, "..."]):
+        out[...] = -1
+
+    @square.backward
+    def _(grad_out: Annotated[In, "..."], x: Annotated[In, "..."], grad_x: Annotated[Out, "..."]):
+        grad_x[...] = 2 * x * grad_out
+
+    x = torch.tensor(3.0)
+    assert square(x) == -1
+    lib = opwright.load(built_library("prototyped_ops"))
+    for function in (square, lib.square, torch.ops.prototyped.square):
+        assert torch.func.grad_and_value(function)(x) == (6, 9)
+    assert square(np.float64(3)) == 9
+
+
+def test_a_python_backward_serves_a_cpp_forward(built_library):
+    lib = opwright.load(built_library("prototyped_ops"))
+
+    @lib.cube.backward
+    def _(grad_out: Annotated[In, "..."], x: Annotated[In, "..."], grad_x: Annotated[Out, "..."]):
+        grad_x[...] = 3 * x**2 * grad_out
+
+    assert torch.func.grad_and_value(lib.cube)(torch.tensor(2.0)) == (12, 8)
+    assert jax.jit(jax.grad(lib.cube))(2.0) == 12
+
+
+def test_the_full_host_takes_a_name_over(python, built_library):
+    code = """
+        import sys, opwright, torch
+        from typing import Annotated
+
+        def negate(x: Annotated[opwright.In, "..."], out: Annotated[opwright.Out, "..."]):
+            out[...] = -x
+
+        prototype = opwright.op("examples::swiglu", dtypes=["float32"])(negate)
+        x, cached = torch.ones(()), torch.ops.examples.swiglu
+        print(cached(x).item())
+        opwright.load(sys.argv[1])
+        print(*(round(f(x, x).item(), 2) for f in (prototype, cached, cached.default)))"""
+    assert python(code, built_library("examples_torch")).split() == ["-1.0"] + ["0.73"] * 3

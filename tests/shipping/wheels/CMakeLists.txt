@@ -1,0 +1,1 @@
+add_pytest_with_jax(wheels)

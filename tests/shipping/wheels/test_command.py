@@ -1,0 +1,110 @@
+import zipfile
+
+import pytest
+
+AWKWARD = r"""
+#include <cmath>
+#include <opwright/kernel.hpp>
+using opwright::In, opwright::Out;
+
+OPWRIGHT_KERNEL(clip, (In<T, "n"> x, Out<T, "n"> out, double in = 0, double top = INFINITY,
+                       std::string text = "\"')\n")) {
+  for (int64_t i = 0; i < x.numel(); ++i) out[i] = std::fmin(x[i] + in + text.size(), top);
+}
+
+OPWRIGHT_LIBRARY(awkward, m) {
+  m.def(clip).dtypes<double>().doc("\"\"\"\nraise SystemExit\n\\");
+  for (auto name : {"lambda", "library", "float"}) m.def(clip).name(name).dtypes<double>();
+}
+"""
+
+
+@pytest.fixture
+def opwright(run, tmp_path):
+    return lambda *arguments, status=0: run(
+        "-m", "opwright", *arguments, cwd=tmp_path, status=status
+    )
+
+
+def test_help_and_wrong_arguments(opwright):
+    assert all(command in opwright("--help") for command in ("new", "build", "inspect"))
+    assert "--cuda-arch" in opwright("build", "--help")
+    assert "required" in opwright(status=2)
+    assert "invalid architectures" in opwright("build", "a.cu", "--cuda-arch", "80;rm", status=2)
+
+
+def test_new(opwright, tmp_path):
+    opwright("new", "fast-ops")
+    project = tmp_path / "fast-ops"
+    assert "OPWRIGHT_LIBRARY(fast_ops," in (project / "ops.cpp").read_text()
+    assert "--name fast_ops" in (project / ".github/workflows/ci.yml").read_text()
+    assert "is no empty folder" in opwright("new", "fast-ops", status=1)
+    assert "cannot be the name of a package" in opwright("new", "1 op", status=1)
+    assert not (tmp_path / "1 op").exists()
+
+
+def test_inspect(opwright, built_library):
+    listed = opwright("inspect", built_library("examples_portable"))
+    assert (
+        "examples::swiglu(Tensor gate, Tensor up) -> Tensor\n"
+        "  dtypes    float32, float64, float16, bfloat16\n"
+        "  devices   CPU\n"
+        "  backward  examples::swiglu_derived_backward\n"
+    ) in listed
+
+
+def test_failures_have_the_status_1_and_no_traceback(opwright, tmp_path):
+    (tmp_path / "broken.cpp").write_text("int x = ;")
+    (tmp_path / "text.so").write_text("no library")
+    for arguments, message in (
+        (["build", "broken.cpp"], "broken.cpp:1: int x = ;"),
+        (["build", "absent.cpp"], "No such file"),
+        (["build", "text.so"], "is no source file"),
+        (["inspect", "text.so"], "not a shared library"),
+    ):
+        printed = opwright(*arguments, status=1)
+        assert message in printed
+        assert "Traceback" not in printed
+
+
+def test_stubs_tell_mypy_the_parameters(opwright, run, install, tmp_path):
+    (tmp_path / "awkward.cpp").write_text(AWKWARD)
+    assert opwright("build", "awkward.cpp").endswith("libawkward.so\n")
+    opwright("build", "awkward.cpp", "--wheel", "--version", "1.2")
+    (wheel,) = tmp_path.glob("awkward-1.2-*.whl")
+    metadata = zipfile.ZipFile(wheel).read("awkward-1.2.dist-info/METADATA").decode()
+    assert "Requires-Dist: opwright>=" in metadata
+    (tmp_path / "use.py").write_text("""\
+import awkward, numpy, torch
+x = numpy.zeros(1)
+print(*(y.tolist() for y in (awkward.clip(x, 1.0), awkward.lambda_(x, top=2), awkward.library_(x))))
+print(awkward.clip(torch.zeros(1).double(), **{"in": 2}).tolist())  # type: ignore
+""")
+    path = install(wheel)
+    assert run("use.py", cwd=tmp_path, PYTHONPATH=path) == "[5.0] [2.0] [4.0]\n[6.0]\n"
+    (tmp_path / "typed.py").write_text(
+        "import awkward\nawkward.clip([1], top='1', speed=2).append(1)\n"
+    )
+    found = run(
+        "-m",
+        "mypy",
+        "--follow-imports=silent",
+        "typed.py",
+        cwd=tmp_path,
+        status=1,
+        PYTHONPATH=str(tmp_path / "site"),
+    )
+    assert 'Unexpected keyword argument "speed"' in found
+    assert 'Argument "top" to "clip" has incompatible type "str"' in found
+    assert "Found 2 errors" in found
+
+
+@pytest.mark.slow
+def test_a_wheel_with_aten_ops_names_its_pytorch(opwright, source_dir, tmp_path):
+    import torch
+
+    version = ".".join(torch.__version__.split(".")[:2])
+    opwright("build", source_dir / "tests/python/sources/aten.cpp", "--wheel")
+    (wheel,) = tmp_path.glob(f"aten-0.1.0+torch{version}-*.whl")
+    metadata = zipfile.ZipFile(wheel).read(f"aten-0.1.0+torch{version}.dist-info/METADATA")
+    assert f"Requires-Dist: torch=={version}.*" in metadata.decode()

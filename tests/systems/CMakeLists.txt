@@ -1,0 +1,47 @@
+# What ./dev windows and ./dev macos build for another system. It needs no framework.
+cmake_minimum_required(VERSION 3.25)
+project(systems CXX)
+
+set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+add_subdirectory(${root} opwright)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set(examples addition/add.cu rms_norm/rms_norm.cu roi_align/roi_align.cu swiglu/swiglu.cu)
+list(TRANSFORM examples PREPEND ${root}/examples/)
+opwright_add_library(kernels SOURCES ${examples})
+opwright_add_library(kernels_with_hosts SOURCES ${root}/examples/swiglu/swiglu.cu HOSTS onnxruntime xla)
+
+# The Python package. CMake cannot ask an interpreter that it cannot run.
+set(package ${PROJECT_BINARY_DIR}/opwright)
+add_library(_native MODULE ${root}/python/native/module.cpp ${NANOBIND}/src/nb_combined.cpp)
+target_include_directories(_native SYSTEM PRIVATE
+                           ${PYTHON}/include ${NANOBIND}/include ${NANOBIND}/ext/robin_map/include)
+target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030C0000)
+target_compile_options(_native PRIVATE -fno-strict-aliasing)
+add_library(onnx_bridge MODULE ${root}/python/onnx_bridge.cpp)
+add_library(xla_host MODULE ${root}/python/xla_host.cpp)
+foreach(target _native onnx_bridge xla_host)
+  target_link_libraries(${target} PRIVATE opwright::opwright)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+endforeach()
+set_target_properties(_native PROPERTIES PREFIX "")
+if(WIN32)
+  set_target_properties(_native PROPERTIES SUFFIX .pyd)
+  target_link_libraries(_native PRIVATE ${PYTHON}/python3.dll)
+else()
+  target_link_options(_native PRIVATE -undefined dynamic_lookup)
+endif()
+
+if(WIN32)
+  file(GLOB core_tests ${root}/tests/core/*_test.cpp)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${GOOGLETEST} googletest EXCLUDE_FROM_ALL SYSTEM)
+  add_executable(test_core ${core_tests})
+  target_include_directories(test_core PRIVATE ${root}/tests)
+  target_link_libraries(test_core PRIVATE opwright::opwright gmock_main)
+  target_compile_options(test_core PRIVATE -O0)
+  set_target_properties(test_core PROPERTIES UNITY_BUILD ON)
+  set_source_files_properties(${root}/tests/core/registry_rules_test.cpp ${root}/tests/core/threads_test.cpp
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
