@@ -22,3 +22,5 @@ python examples/whisper/main.py
 
 heading llama
 python examples/llama/generate.py
+heading "an op in Python"
+python examples/python_op/swish.py

@@ -5,6 +5,7 @@ project(systems CXX)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 add_subdirectory(${root} opwright)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_SHARED_LIBRARY_PREFIX lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 set(examples addition/add.cu rms_norm/rms_norm.cu roi_align/roi_align.cu swiglu/swiglu.cu)

@@ -10,6 +10,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
+      # Say where opwright comes from, as in "opwright[torch,build] @ git+<url>".
       - run: pip install "opwright[torch,build]" pytest
       - run: pytest
       - run: opwright build ops.cpp --wheel --name my_ops -o dist
