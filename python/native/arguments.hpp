@@ -176,8 +176,10 @@ class OperandReader {
 
   static bool is_boolean(nb::handle object) {
     if (PyBool_Check(object.ptr())) return true;
-    const nb::str type = nb::inst_name(object);
-    return text_of(type) == "numpy.bool" || text_of(type) == "numpy.bool_";
+    const nb::handle type = object.type();
+    const nb::str module(type.attr("__module__"));
+    const nb::str name(type.attr("__name__"));
+    return text_of(module) == "numpy" && (text_of(name) == "bool" || text_of(name) == "bool_");
   }
 
   /// Whether Python's conversion to a number worked. False if the object is of another type.

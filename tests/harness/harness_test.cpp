@@ -193,7 +193,7 @@ TEST(Harness, RefusesWhatItCannotCheck) {
   const auto refuses = [](const opwright::testing::Check& checks, const char* text) {
     EXPECT_THAT([&] { (void)checks.run(); }, ThrowsMessage<opwright::Error>(HasSubstr(text)));
   };
-  refuses(check("examples::nothing"), "is not an op that opwright has registered");
+  refuses(check("examples::nothing"), "is not a registered op");
   refuses(check("broken::writes_input"), "Give one with .sample(...)");
   refuses(check("examples::add").with("z", 1), "names no argument and no dimension");
   refuses(check("examples::add").sample(matrix(), 1), "a sample has int for y");

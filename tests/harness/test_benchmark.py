@@ -44,6 +44,6 @@ def test_turns_times_and_bytes(clock, capsys):
 
 def test_a_mutated_argument_counts_twice(built_library):
     lib = opwright.load(built_library("array_test_ops"))
-    total, x = np.zeros(10), np.ones(10)
+    total, x = np.zeros(20, np.float32), np.ones(20, np.float32)
     timing = opwright.testing.benchmark(lib.accumulate, (total, x), rounds=1)
     assert (timing.bytes, timing.ratio) == (240, None)

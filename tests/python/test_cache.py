@@ -16,7 +16,7 @@ BUILD = """
 import sys
 from pathlib import Path
 from opwright.build import compile
-print(compile.library("x", compile.Recipe([Path(sys.argv[1])]), cuda=None))
+print(compile.library("x", compile.Recipe([Path(sys.argv[1])]), gpu=None))
 """
 
 
@@ -45,7 +45,7 @@ class Project:
 
     def build(self, *flags, link_flags=()):
         recipe = compile.Recipe([self.source], flags=list(flags), link_flags=list(link_flags))
-        return compile.library("x", recipe, cuda=None)
+        return compile.library("x", recipe, gpu=None)
 
     def start_build(self, **options):
         command = [sys.executable, "-c", BUILD, self.source]

@@ -68,17 +68,10 @@ def test_a_built_library_needs_no_compiler_and_no_cache(python, built_library):
     code = """
         import sys, numpy, torch, opwright
         lib = opwright.load(sys.argv[1])
-        print(lib.scale(numpy.ones(1, "float32")))
-        try:
-            lib.scale(torch.ones(1))
-        except opwright.CompileError as error:
-            print(error)
+        print(lib.scale(numpy.ones(1, "float32")), lib.scale(torch.ones(1)).tolist())
     """
     env = {**os.environ, "CXX": "no-such-compiler", "OPWRIGHT_CACHE_DIR": __file__}
-    assert python(code, built_library("format1"), env=env).splitlines() == [
-        "[2.5]",
-        "the C++ compiler no-such-compiler was not found. Install one, or set CXX",
-    ]
+    assert python(code, built_library("format1"), env=env) == "[2.5] [2.5]"
 
 
 def test_a_wrong_definition_raises_and_the_last_version_stays(tmp_path, format1):

@@ -65,7 +65,7 @@ def _read(file: Path) -> Recipe:
         _add(recipe if is_found else Recipe(), extra, file.parent)  # It is checked either way.
         if not is_found:
             message = f"{file}: pkg-config finds no {package}, so what needs it is left out"
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
     if not recipe.sources:
         raise ValueError('it lists no "sources"')
     return recipe

@@ -56,7 +56,7 @@ def check(
         sample = expected = None
         arguments = [private.type_text(argument) for argument in schema.arguments]
         if args is not None or kwargs:
-            values = _bound(shown, schema, args or (), kwargs or {})
+            values = _bound(shown, schema, () if args is None else args, kwargs or {})
             sample = stack.enter_context(_as_op([], arguments, lambda: as_returned(values)))
         if reference is not None:
             results = [private.type_text(result) for result in schema.returns]

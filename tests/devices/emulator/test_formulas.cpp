@@ -82,7 +82,7 @@ INSTANTIATE_TEST_SUITE_P(Lengths, CudaRows, testing::Values(0, 1, 31, 32, 33, 10
 
 TEST(CudaRowWidth, AShortRowGetsAWarpAndALongOneABlock) {
   call("examples::softmax", "CUDA", {floats({16, 64})});
-  EXPECT_EQ(gridDim.x * blockDim.x, 16 * 32);
+  EXPECT_EQ(gridDim.x * blockDim.x, 16 * warp_size());
   call("examples::softmax", "CUDA", {floats({2, 9000})});
   EXPECT_EQ(gridDim.x, 2);
   EXPECT_EQ(blockDim.x, 512);

@@ -72,7 +72,7 @@ def test_two_ops_with_one_name_in_a_domain(session, neighbour):
 
 
 def test_bad_arguments(probe):
-    with pytest.raises(TypeError, match=r"expected what opwright\.load returns"):
+    with pytest.raises(TypeError, match=r"expected what opwright\.load or opwright\.op returns"):
         opwright.onnx.runtime_library("libprobe.so")
     with pytest.raises(ValueError, match="cannot be the domain"):
         opwright.onnx.runtime_library(probe, domain="")

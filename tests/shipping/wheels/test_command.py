@@ -69,7 +69,7 @@ def test_failures_have_the_status_1_and_no_traceback(opwright, tmp_path):
 
 def test_stubs_tell_mypy_the_parameters(opwright, run, install, tmp_path):
     (tmp_path / "awkward.cpp").write_text(AWKWARD)
-    assert opwright("build", "awkward.cpp").endswith("libawkward.so\n")
+    assert opwright("build", "awkward.cpp").startswith("libawkward.so\n")
     opwright("build", "awkward.cpp", "--wheel", "--version", "1.2")
     (wheel,) = tmp_path.glob("awkward-1.2-*.whl")
     metadata = zipfile.ZipFile(wheel).read("awkward-1.2.dist-info/METADATA").decode()

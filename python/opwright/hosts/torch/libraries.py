@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from ... import _native
 from ..._binary import Binary, File
@@ -32,7 +33,7 @@ class Adapter(Protocol):
 
 
 _waiting: dict[str, tuple[Binary, bool]] = {}  # By source, in order: whether it was compiled here.
-_adapters: dict[Binary, Adapter] = {}
+_adapters: WeakKeyDictionary[Binary, Adapter] = WeakKeyDictionary()
 _refused: dict[tuple[str, str], str] = {}  # Errors, by source and content.
 _with_torch_blocks: set[str] = set()
 _contents: dict[str, str] = {}  # Of each source's latest library.

@@ -67,9 +67,8 @@ def schema_of(full_name: str) -> Any:
 def type_text(argument: Any) -> str:
     """As a schema writes the type of an argument or a result, without its marks."""
     bare = torch()._C.Argument("", argument.real_type, None, None, False, None)
-    return str(torch()._C.FunctionSchema("f", "", [bare], [], False, False))[2:].partition(" ) ->")[
-        0
-    ]
+    schema = str(torch()._C.FunctionSchema("f", "", [bare], [], False, False))
+    return schema.removeprefix("f(").removesuffix(") -> ()").strip()
 
 
 def scoped_library(space: str) -> Any:
