@@ -24,6 +24,12 @@ below_mutation = _C._AutoDispatchBelowADInplaceOrView
 any_requires_grad = _C._any_requires_grad
 are_transforms_active = _C._are_functorch_transforms_active
 
+# The keys of calls in which only a back end's kernel follows autograd, with that back end's.
+_BACKEND_NEXT = {
+    (_C.DispatchKeySet(autograd) | _C.DispatchKeySet(key)).raw_repr(): _C.DispatchKeySet(key)
+    for autograd, key in ((_Key.AutogradCPU, _Key.CPU), (_Key.AutogradCUDA, _Key.CUDA))
+}
+
 
 class Registrations:
     """Unlike a torch.library.Library, it leaves the objects in `torch.ops` alone when it ends."""
@@ -78,6 +84,14 @@ def can_parse(argument: str) -> bool:
 def redispatcher(overload: Any) -> Callable[..., Any]:
     function: Callable[..., Any] = overload._handle.redispatch_boxed
     return function
+
+
+def after_autograd(redispatch: Callable[..., Any], keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The guard is slow, and only for modes and subclasses, which call ops of their own."""
+    if (backend := _BACKEND_NEXT.get(keys.raw_repr())) is not None:
+        return redispatch(backend, *args, **kwargs)
+    with below_autograd():
+        return redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
 
 
 def backend_of(keys: Any) -> str:

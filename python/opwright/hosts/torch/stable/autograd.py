@@ -11,6 +11,7 @@ from ...._description import Param, as_returned, grouped
 from .. import private_dispatch
 from ..private_dispatch import (
     AFTER_AUTOGRAD,
+    after_autograd,
     any_requires_grad,
     are_transforms_active,
     below_autograd,
@@ -51,15 +52,13 @@ class Autograd:
             return self.differentiate(keys, self._inner.values(args, kwargs))
         if self._has_stand_in:
             return self.below(keys, self._inner.values(args, kwargs))
-        with below_autograd():
-            return self._inner.redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
+        return after_autograd(self._inner.redispatch, keys, *args, **kwargs)
 
     def below(self, keys: Any, values: Values) -> Any:
-        inner = self._inner
-        with below_autograd():
-            if self._has_stand_in:
+        if self._has_stand_in:
+            with below_autograd():
                 return wrappers.redispatch(self._stable, keys & AFTER_AUTOGRAD, values)
-            return inner.apply(inner.redispatch, values, keys & AFTER_AUTOGRAD)
+        return self._inner.apply(after_autograd, values, self._inner.redispatch, keys)
 
     def differentiate(self, keys: Any, values: Values) -> Any:
         if self._is_plain and not in_dual_level() and not are_transforms_active():

@@ -108,8 +108,7 @@ def _stand_in_handlers(self: StableOp, name: str) -> dict[str, Handler]:
         """It stays in a graph that is traced again, unless that is for its derivatives."""
         if private_dispatch.may_need_derivatives(*args):
             return wrappers.run_stand_in(self, args)
-        with private_dispatch.below_autograd():
-            redispatch = private_dispatch.redispatcher(private.overload_called(name))
-            return redispatch(keys & private_dispatch.AFTER_AUTOGRAD, *args)
+        redispatch = private_dispatch.redispatcher(private.overload_called(name))
+        return private_dispatch.after_autograd(redispatch, keys, *args)
 
     return {"CompositeExplicitAutograd": run, "Autograd": run_autograd}
