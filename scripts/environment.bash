@@ -62,7 +62,8 @@ prepare() {
   tool=$(conda_tool) || { echo "This task needs micromamba, mamba or conda" >&2 && exit 1; }
   rm -rf "$prefix"
   # shellcheck disable=SC2086
-  "$tool" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge $2
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge $2 ||
+    { echo "conda-forge cannot provide $2" >&2 && exit 1; }
   # shellcheck disable=SC2086
   [[ -z ${3:-} ]] || "$prefix/bin/python" -m pip install --quiet --root-user-action ignore $3
   echo "$*" >"$prefix/.opwright-lists"

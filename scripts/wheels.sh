@@ -20,6 +20,7 @@ check() {
   env -i OPWRIGHT_CACHE_DIR="$folder/$1/cache" PATH="$folder/$1/bin" python "$use_wheel" "${@:4}"
 }
 check oldest "$torch_tests_conda pytorch-cpu=2.10" "$torch_tests_pip" torch
-check torch-2.14 "python=3.12 pip numpy pytorch-cpu=2.14" "" torch
+check torch-2.14 "python=3.13 pip numpy pytorch-cpu=2.14" "" torch
 check newest "$torch_tests_conda" "$torch_tests_pip torch" torch
+check python-3.12 "python=3.12 pip numpy" "" numpy
 check no-torch "python=3.14 pip numpy" "jax onnx onnxruntime" numpy jax onnxruntime

@@ -79,7 +79,7 @@ def load_source(text: str, *, name: str = "source", **options: Any) -> Library:
     if not isinstance(text, str) or not name.isidentifier():
         raise TypeError("expected C++ source as a string, and a name like that of a variable")
     path = cache.store(f"{name}.cu", text.encode())
-    given = {
+    given: dict[str, Any] = {
         key: _words(value) if key.endswith("flags") else value for key, value in options.items()
     }
     chosen = Options(**given)
