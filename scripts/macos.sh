@@ -4,7 +4,9 @@ prepare macos "python=3.13 pip llvm-tools" ziglang
 zig=$matrix_dir/macos/bin/python
 
 mkdir -p build/macos
-printf '#!/bin/sh\nexec %q -m ziglang c++ -target aarch64-macos.13.3 "$@"\n' "$zig" >build/macos/c++
+# Zig links no bundles, and dlopen takes a dynamic library too.
+printf '#!/bin/bash\nexec %q -m ziglang c++ -target aarch64-macos.13.3 "${@/#-bundle/-dynamiclib}"\n' \
+  "$zig" >build/macos/c++
 chmod +x build/macos/c++
 # Python's headers for Linux describe the same limited API.
 ln -sfn "$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')" build/macos/include

@@ -4,8 +4,9 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from keyword import iskeyword
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ._description import Op, Param
 from .hosts import arrays
@@ -61,24 +62,15 @@ class Function:
             raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
         return arrays.call(self._library._binary, self._portable, args, kwargs)
 
-    def backward(
-        self, function: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None
-    ) -> Any:
-        """A decorator that gives the op a backward. The arguments are as for `opwright.op`."""
-        return self._rule("backward", function, kernel, cuda_kernel)
+    @property
+    def backward(self) -> "_RuleDecorator":
+        """A decorator that gives the op a backward. It takes the kernels of `opwright.op`."""
+        return _RuleDecorator(self, "backward")
 
-    def jvp(self, function: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None) -> Any:
+    @property
+    def jvp(self) -> "_RuleDecorator":
         """Likewise, for its forward derivative."""
-        return self._rule("jvp", function, kernel, cuda_kernel)
-
-    def _rule(self, kind: str, function: Any, kernel: Any, cuda_kernel: Any) -> Any:
-        from .python_ops import definition, ops
-
-        def add(body: _Body) -> _Body:
-            ops.add_rule(self, kind, definition.Code.of(body, kernel, cuda_kernel))
-            return body
-
-        return add if function is None else add(function)
+        return _RuleDecorator(self, "jvp")
 
     def _become(self, other: "Function") -> None:
         """Whoever holds this function calls the other from now on."""
@@ -97,6 +89,25 @@ class Function:
         if any(arrays.is_foreign(value) for value in firsts):
             return False
         return not self._portable or (self._needs_no_array and torch_libraries.is_imported())
+
+
+class _RuleDecorator:
+    def __init__(self, function: Function, kind: str) -> None:
+        self._function, self._kind = function, kind
+
+    @overload
+    def __call__(self, body: _Body, /) -> _Body: ...
+    @overload
+    def __call__(
+        self, *, kernel: Any = ..., cuda_kernel: Any = ...
+    ) -> Callable[[_Body], _Body]: ...
+    def __call__(self, body: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None) -> Any:
+        from .python_ops import definition, ops
+
+        if body is None:
+            return partial(self, kernel=kernel, cuda_kernel=cuda_kernel)
+        ops.add_rule(self._function, self._kind, definition.Code.of(body, kernel, cuda_kernel))
+        return body
 
 
 def _up_to_last_keyword(op: Op) -> tuple[Param, ...]:
