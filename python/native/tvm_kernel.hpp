@@ -6,8 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <opwright/base/platform.hpp>
 #include <opwright/call/device_memory.hpp>
@@ -25,9 +27,9 @@ enum class Type : int32_t {
   integer = 1,
   boolean = 2,
   real = 3,
-  tensor = 7,
   text = 8,
-  first_object = 64
+  first_object = 64,
+  tensor = 70
 };
 
 struct Any {
@@ -56,6 +58,7 @@ struct Runtime {
     library.require("TVMFFIErrorMoveFromRaised", take_error);
     library.require("TVMFFIErrorSetRaised", raise);
     library.require("TVMFFIObjectDecRef", release);
+    library.require("TVMFFITensorFromDLPack", new_tensor);
     library.require("TVMFFIEnvSetStream", set_stream);
     library.require("TVMFFIEnvModRegisterContextSymbol", provide);
   }
@@ -64,6 +67,8 @@ struct Runtime {
   void (*take_error)(ErrorObject** error) = nullptr;
   void (*raise)(ErrorObject* error) = nullptr;
   int (*release)(void* object) = nullptr;
+  int (*new_tensor)(dl::ManagedTensor* from, int32_t alignment, int32_t contiguous,
+                    void** object) = nullptr;
   int (*set_stream)(int32_t device_type, int32_t device, void* stream, void** before) = nullptr;
   int (*provide)(const char* name, void* symbol) = nullptr;
 };
@@ -121,6 +126,29 @@ class Threads {
   const opwright_host* outer_;
 };
 
+using Object = std::unique_ptr<void, int (*)(void*)>;
+
+/// The function may keep the object, which therefore has sizes and strides of its own.
+inline Object new_tensor(const TensorRef& type, void* data, dl::Device device) {
+  struct Description : dl::ManagedTensor {
+    std::vector<int64_t> sizes;
+    std::vector<int64_t> strides;
+  };
+  auto* own = new Description{
+      {}, {type.sizes.begin(), type.sizes.end()}, {type.strides, type.strides + type.rank()}};
+  own->dl_tensor = {data,
+                    device,
+                    static_cast<int32_t>(type.rank()),
+                    dl::kDataTypes.to_host(type.dtype),
+                    own->sizes.data(),
+                    own->strides.data(),
+                    0};
+  own->deleter = [](dl::ManagedTensor* self) { delete static_cast<Description*>(self); };
+  void* object = nullptr;
+  runtime->new_tensor(own, 0, 0, &object);  // With nothing required, it cannot fail.
+  return {object, runtime->release};
+}
+
 /// The arguments of one call. TVM's code takes tensors to be aligned to 64 bytes, and does not
 /// check, so others are copied.
 class Arguments {
@@ -145,7 +173,7 @@ class Arguments {
     if (value.present == 0) return {};
     switch (parameter.type.kind) {
       case OPWRIGHT_KIND_TENSOR:
-        return {Type::tensor, 0, std::bit_cast<int64_t>(&tensor(parameter, value))};
+        return {Type::tensor, 0, std::bit_cast<int64_t>(tensor(parameter, value))};
       case OPWRIGHT_KIND_STRING:
         texts_.emplace_front(value.characters, static_cast<size_t>(value.count));
         return {Type::text, 0, std::bit_cast<int64_t>(texts_.front().c_str())};
@@ -155,7 +183,7 @@ class Arguments {
     }
   }
 
-  dl::Tensor& tensor(const Instance::Parameter& parameter, const opwright_value& value) {
+  void* tensor(const Instance::Parameter& parameter, const opwright_value& value) {
     const TensorRef own = parameter.describe(value);
     void* data = value.count == 0 ? nullptr : own.data;  // As DLPack asks.
     if (reinterpret_cast<uintptr_t>(data) % kAlignment != 0) {
@@ -164,16 +192,13 @@ class Arguments {
       memory_.copy(data, own.data, own.bytes());
       if (parameter.is_written()) written_.emplace_front(own, data);
     }
-    // DLPack has no const.
-    return tensors_.emplace_front(dl::Tensor{
-        data, device_, static_cast<int32_t>(own.rank()), dl::kDataTypes.to_host(own.dtype),
-        const_cast<int64_t*>(value.sizes), const_cast<int64_t*>(value.strides), 0});
+    return tensors_.emplace_front(new_tensor(own, data, device_)).get();
   }
 
   const opwright_host& host_;
   dl::Device device_;
   DeviceMemory memory_;
-  std::forward_list<dl::Tensor> tensors_;
+  std::forward_list<Object> tensors_;
   std::forward_list<std::string> texts_;
   std::forward_list<std::pair<TensorRef, void*>> written_;
   Buffer<Any> all_;

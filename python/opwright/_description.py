@@ -179,6 +179,11 @@ def as_returned(results: Sequence[Any]) -> Any:
     return tuple(results) if len(results) > 1 else results[0] if results else None
 
 
+def listed(items: Any) -> list[Any]:
+    """One name or dtype stands for a list of it."""
+    return [items] if isinstance(items, str | type) or not isinstance(items, Iterable) else [*items]
+
+
 def dtype_name(dtype: object) -> str | None:
     """As in "float32", for a name or any library's dtype. None for anything else."""
     if isinstance(dtype, str):

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -74,6 +75,8 @@ class Function:
 
     def _become(self, other: "Function") -> None:
         """Whoever holds this function calls the other from now on."""
+        if jax_host := sys.modules.get("opwright.hosts.jax"):
+            jax_host.forget(self._library._binary)
         self.__dict__ = dict(vars(other))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,7 +102,7 @@ class _RuleDecorator:
     def __call__(self, body: _Body, /) -> _Body: ...
     @overload
     def __call__(
-        self, *, kernel: Any = ..., cuda_kernel: Any = ...
+        self, /, *, kernel: Any = ..., cuda_kernel: Any = ...
     ) -> Callable[[_Body], _Body]: ...
     def __call__(self, body: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None) -> Any:
         from .python_ops import definition, ops

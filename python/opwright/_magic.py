@@ -33,7 +33,10 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
     parser.add_argument("--debug", action="store_true")
     parser.add_argument("--flags", default="")
     parser.add_argument("--link-flags", default="")
-    options = vars(parser.parse_args(shlex.split(line)))
+    try:
+        options = vars(parser.parse_args(shlex.split(line)))
+    except ValueError as error:
+        parser.error(str(error))
     variable = options.pop("library")
     if variable is not None and not variable.isidentifier():
         parser.error(f"{variable} is no name for a variable")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import ml_dtypes
 import numpy as np
 import opwright
 import pytest
@@ -54,6 +55,7 @@ def test_inputs_are_drawn_or_given_as_arrays(lib):
     check(lib.add_constant, (np.ones(3),), {"value": 2}, reference=lambda x, value: x + value)
     check(lib.add_constant, fixed={"value": 3.0}, reference=lambda x, _: x + 3, dtypes=["int64"])
     assert failed_checks(lib.add_constant, (X,), reference=torch.exp) == ["reference"]
+    check(lib.add_constant, (np.ones((2, 3), ml_dtypes.bfloat16).T,), dtypes="bfloat16")
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -62,7 +64,30 @@ def test_an_op_in_python():
     def most(x: Annotated[opwright.In, "n"], out: Annotated[opwright.Out, "n"]):
         out[1:] = x[1:]
 
-    assert failed_checks(most) == ["unwritten"]
+    assert failed_checks(most) == failed_checks(torch.ops.checked.most) == ["unwritten"]
+
+
+def test_a_gradient_that_cannot_be_checked_is_listed():
+    vector, result = Annotated[opwright.In, "n"], Annotated[opwright.Out, "n"]
+
+    @opwright.op("checked::nan", dtypes=["float64"])
+    def nan(x: vector, out: result):
+        out[...] = np.nan
+
+    @nan.backward
+    def _(grad_out: vector, grad_x: result):
+        grad_x[...] = 77 * grad_out
+
+    assert any(line.startswith("gradient: a result is not finite") for line in check(nan))
+
+
+def test_inference_mode_makes_no_difference(lib):
+    with torch.inference_mode():
+        check(lib.swiglu, (X.clone(), X.clone()))
+
+
+def test_rounding_is_allowed_where_all_should_be_zero(lib):
+    check(lib.add_constant, (0 * X, 1e-12), reference=lambda x, _: x.numpy())
 
 
 @pytest.mark.parametrize(
@@ -114,6 +139,12 @@ def test_wrong_settings_are_refused(lib, unported):
         check(lib.add, (X,))
     with pytest.raises(TypeError, match="the arguments are a tuple"):
         check(lib.add_constant, X)
+    with pytest.raises(TypeError, match="'fp32' is no dtype"):
+        check(lib.add, dtypes=["fp32"])
+    with pytest.raises(RuntimeError, match="no CPU kernel for the dtypes that were asked for"):
+        check(lib.swiglu, dtypes=["int8"])
+    with pytest.raises(TypeError, match="tolerance is a pair"):
+        check(lib.add, tolerance=1e-3)
     with pytest.raises(RuntimeError, match="gradients is none of the checks"):
         check(lib.add, skip=["gradients"])
     with pytest.raises(RuntimeError, match="no input to check it with"):

@@ -6,10 +6,10 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): tvm-ffi's name.
 extern "C" int __tvm_ffi_scale(void* /*self*/, const TVMFFIAny* arguments, int32_t /*count*/,
                                TVMFFIAny* /*result*/) {
-  const auto& x = *static_cast<const DLTensor*>(arguments[0].v_ptr);
-  const auto& out = *static_cast<const DLTensor*>(arguments[1].v_ptr);
+  const auto& x = *TVMFFITensorGetDLTensorPtr(arguments[0].v_obj);
+  const auto& out = *TVMFFITensorGetDLTensorPtr(arguments[1].v_obj);
   const bool has_types =
-      arguments[0].type_index == kTVMFFIDLTensorPtr && arguments[2].type_index == kTVMFFIFloat;
+      arguments[0].type_index == kTVMFFITensor && arguments[2].type_index == kTVMFFIFloat;
   const bool is_aligned =
       (reinterpret_cast<uintptr_t>(x.data) | reinterpret_cast<uintptr_t>(out.data)) % 64 == 0;
   if (!has_types || !is_aligned || x.strides[0] != 1 || arguments[2].v_float64 == 0) {

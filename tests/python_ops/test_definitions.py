@@ -1,5 +1,7 @@
 """What a definition in Python is refused for, and how it and C++ replace each other."""
 
+import itertools
+import pickle
 from typing import Annotated
 
 import jax
@@ -7,7 +9,7 @@ import numpy as np
 import opwright
 import pytest
 import torch
-from opwright import In, Out
+from opwright import In, InOut, Out
 
 Vector, Result = Annotated[In, "n"], Annotated[Out, "n"]
 
@@ -16,6 +18,20 @@ def rebinds(x: Vector, out: Result):
     out = x * 2  # noqa: F841
 
 
+def rebinds_and_reads(x: Vector, out: Result):
+    out = np.exp(x)
+    out /= out.sum()
+
+
+def rebinds_in_place(p: Annotated[InOut, "n"], g: Vector):
+    p, g = p - g, None
+
+
+def forgets(x: Vector, out: Result): ...
+def returns(x: Vector) -> Result: ...
+def implicit_none(x: Vector = None): ...
+def two_dtypes(x: Annotated[In, "n", "float32", "float64"]): ...
+def in_text(x: "Local"): ...  # noqa: F821
 def unannotated(x, out: Result): ...
 def bare(x: In, out: Result): ...
 def variadic(*x: Vector): ...
@@ -42,14 +58,21 @@ def wrong_default(x: Vector, out: Result, count: int = 0.5):
 @pytest.mark.parametrize(
     ("function", "dtypes", "message"),
     [
-        (rebinds, ["float32"], r"never writes to out. Write out\[...\] ="),
+        (rebinds, ["float32"], r"only renames another array. Write out\[...\] ="),
+        (rebinds_and_reads, ["float32"], "out = ... only renames"),
+        (rebinds_in_place, ["float32"], "p = ... only renames"),
+        (forgets, ["float32"], "never writes to out"),
+        (returns, ["float32"], r"Make each result an Annotated\[Out"),
+        (implicit_none, ["float32"], r"x: its default is None, so add \| None"),
+        (two_dtypes, [], "x: it has one dtype or none"),
+        (in_text, [], "only global names: name 'Local'"),
         (unannotated, ["float32"], "x: annotate it as"),
         (bare, ["float32"], "x: annotate it as"),
         (variadic, ["float32"], "x: a kernel has a fixed list"),
         (misplaced, ["float32"], "x: zeroed is not for In"),
         (odd_default, ["float32"], "scale: its default is no number"),
         (copy, [], "list the dtypes"),
-        (copy, ["flaot32"], "no kernel can take the dtype flaot32"),
+        (copy, ["flaot32"], "wrong::op: no kernel can take the dtype flaot32"),
         (unknown_size, ["float32"], r"test_definitions.py:\d+\): .*\bm\b"),
         (bad_text, ["float32"], r"n \.\.\. \?"),
         (wrong_default, ["float32"], "the default of count"),
@@ -71,8 +94,7 @@ def test_calls_are_checked_as_for_cpp(space):
 def test_a_result_must_not_be_returned(space):
     @opwright.op(f"{space}::returns", dtypes=["float64"])
     def returns(x: Vector, out: Result):
-        out = x * 2
-        return out
+        return np.multiply(x, 2, out=out)
 
     with pytest.raises(TypeError, match="a kernel returns None"):
         returns(np.ones(1))
@@ -87,6 +109,39 @@ def test_a_backward_that_does_not_bind_leaves_the_op_as_it_was(space):
             grad_y[...] = grad_out
 
     assert op(torch.ones(1).double()).tolist() == [1]
+
+
+def test_jax_forgets_a_backward_that_is_replaced(space):
+    op, x = opwright.op(f"{space}::copy", dtypes=np.float32)(copy), np.ones(1, np.float32)
+
+    def slope_with_backward(factor):
+        @op.backward
+        def _(grad_out: Vector, grad_x: Result):
+            grad_x[...] = factor * grad_out
+
+        return jax.grad(lambda x: jax.jit(op)(x).sum())(x)
+
+    assert [slope_with_backward(2), slope_with_backward(5)] == [2, 5]
+
+
+def test_calls_with_side_effects_are_not_merged(space):
+    numbers = itertools.count()
+
+    @opwright.op(f"{space}::next", dtypes=["float32"], side_effects=True)
+    def following(x: Vector, out: Result):
+        out[...] = next(numbers)
+
+    def distance(x):
+        return abs(following(x) - following(x))
+
+    x = torch.ones(1, requires_grad=True)
+    assert torch.compile(distance, backend="aot_eager")(x) == 1
+    assert jax.jit(distance)(np.ones(1, np.float32)) == 1
+
+
+def test_an_op_is_pickled_by_its_name(space):
+    op = opwright.op(f"{space}::copy", dtypes=torch.float64)(copy)
+    assert pickle.loads(pickle.dumps(op))(np.ones(1)) == 1
 
 
 def test_a_later_definition_takes_the_name(space):

@@ -43,6 +43,14 @@ def test_any_function_of_tvm_ffi(scale, run, layout):
     np.testing.assert_array_equal(run(scale, LAYOUTS[layout]), 3 * LAYOUTS[layout])
 
 
+def test_a_function_that_takes_tensors_as_objects(space):
+    def body(x, out, by):
+        torch.mul(torch.from_dlpack(x), by, out=torch.from_dlpack(out))
+
+    op = opwright.op(f"{space}::scale", dtypes=["float32"], kernel=tvm_ffi.convert(body))(signature)
+    assert op(X[1:3]).tolist() == [3, 6]
+
+
 def test_its_error_reaches_the_caller(scale):
     with pytest.raises(RuntimeError, match="ffi::scale: ValueError: scale refuses"):
         scale(X, 0.0)

@@ -16,7 +16,7 @@ inline constexpr std::string_view kAnyDevice{};
 template <class HostDevice>
 class CommonDevice {
  public:
-  void add(const Param& param, HostDevice device) {
+  void add(const Param& param, const HostDevice& device) {
     if (first_ == nullptr) {
       first_ = &param;
       device_ = device;
@@ -26,10 +26,11 @@ class CommonDevice {
   }
 
   /// `otherwise` is for a call without tensors.
-  HostDevice value_or(HostDevice otherwise) const { return device_.value_or(otherwise); }
+  HostDevice value_or(const HostDevice& otherwise) const { return device_.value_or(otherwise); }
 
  private:
-  [[noreturn]] OPWRIGHT_OUT_OF_LINE void refuse(const Param& param, HostDevice device) const {
+  [[noreturn]] OPWRIGHT_OUT_OF_LINE void refuse(const Param& param,
+                                                const HostDevice& device) const {
     fail({first_->name, " is on ", device_->str(), ", but ",
           first_ == &param ? "a later item of " : "", param.name, " is on ", device.str()});
   }

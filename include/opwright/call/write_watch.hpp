@@ -67,6 +67,7 @@ class WriteWatch {
     launch_with(kFirstMark);
     check_inputs();
     std::vector<Snapshot> first;
+    first.reserve(results_.size());
     for (const Watched& result : results_) first.emplace_back(memory_, result.tensor);
     if (!find_unwritten(first, kFirstMark)) return;
     for (size_t i = 0; i < arguments_.size(); ++i) {

@@ -87,7 +87,9 @@ std::string inexact_difference(const Output& got, const at::Tensor& expected, To
   for (const T value : wanted) {
     if (std::isfinite(std::abs(value))) squares += std::abs(value) * std::abs(value);
   }
-  const double floor = tolerance.absolute * std::sqrt(squares / std::max<double>(wanted.size(), 1));
+  // A sum that cancels to zero keeps its rounding errors.
+  const double scale = squares > 0 ? std::sqrt(squares / static_cast<double>(wanted.size())) : 1;
+  const double floor = tolerance.absolute * scale;
   return first_difference(got, wanted, [&](T a, T b) {
     if (std::isnan(std::abs(b))) return std::isnan(std::abs(a));
     return a == b || (std::isfinite(std::abs(b)) &&

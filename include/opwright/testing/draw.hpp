@@ -258,7 +258,7 @@ class Drawer {
     if (param.type.is(OPWRIGHT_KIND_INTEGER)) return 2;
     if (param.type.is(OPWRIGHT_KIND_REAL)) return 0.75;
     subject_.self.fail({"no value can be drawn for ", param.name, ". Give it with .with(\"",
-                        param.name, "\", ...)"});
+                        param.name, "\", ...), or in Python in fixed"});
   }
 
   const Subject& subject_;

@@ -56,6 +56,7 @@ inline void check_for_python(const c10::OperatorHandle& /*op*/, Stack* stack) {
   const Settings settings = read_settings(*stack);
   const testing::Report report = Runner(settings).run();
   std::vector<std::string> failures;
+  failures.reserve(report.failures.size());
   for (const testing::Failure& failure : report.failures) failures.push_back(failure.message);
   *stack = {string_list(failures), string_list(report.skipped)};
 }

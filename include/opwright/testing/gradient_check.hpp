@@ -153,6 +153,9 @@ class GradientCheck {
     }
     const double step = precise_ ? 1e-6 : 1e-2;
     const double tolerance = precise_ ? 1e-4 : 3e-2;
+    if (count > 0 && !std::isfinite(sum_with(input, 0, 0))) {
+      throw Skip{"a result is not finite. Give inputs for which all are"};
+    }
     for (const int64_t element : elements) {
       const double above = sum_with(input, element, step);
       const double below = sum_with(input, element, -step);

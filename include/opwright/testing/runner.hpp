@@ -1,6 +1,7 @@
 // Runs every check on every call, and collects what they find.
 #pragma once
 
+#include <c10/core/InferenceMode.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
@@ -87,6 +88,7 @@ class Runner {
         subject_{self_, self_.op, settings.seed, settings.tolerance, foreign_ != nullptr} {}
 
   testing::Report run() {
+    const c10::InferenceMode inference(false);
     const at::NoGradGuard no_gradients;
     std::atomic<int>& harnesses = subject_.self.findings.harnesses;
     ++harnesses;
@@ -101,7 +103,10 @@ class Runner {
       if (accepts(arguments)) accepted.push_back(&arguments);
     }
     if (accepted.empty() && report_.failures.empty()) {
-      subject_.self.fail({"there is no input to check it with. Give one with .sample(...)"});
+      subject_.self.fail({settings_.dtypes.empty() || !all.empty() || !subject_.op.portable()
+                              ? "there is no input to check it with. Give one with .sample(...), "
+                                "or in Python as args"
+                              : "it has no CPU kernel for the dtypes that were asked for"});
     }
     if (!report_.failures.empty()) return report_;
     for (const Stack* arguments : accepted) check_all(*arguments);
@@ -131,7 +136,7 @@ class Runner {
     const Op& op = subject_.op;
     for (const auto& [name, value] : settings_.fixed) {
       if (find_param(op.arguments, name) != kNone || op.symbols.find(name) != kNone) continue;
-      subject_.self.fail({".with(\"", name, "\") names no argument and no dimension"});
+      subject_.self.fail({name, " is given a value, but names no argument and no dimension"});
     }
     std::vector<Stack> calls;
     if (settings_.samples.empty()) {

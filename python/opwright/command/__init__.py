@@ -19,9 +19,12 @@ _CUDA_ARCHITECTURES = ("75", "80", "90")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options = parser.parse_args(arguments)
     try:
         options.run(options)
+    except argparse.ArgumentTypeError as error:
+        parser.error(str(error))
     except (OSError, RuntimeError, ValueError) as error:
         print(f"opwright: {error}", file=sys.stderr)
         return 1
@@ -55,7 +58,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     build.add_argument("--name", help="of the library or package; default: that of the source")
     build.add_argument("--wheel", action="store_true", help="make a Python package with stubs")
-    build.add_argument("--version", default="0.1.0", help="of the wheel; default: %(default)s")
+    build.add_argument(
+        "--version", type=_version, default="0.1.0", help="of the wheel; default: %(default)s"
+    )
     build.add_argument("--debug", action="store_true", help="check indices and writes")
     build.add_argument(
         "--flags",
@@ -98,14 +103,23 @@ def _architectures(pattern: str) -> Any:
     return architectures
 
 
+def _version(text: str) -> str:
+    """As much of Python's rules for versions as a release needs."""
+    if not re.fullmatch(
+        r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+\w+(\.\w+)*)?", text, re.ASCII
+    ):
+        raise argparse.ArgumentTypeError(f"{text!r} is no version, such as 1.2.0 or 1.2.0rc1")
+    return text
+
+
 def _package_name(text: str, fix: str) -> str:
     name = text.replace("-", "_")
     if (
         not re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", name, re.ASCII)
         or keyword.iskeyword(name)
-        or name == "opwright"
+        or name in ("opwright", "torch", "numpy", "jax", *sys.stdlib_module_names)
     ):
-        raise ValueError(f"{text!r} cannot be the name of a package. {fix}")
+        raise argparse.ArgumentTypeError(f"{text!r} cannot be the name of a package. {fix}")
     return name
 
 

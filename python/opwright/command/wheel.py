@@ -34,7 +34,7 @@ def build(library: Library, built: Path, name: str, version: str, output: Path) 
             [sys.executable, "-c", code], cwd=folder, capture_output=True, text=True
         )
         if done.returncode != 0:
-            raise RuntimeError(f"the wheel cannot be built: {done.stderr.strip().splitlines()[-1]}")
+            raise RuntimeError(f"the wheel cannot be built:\n{done.stderr.strip()}")
         (made,) = Path(folder, "dist").glob("*.whl")
         return Path(shutil.copy(made, output))
 

@@ -12,7 +12,7 @@ from .._binary import Binary
 from ..build import cache
 from .declarations import Declaration, Flag, Kernel, Kind, Option, Parameter, Wrapper
 from .runner import Runner
-from .signature import parameters_of, require_use_of_results
+from .signature import parameters_of, require_writes_in_place
 
 RULES = {"backward": Option.BACKWARD, "jvp": Option.JVP}
 
@@ -60,7 +60,7 @@ class Code:
             _require_plain(parameters)
             by_device = self.compiled
         else:
-            require_use_of_results(self.function, parameters)
+            require_writes_in_place(self.function, parameters)
             by_device = dict.fromkeys(("CPU", "CUDA"), Runner(self.function, parameters))
         return [
             Kernel(
@@ -104,10 +104,15 @@ def binary_of(
             code.declaration(rule, dtypes),
             Declaration(*code.place(name), None, [link]),
         ]
-    if isinstance(forward, Binary):
-        read = _native.declare(declarations, forward.registry, _with_rules(forward, name))
-    else:
-        read = _native.declare(declarations, 0, set())
+    taken = (
+        (forward.registry, _with_rules(forward, name))
+        if isinstance(forward, Binary)
+        else (0, set())
+    )
+    try:
+        read = _native.declare(declarations, *taken)
+    except RuntimeError as error:
+        raise RuntimeError(f"{name}: {error}") from None
     # torch.compile's caches depend on the declarations, and each body is a build of its own.
     facts = [(each.space, each.name, each.params, each.options) for each in declarations]
     base = forward.content if isinstance(forward, Binary) else ""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._description import dtype_name
+from .._description import dtype_name, listed
 from .._function import Function
 from .._library import Library
 from ..hosts.torch import libraries as torch_libraries
@@ -66,6 +66,7 @@ def op(
     cuda_kernel: Any = None,
     non_differentiable: Sequence[str] = (),
     autocast: str | None = None,
+    side_effects: bool = False,
 ) -> Callable[[Callable[..., None]], Function]:
     """Defines an op from the annotations and the body of a function.
 
@@ -81,6 +82,7 @@ def op(
         cuda_kernel: likewise, for CUDA.
         non_differentiable: the names of tensors that have no gradient.
         autocast: "lower_precision", "float32" or "promote".
+        side_effects: it reads or changes more than its arguments, so no call is merged or dropped.
 
     Raises:
         TypeError: a parameter cannot be that of a kernel.
@@ -90,13 +92,14 @@ def op(
         raise TypeError(f'expected a name with its namespace, as in op("demo::add"), got {name!r}')
     if autocast not in (None, *_AUTOCAST):
         raise ValueError(f"{name}: autocast is {autocast!r}, not one of {', '.join(_AUTOCAST)}")
-    names = [dtype_name(dtype) or repr(dtype) for dtype in _listed(dtypes)]
-    options = [(Option.NON_DIFFERENTIABLE, each) for each in _listed(non_differentiable)]
+    names = [dtype_name(dtype) or repr(dtype) for dtype in listed(dtypes)]
+    options = [(Option.NON_DIFFERENTIABLE, each) for each in listed(non_differentiable)]
     options += [(Option.AUTOCAST, autocast)] if autocast else []
+    options += [(Option.SIDE_EFFECTS, "")] if side_effects else []
 
     def define(function: Callable[..., None]) -> Function:
         declaration = Code.of(function, kernel, cuda_kernel).declaration(name, names, options)
-        again = functools.partial(_import_library, function.__module__, function.__qualname__)
+        again = functools.partial(_import_library, name, function.__module__)
         origin = Origin(name, declaration, names, again)
         defined = origin.library()[name]
         assert isinstance(defined, PythonFunction)
@@ -106,14 +109,11 @@ def op(
     return define
 
 
-def _listed(items: Sequence[Any]) -> Sequence[Any]:
-    return [items] if isinstance(items, str) else items
-
-
-def _import_library(module: str, qualified: str) -> Library:
-    found: Any = functools.reduce(getattr, qualified.split("."), importlib.import_module(module))
-    library: Library = found._library
-    return library
+def _import_library(name: str, module: str) -> Library:
+    importlib.import_module(module)
+    if name not in _prototypes:
+        raise ImportError(f"{name} cannot be unpickled: importing {module} does not define it")
+    return _prototypes[name]._library
 
 
 def add_rule(function: Function, kind: str, code: Code) -> None:

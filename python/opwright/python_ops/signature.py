@@ -3,6 +3,7 @@
 import collections.abc
 import dis
 import inspect
+import re
 import types
 import typing
 from collections.abc import Callable
@@ -25,17 +26,26 @@ _OPTIONS: dict[str, tuple[Flag, tuple[Any, ...]]] = {
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     """Raises TypeError for one that no kernel can have."""
+    try:
+        signature = inspect.signature(function, eval_str=True)
+    except NameError as error:
+        raise TypeError(f"an annotation in text can use only global names: {error}") from None
+    if signature.return_annotation not in (None, signature.empty):
+        raise TypeError(
+            'a kernel returns None. Make each result an Annotated[Out, "..."] parameter'
+        )
     parameters = []
-    for name, given in inspect.signature(function, eval_str=True).parameters.items():
+    for name, given in signature.parameters.items():
         if given.kind in (given.VAR_POSITIONAL, given.VAR_KEYWORD):
             raise TypeError(f"{name}: a kernel has a fixed list of parameters")
         default = () if given.default is given.empty else (given.default,)
         if not all(map(_is_literal, default)):
             raise TypeError(f"{name}: its default is no number, string, None or list of those")
+        parameter = _read(name, given.annotation)
+        if given.default is None and parameter.wrappers & 3 != Wrapper.OPTIONAL:
+            raise TypeError(f"{name}: its default is None, so add | None to its annotation")
         keyword_only = given.kind is given.KEYWORD_ONLY
-        parameters.append(
-            _read(name, given.annotation)._replace(default=default, keyword_only=keyword_only)
-        )
+        parameters.append(parameter._replace(default=default, keyword_only=keyword_only))
     return parameters
 
 
@@ -47,6 +57,7 @@ def _is_literal(value: object) -> bool:
 
 
 def _read(name: str, annotation: Any) -> Parameter:
+    annotation = getattr(annotation, "__value__", annotation)  # Of a `type` statement.
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated and arguments[0] in _VIEWS:
         return _read_view(name, *arguments)
@@ -80,24 +91,30 @@ def _read_view(name: str, view: Any, shape: Any, *options: Any) -> Parameter:
             if view not in views:
                 raise TypeError(f"{name}: {option} is not for {view.__name__}")
             flags |= flag
+        elif dtype is not None:
+            raise TypeError(f"{name}: it has one dtype or none. List several in the op's dtypes")
         elif not (dtype := dtype_name(option)):
             raise TypeError(f"{name}: {option!r} is no dtype, and none of {', '.join(_OPTIONS)}")
     return Parameter(name, Kind.TENSOR, flags=flags, shape=shape, dtype=dtype)
 
 
-def require_use_of_results(function: Callable[..., Any], parameters: list[Parameter]) -> None:
+def require_writes_in_place(function: Callable[..., Any], parameters: list[Parameter]) -> None:
     """`out = x * 2` would leave the result uninitialised."""
     code = inspect.unwrap(function).__code__
     used = set(code.co_cellvars)
-    for instruction in dis.get_instructions(code):
-        if instruction.opname.startswith("LOAD_FAST"):
-            used.update(
-                instruction.argval
-                if isinstance(instruction.argval, tuple)
-                else [instruction.argval]
-            )
-        elif instruction.opname == "STORE_FAST_LOAD_FAST":
-            used.add(instruction.argval[1])
-    for each in parameters:
-        if Flag.RESULT in each.flags and Flag.ZEROED not in each.flags and each.name not in used:
-            raise TypeError(f"the body never writes to {each.name}. Write {each.name}[...] = ...")
+    rebound: set[str] = set()
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for before, each in zip(instructions[-1:] + instructions, instructions, strict=False):
+        # One instruction may load or store two variables.
+        actions = re.findall(r"(LOAD|STORE)_(?:FAST|DEREF)", each.opname)
+        names = each.argval if isinstance(each.argval, tuple) else [each.argval]
+        is_augmented = before.opname.startswith("INPLACE_") or (
+            before.opname == "BINARY_OP" and before.argrepr.endswith("=")
+        )
+        for action, name in zip(actions, names, strict=False):
+            (used if action == "LOAD" or is_augmented else rebound).add(name)
+    for name, flags in ((p.name, p.flags) for p in parameters):
+        if flags & (Flag.RESULT | Flag.MUTATED) and name in rebound:
+            raise TypeError(f"{name} = ... only renames another array. Write {name}[...] = ...")
+        if Flag.RESULT in flags and Flag.ZEROED not in flags and name not in used:
+            raise TypeError(f"the body never writes to {name}. Write {name}[...] = ...")

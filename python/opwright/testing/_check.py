@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._description import as_returned, dtype_name
+from .._description import as_returned, dtype_name, listed
 from .._function import Function
 from ..build import compile
 from ..hosts.torch import full, private, routes
@@ -47,6 +47,8 @@ def check(
         skip: the names of checks to leave out, such as "gradient".
     """
     __tracebackhide__ = True
+    if tolerance is not None and len(listed(tolerance)) != 2:
+        raise TypeError(f"tolerance is a pair, relative and absolute, not {tolerance!r}")
     torch = private.torch()
     _load_checks()
     shown, name = _names_of(op)
@@ -69,10 +71,10 @@ def check(
                 sample,
                 expected,
                 dict(fixed or {}),
-                [getattr(torch, dtype_name(dtype) or "") for dtype in dtypes],
+                [_as_dtype(dtype) for dtype in listed(dtypes)],
                 tolerance or (),
                 seed,
-                [skip] if isinstance(skip, str) else skip,
+                listed(skip),
             ),
         )
     if failures:
@@ -99,12 +101,16 @@ def _names_of(op: Any) -> tuple[str, str]:
         raise TypeError(f"expected an op of opwright or of torch.ops, got {op!r}")
     if len(names) != 1:
         raise TypeError(f"choose one overload of {', '.join(names)}")
-    if not isinstance(op, Function):
-        return names[0], names[0]
+    (name,) = names
     with routes.lock:
-        torch_libraries.attach(library._source, library._binary)
-        is_public = full.owns(library._binary, names)
-        return names[0], names[0] if is_public else full.own_name(library._binary, names[0])
+        if isinstance(op, Function):
+            torch_libraries.attach(library._source, library._binary)
+        binary = (
+            library._binary if isinstance(op, Function) else torch_libraries.stable_binary_of(name)
+        )
+        if binary is None or full.owns(binary, names):
+            return name, name
+        return name, full.own_name(binary, name)
 
 
 def _bound(name: str, schema: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -120,12 +126,23 @@ def _bound(name: str, schema: Any, args: Sequence[Any], kwargs: Mapping[str, Any
     return [_as_tensor(value) for value in values]
 
 
+def _as_dtype(given: Any) -> Any:
+    torch = private.torch()
+    dtype = getattr(torch, dtype_name(given) or "", None)
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"{given!r} is no dtype")
+    return dtype
+
+
 def _as_tensor(value: Any) -> Any:
     torch = private.torch()
     if isinstance(value, list | tuple):
-        return [_as_tensor(item) for item in value]
-    is_array = hasattr(value, "__dlpack__") and not isinstance(value, torch.Tensor)
-    return torch.as_tensor(value.copy()) if is_array else value
+        return tuple(map(_as_tensor, value))
+    if not hasattr(value, "__dlpack__") or isinstance(value, torch.Tensor):
+        return value
+    # PyTorch cannot import the dtypes of ml_dtypes.
+    data = torch.tensor(value.astype(value.dtype.name).flatten().view("uint8"))
+    return data.view(_as_dtype(value.dtype)).view(value.shape)
 
 
 def _call_like(schema: Any, function: Callable[..., Any], *values: Any) -> Any:
@@ -137,7 +154,7 @@ def _call_like(schema: Any, function: Callable[..., Any], *values: Any) -> Any:
     returned = function(
         *(value for argument, value in pairs if not argument.kwarg_only), **keywords
     )
-    return returned if schema.returns else None
+    return _as_tensor(returned) if schema.returns else None
 
 
 def _is_optional_for(function: Callable[..., Any], count: int, argument: Any, value: Any) -> bool:

@@ -15,6 +15,15 @@ def test_a_strided_argument_is_written_back(add_one):
     assert base.tolist() == [[1, 0, 1, 0]] * 2
 
 
+def test_an_inference_tensor_is_written_only_in_inference_mode(add_one):
+    with torch.inference_mode():
+        cache = torch.zeros(2)
+        add_one(cache)
+    with pytest.raises(RuntimeError, match="inference tensor outside InferenceMode"):
+        add_one(cache)
+    assert cache.tolist() == [1, 1]
+
+
 def test_a_flat_loop_writes_into_a_transposed_argument(ops):
     out = torch.zeros(3, 2).t()
     ops.aten_ops.reverse_into(out, torch.arange(6.0).view(2, 3))

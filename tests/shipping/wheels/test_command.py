@@ -39,7 +39,9 @@ def test_new(opwright, tmp_path):
     assert "OPWRIGHT_LIBRARY(fast_ops," in (project / "ops.cpp").read_text()
     assert "--name fast_ops" in (project / ".github/workflows/ci.yml").read_text()
     assert "is no empty folder" in opwright("new", "fast-ops", status=1)
-    assert "cannot be the name of a package" in opwright("new", "1 op", status=1)
+    assert "cannot be the name of a package" in opwright("new", "1 op", status=2)
+    assert "cannot be the name of a package" in opwright("new", "torch", status=2)
+    assert "is no version" in opwright("build", ".", "--wheel", "--version", "banana", status=2)
     assert not (tmp_path / "1 op").exists()
 
 

@@ -33,7 +33,8 @@ class StableDefinition {
     op_ = block_.declare(OPWRIGHT_DEFINITION, has_space ? name.name.substr(space_.size() + 2) : "",
                          &Signature::value, name.place);
     (add_arg(op_, args), ...);
-    add_option(op_, OPWRIGHT_OPTION_BODY, kCpu.name, {}, {&Signature::value, &boxed_});
+    add_option(op_, OPWRIGHT_OPTION_BODY, kCpu.name, {},
+               {&Signature::value, static_cast<const void*>(&boxed_)});
   }
 
   StableDefinition(const StableDefinition&) = delete;

@@ -94,6 +94,12 @@ def _owns(binary: Binary, full_names: Sequence[str]) -> bool:
     return _adapters[binary].owns(binary, full_names)
 
 
+def stable_binary_of(full_name: str) -> Binary | None:
+    """The library whose op the stable adapter has under this public name."""
+    held = (each for each, adapter in _adapters.items() if adapter is not full)
+    return next((each for each in held if full_name in each.ops and _owns(each, [full_name])), None)
+
+
 def expect(source: str, binary: Binary, was_compiled: bool = False) -> None:
     """Notes a library without the host, for `attach`."""
     _waiting.pop(source, None)

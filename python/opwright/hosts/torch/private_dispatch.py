@@ -97,7 +97,7 @@ def after_autograd(redispatch: Callable[..., Any], keys: Any, /, *args: Any, **k
 def backend_of(keys: Any) -> str:
     """As in "XPU", or "Undefined" for a call without tensors."""
     backends = keys & _C._dispatch_keyset_full_after(_Key.BackendSelect)
-    return str(backends.highestPriorityTypeId().name)
+    return str(backends.remove(_Key.PythonDispatcher).highestPriorityTypeId().name)
 
 
 def has_key(keys: Any, name: str) -> bool:

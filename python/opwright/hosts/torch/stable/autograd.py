@@ -189,6 +189,8 @@ _Overwritten = private_dispatch.single_level_function(
 def run_mutation(self: StableOp, keys: Any, values: Values) -> Any:
     """Bumps the versions first, since a kernel that throws may have written too."""
     written = [tensor for param, tensor in self.given(values) if param.mutated]
+    if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in written):
+        raise self.error("Inplace update to inference tensor outside InferenceMode is not allowed")
     torch.autograd.graph.increment_version(written)
     with private_dispatch.below_mutation():
         return wrappers.redispatch(self, keys & private_dispatch.AFTER_MUTATION, values)
