@@ -23,7 +23,8 @@ def check_install(python, tmp_path):
         pip = (sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation")
         run(*pip, "--target", site, requirement)
         assert (site / "opwright/py.typed").is_file()
-        assert [path.name.split("-")[0] for path in site.iterdir()] == ["opwright"] * 2
+        assert {path.name.split("-")[0] for path in site.iterdir()} == {"opwright", "bin"}
+        assert [path.name for path in (site / "bin").iterdir()] == ["opwright"]
 
         def use(code, *arguments):
             env = {**os.environ, "PYTHONPATH": str(site), "OPWRIGHT_CACHE_DIR": str(tmp_path)}

@@ -71,6 +71,7 @@ def test_a_built_library_needs_no_compiler_and_no_cache(python, built_library):
         print(lib.scale(numpy.ones(1, "float32")), lib.scale(torch.ones(1)).tolist())
     """
     env = {**os.environ, "CXX": "no-such-compiler", "OPWRIGHT_CACHE_DIR": __file__}
+    env.pop("OPWRIGHT_TORCH_HOST", None)
     assert python(code, built_library("format1"), env=env) == "[2.5] [2.5]"
 
 

@@ -183,7 +183,8 @@ def test_a_python_backward_serves_a_cpp_forward(built_library):
     assert jax.jit(jax.grad(lib.cube))(2.0) == 12
 
 
-def test_the_full_host_takes_a_name_over(python, built_library):
+def test_the_full_host_takes_a_name_over(python, built_library, monkeypatch):
+    monkeypatch.delenv("OPWRIGHT_TORCH_HOST", raising=False)
     code = """
         import sys, opwright, torch
         from typing import Annotated
