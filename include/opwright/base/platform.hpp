@@ -73,17 +73,23 @@ class SharedLibrary {
   void* handle_;
 };
 
-/// A symbol of the Python that runs this process, or null.
+/// A symbol that the process already has, or null. Windows must be told its `dll`.
 template <class Type>
-Type* python_symbol(const char* name) {
+Type* loaded_symbol([[maybe_unused]] const char* dll, const char* name) {
 #ifdef _WIN32
-  const HMODULE python = GetModuleHandleW(L"python3.dll");
+  const HMODULE module = GetModuleHandleA(dll);
   void* address =
-      python != nullptr ? reinterpret_cast<void*>(GetProcAddress(python, name)) : nullptr;
+      module != nullptr ? reinterpret_cast<void*>(GetProcAddress(module, name)) : nullptr;
   return reinterpret_cast<Type*>(address);
 #else
   return reinterpret_cast<Type*>(dlsym(RTLD_DEFAULT, name));
 #endif
+}
+
+/// A symbol of the Python that runs this process, or null.
+template <class Type>
+Type* python_symbol(const char* name) {
+  return loaded_symbol<Type>("python3.dll", name);
 }
 
 /// The file of the library that an address lies in. Throws if there is none.

@@ -18,7 +18,7 @@ from .sources import check_encoding, include_torch
 from .toolchain import Compiler
 
 # Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
-_FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
+_FLAGS = ("-std=c++20", "-DNDEBUG", "-fPIC", "-fvisibility=hidden")
 # A loop that might set errno or trap is not vectorised. Neither option changes any value.
 _VECTOR_FLAGS = ("-fno-math-errno", "-fno-trapping-math")
 _DEBUG_FLAGS = ("-DOPWRIGHT_DEBUG", "-UNDEBUG", "-O1", "-g")
@@ -112,6 +112,8 @@ def _torch_object(header: str, level: str, what: str) -> Path:
 def _object(
     compiler: Compiler, source: Path, flags: Sequence[str], key: Sequence[str], what: str
 ) -> Path:
+    if not any(flag.startswith("-O") for flag in flags):  # nvcc would warn of a second one.
+        flags = ["-O3", *flags]
     command = [*compiler.command, *_FLAGS, f"-I{include_dir()}", *flags, "-c", str(source)]
     folders = [str(source.parent), *inputs.folders_after(("-I", "-iquote"), flags)]
     folders += _folders_in("CPATH") + _folders_in("CPLUS_INCLUDE_PATH")

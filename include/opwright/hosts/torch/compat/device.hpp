@@ -36,9 +36,12 @@ void* current_cuda_stream(c10::Device device) {
     return stream.native_handle();
   } else {
     // Before native_handle existed, only libtorch_cuda could say, and a CPU build lacks that.
-    static auto* const query =
-        SharedLibrary(kTorchForCuda)
-            .find<AOTITorchError(int32_t, void**)>("aoti_torch_get_current_cuda_stream");
+    static auto* const query = [] {
+      using Query = AOTITorchError(int32_t, void**);
+      const char* name = "aoti_torch_get_current_cuda_stream";
+      auto* linked = loaded_symbol<Query>(kTorchForCuda, name);
+      return linked != nullptr ? linked : SharedLibrary(kTorchForCuda).find<Query>(name);
+    }();
     void* handle = nullptr;
     if (query == nullptr || query(device.index(), &handle) != AOTI_TORCH_SUCCESS) {
       fail({"PyTorch does not tell the current stream of ", device.str()});
