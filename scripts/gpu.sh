@@ -17,8 +17,8 @@ if "$python" -c "import nanobind" 2>/dev/null; then
   options+=(-DOPWRIGHT_PYTHON=ON)
   targets+=(examples_portable python_package)
 else
-  echo "Skipped the tests of CuPy, ONNX Runtime and JAX: they need nanobind."
-  set -- --ignore tests/devices/gpu/test_cupy.py --ignore tests/devices/gpu/test_runtimes.py "$@"
+  echo "Skipped the tests of the stable adapter, CuPy, ONNX Runtime and JAX: they need nanobind."
+  set -- --ignore=tests/devices/gpu/test_{cupy,runtimes,stable_adapter}.py "$@"
 fi
 cmake -S . -B "$OPWRIGHT_BUILD_DIR" -DPython_EXECUTABLE="$(command -v "$python")" \
   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON "${options[@]}"
