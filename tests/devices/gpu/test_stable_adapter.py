@@ -18,6 +18,7 @@ def test_a_built_library_agrees_with_the_cpu(device, python, built_library):
 
         inputs = torch.randn(2, 33, 1031, generator=torch.manual_seed(0))
         on_device = results(*(x.to(sys.argv[2], copy=True) for x in inputs))
-        torch.testing.assert_close(on_device, results(*map(torch.clone, inputs)), rtol=1e-3, atol=1e-3)
+        on_cpu = results(*map(torch.clone, inputs))
+        torch.testing.assert_close(on_device, on_cpu, rtol=1e-3, atol=1e-3)
         print("opwright.hosts.torch.stable" in sys.modules)"""
     assert python(code, built_library("examples_portable"), device) == "True"
