@@ -1,6 +1,10 @@
-# Builds the examples and runs each, from Python and from C++.
+# Builds the examples and runs each. --models adds two pretrained models, which it downloads.
+if [[ $* != "" && $* != --models ]]; then
+  echo "usage: ./dev demo [--models]" >&2
+  exit 2
+fi
 use_environment
-build examples
+build examples python_package
 heading() { printf '\n== %s\n' "$1"; }
 
 for name in addition matmul attention; do
@@ -17,10 +21,12 @@ build/dev/bin/example_grayscale build/dev/cat.ppm build/dev/gray.pgm
 heading training
 python examples/training/main.py
 
-heading whisper
-python examples/whisper/main.py
-
-heading llama
-python examples/llama/generate.py
 heading "an op in Python"
 python examples/python_op/swish.py
+
+if [[ $* == --models ]]; then
+  heading whisper
+  python examples/whisper/main.py
+  heading llama
+  python examples/llama/generate.py
+fi
