@@ -7,6 +7,10 @@ from typing import Any
 import torch
 
 
+def _moment_dtype(param: torch.Tensor) -> torch.dtype:
+    return torch.promote_types(param.dtype, torch.float32)
+
+
 class AdamW(torch.optim.Optimizer):
     def __init__(
         self,
@@ -34,10 +38,21 @@ class AdamW(torch.optim.Optimizer):
                 settings = group["lr"], *group["betas"], group["eps"], group["weight_decay"]
                 torch.ops.examples.adamw(*zip(*rows, strict=True), step, *settings)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The base class casts the moments to their parameter's dtype. Ours stay as they were."""
+        super().load_state_dict(state_dict)
+        for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
+            for param, key in zip(group["params"], saved["params"], strict=True):
+                if state := state_dict["state"].get(key):
+                    self.state[param]["step"] = int(state["step"])
+                    for name in ("exp_avg", "exp_avg_sq"):
+                        moment = state[name].to(param.device, _moment_dtype(param), copy=True)
+                        self.state[param][name] = moment
+
     def _advance(self, param: torch.Tensor) -> dict[str, Any]:
         state: dict[str, Any] = self.state[param]
         if not state:
-            dtype = torch.promote_types(param.dtype, torch.float32)
+            dtype = _moment_dtype(param)
             state["exp_avg"] = torch.zeros_like(param, dtype=dtype)
             state["exp_avg_sq"] = torch.zeros_like(param, dtype=dtype)
         state["step"] = state.get("step", 0) + 1

@@ -18,12 +18,13 @@ OPWRIGHT_KERNEL(rms_norm,
   });
 }
 
-// The weight's gradient sums over all rows. Each group of rows adds to a row of `sums`.
+// The weight's gradient sums over all rows. Each group of rows adds to a row of `sums`, which is
+// faster than `ow::summed`, and has the same order in every run.
 OPWRIGHT_KERNEL(rms_norm_backward, (In<T, "... n"> grad_out, In<T, "... n"> x, In<T, "n"> weight,
                                     Out<T, "... n"> grad_x, Out<T, "n"> grad_weight, double eps)) {
   using A = ow::acc_t<T>;
   const int64_t n = x.size(1);
-  const int64_t groups = ow::min((x.size(0) + 7) / 8, 512);
+  const int64_t groups = ow::min((x.size(0) + 7) / 8, 512 + x.size(0) / 256);
   A* const sums = ctx.template scratch<A>(groups * n);
   const auto sum_group = [=] OPWRIGHT_HD(ow::Row row) {
     A* const sum = sums + row.index() * n;
@@ -41,9 +42,9 @@ OPWRIGHT_KERNEL(rms_norm_backward, (In<T, "... n"> grad_out, In<T, "... n"> x, I
   };
   ctx.for_each_row(groups, sum_group);
   ctx.parallel_for(n, [=] OPWRIGHT_HD(int64_t j) {
-    A total = 0;
+    double total = 0;
     for (int64_t group = 0; group < groups; ++group) total += sums[group * n + j];
-    grad_weight[j] = total;
+    grad_weight[j] = T(total);
   });
 }
 

@@ -102,14 +102,13 @@ OPWRIGHT_KERNEL(roi_align, (In<T, "n c h w"> features, In<T, "r 5"> rois,
 // n, h and w are bound to the forward's dimensions, so the features are not saved.
 OPWRIGHT_KERNEL(roi_align_backward,
                 (In<T, "r c pooled_h pooled_w"> grad_out, In<T, "r 5"> rois,
-                 Out<T, "n c h w", opwright::zeroed> grad_features, [[maybe_unused]] int64_t n,
+                 Out<T, "n c h w", opwright::summed> grad_features, [[maybe_unused]] int64_t n,
                  [[maybe_unused]] int64_t h, [[maybe_unused]] int64_t w, double spatial_scale,
                  int64_t sampling_ratio)) {
   const auto scale = static_cast<acc_t<T>>(spatial_scale);
   ctx.parallel_for(grad_out.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    for_each_pixel<T>(
-        ctx, grad_features, rois, grad_out, i, scale, sampling_ratio,
-        [&](T& pixel, acc_t<T> weight) { opwright::atomic_add(pixel, T(weight * grad_out[i])); });
+    for_each_pixel<T>(ctx, grad_features, rois, grad_out, i, scale, sampling_ratio,
+                      [&](auto pixel, acc_t<T> weight) { pixel += weight * grad_out[i]; });
   });
 }
 

@@ -90,7 +90,8 @@ typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
   OPWRIGHT_PARAM_UNREAD_DEFAULT = 32, /**< Has a default that an ARG option must give. */
   OPWRIGHT_PARAM_ELEMENTWISE = 64,    /**< A tensor of an elementwise op: see opwright_value. */
   OPWRIGHT_PARAM_BROADCAST = 128,     /**< The host repeats it to the sizes of its shape text. */
-  OPWRIGHT_PARAM_SEED = 256           /**< Two int32 that the host draws, unless they are given. */
+  OPWRIGHT_PARAM_SEED = 256,          /**< Two int32 that the host draws, unless they are given. */
+  OPWRIGHT_PARAM_SUMMED = 512         /**< The kernel only adds to it, in any order. */
 } opwright_param_flag;
 
 /** One parameter or result. */
@@ -140,6 +141,27 @@ typedef struct opwright_value {
 /** A piece of a parallel loop. It never throws. */
 typedef void (*opwright_task)(void* data, int64_t begin, int64_t end);
 
+/** What the items of an opwright_row_work are. */
+typedef enum opwright_row_work_kind OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_ROWS = 0,      /**< Rows, each with its whole body. */
+  OPWRIGHT_ROW_EACH = 1,  /**< The calls of a row's `each`. */
+  OPWRIGHT_ROW_PIECES = 2 /**< The pieces of any other loop of a row, or its `once`. */
+} opwright_row_work_kind;
+
+/** Work that a kernel hands to a host which checks the rules of rows. */
+typedef struct opwright_row_work {
+  size_t size;
+  uint32_t kind; /**< An opwright_row_work_kind. */
+  int64_t count;
+  opwright_task task;
+  void* data;
+  /** Where the stack stands. A body's variables lie between that of its rows and of its loop. */
+  const void* stack;
+  const void* result; /**< The one thing among those that a loop may write, or null. */
+  size_t result_bytes;
+  int32_t* has_added_floats; /**< Becomes 1 when a task adds floats atomically. */
+} opwright_row_work;
+
 /** What a host lends to one kernel call. */
 typedef struct opwright_host {
   size_t size;
@@ -160,7 +182,13 @@ typedef struct opwright_host {
    * null in a host that cannot. */
   void* (*hold)(void* self);
   void (*release)(void* held);
+  /* Hosts of release 0.2.0 end here. */
+  /** Runs all items of `work` on this thread. Null unless the host checks the rules of rows. */
+  void (*watch_rows)(void* self, const opwright_row_work* work);
 } opwright_host;
+
+/** What a kernel returns if it has found a fault in itself, such as an index out of bounds. */
+#define OPWRIGHT_KERNEL_FAULT 2
 
 /** Filled by a kernel that fails. */
 typedef struct opwright_error {
@@ -168,6 +196,12 @@ typedef struct opwright_error {
   int64_t param; /**< The parameter at fault, or -1. */
   char message[1024];
 } opwright_error;
+
+/** The bits that `opwright_kernel::traits` returns. */
+typedef enum opwright_kernel_trait OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_KERNEL_UNORDERED = 1,   /**< Threads may add floats in an order of their own. */
+  OPWRIGHT_KERNEL_EVERY_DEVICE = 2 /**< Its source is also that of a GPU's kernel. */
+} opwright_kernel_trait;
 
 /** A portable kernel, compiled for one device and one element type. */
 typedef struct opwright_kernel {
@@ -178,6 +212,8 @@ typedef struct opwright_kernel {
   int (*run)(const opwright_value* values, const opwright_host* host, opwright_error* error);
   /* Kernels before release 0.2.0 end here. */
   void* closure; /**< The kernel's own data, which `run` finds in `host->closure`. */
+  /* Kernels of release 0.2.0 end here. */
+  uint32_t (*traits)(void); /**< Null for a kernel that has none. */
 } opwright_kernel;
 
 /** One builder call. The comments say what the fields of `opwright_option` hold. */

@@ -9,6 +9,7 @@
 #include <opwright/kernel/list.hpp>
 #include <opwright/kernel/macros.hpp>
 #include <opwright/kernel/random.hpp>
+#include <opwright/kernel/summed_view.hpp>
 #include <opwright/kernel/view.hpp>
 #include <opwright/math/functions.hpp>
 // IWYU pragma: end_exports

@@ -98,7 +98,7 @@ TEST(Overlap, SeesLargeInterleavedSlicesAndSeparateBuffers) {
 class Reporter {
  public:
   explicit Reporter(size_t kernel_size)
-      : kernel_{kernel_size, OPWRIGHT_NO_DTYPE, kDTypes.data(), &run, &data_} {}
+      : kernel_{kernel_size, OPWRIGHT_NO_DTYPE, kDTypes.data(), &run, &data_, nullptr} {}
 
   Numbers report() const {
     const opwright_signature signature{sizeof(signature), 1, 2, params_.data(), {}, {}};

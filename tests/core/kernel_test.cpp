@@ -24,7 +24,8 @@ static_assert(std::is_trivially_copyable_v<Out<float16, "">>);
 static_assert(std::is_same_v<decltype(In<float, "n">()[0]), const float&>);
 static_assert(std::is_same_v<ow::acc_t<bfloat16>, float> &&
               std::is_same_v<ow::acc_t<double>, double>);
-static_assert(std::is_same_v<ow::acc_t<uint8_t>, int64_t>);
+static_assert(std::is_same_v<ow::acc_t<uint8_t>, int64_t> &&
+              std::is_same_v<ow::acc_t<uint64_t>, uint64_t>);
 
 TEST(Views, AreRowMajor) {
   std::array<int, 24> data{};
@@ -200,8 +201,7 @@ TEST(AtomicAdd, LosesNothingAndSparesItsNeighbours) {
   check_atomic_add<double>(200'000);
   check_atomic_add<int64_t>(200'000);
   check_atomic_add<uint8_t>(200'001);
-  check_atomic_add<float16>(2048);
-  check_atomic_add<bfloat16>(256);
+  check_atomic_add<int16_t>(30'000);
 }
 
 TEST(Ctx, VisitsEachIndexOnce) {

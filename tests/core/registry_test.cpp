@@ -286,7 +286,8 @@ TEST(Catalog, ReadsLargerStructsAndRefusesWhatItDoesNotKnow) {
   std::array params{param("x", 0), param("y", OPWRIGHT_PARAM_RESULT)};
   const opwright_signature signature{sizeof(signature), 1, 2, &params[0].known, {}, {}};
   std::array<uint8_t, 2> dtypes{OPWRIGHT_BOOL, OPWRIGHT_BOOL};
-  const opwright_kernel kernel{sizeof(kernel), OPWRIGHT_NO_DTYPE, dtypes.data(), nullptr, nullptr};
+  const opwright_kernel kernel{sizeof(kernel), OPWRIGHT_NO_DTYPE, dtypes.data(),
+                               nullptr,        nullptr,           nullptr};
   opwright_option option{sizeof(option),  nullptr, OPWRIGHT_OPTION_BODY,
                          abi_text("CPU"), {},      &signature,
                          &kernel,         nullptr};

@@ -140,6 +140,33 @@ TEST(Defaults, RealsAreTheCompilers) {
   EXPECT_FALSE(std::signbit(received<double>("-0").value()));
 }
 
+TEST(Defaults, InfinitiesAndNaNsOfEveryCLibraryAreRead) {
+  EXPECT_READ(double, HUGE_VAL);
+  EXPECT_READ(float, -HUGE_VALF);
+  EXPECT_READ(long double, +HUGE_VALL);
+  EXPECT_READ(vector<double>, {-HUGE_VAL, 0.0F, 1e+300, (INFINITY)});
+  // Apple's, musl's, and then Microsoft's.
+  for (const string text :
+       {"__builtin_huge_valf()", "__builtin_huge_val()", "((double)__builtin_inff())",
+        "((float)(1e+300 * 1e+300))", "((float)(1e+300))", "((double)((float)(1e+300 * 1e+300)))",
+        "((long double)((float)(1e+300 * 1e+300)))"}) {
+    EXPECT_EQ(received<double>(text), HUGE_VAL) << text;
+    EXPECT_EQ(received<float>("-" + text), -HUGE_VALF) << text;
+    EXPECT_EQ(received<int64_t>(text), std::nullopt) << text;
+  }
+  for (const char* text :
+       {R"(__builtin_nanf("0x7fc00000"))", "((float)(((float)(1e+300 * 1e+300)) * 0.0F))",
+        "(-(float)(((float)(1e+300 * 1e+300)) * 0.0F))"}) {
+    EXPECT_TRUE(std::isnan(received<double>(text).value_or(0))) << text;
+  }
+  for (const char* text :
+       {"((double)(1e+300))", "(1e+300 * 0.0F)", "((int)__builtin_inff())",
+        "((long)__builtin_inff())", "__builtin_inff() * 0.0F", "--__builtin_inf()",
+        R"(-__builtin_nanf(""))", R"(__builtin_nanf("1"))"}) {
+    EXPECT_EQ(received<double>(text), std::nullopt) << text;
+  }
+}
+
 TEST(Defaults, StringsListsAndOptionalsAreTheCompilers) {
   EXPECT_READ(string, "");
   EXPECT_READ(string, {});

@@ -88,7 +88,7 @@ def test_a_layer_includes_only_itself_and_those_below():
 
 
 def test_the_core_includes_no_framework():
-    system = r"(dlfcn|link|sched|unistd|windows|cuda_runtime|hip/hip_runtime)\.h"
+    system = r"(dlfcn|intrin|link|sched|unistd|windows|cuda_runtime|hip/hip_runtime)\.h"
     allowed = rf"opwright/.*|[a-z_]+|stddef\.h|stdint\.h|{system}"
     for header in CORE:
         for name in includes_of(header):

@@ -1,4 +1,4 @@
-# Formulas, rows and maths. Their vector code exists only in an optimised build.
+# Formulas, rows, sums and maths. Their vector code exists only in an optimised build.
 set(CMAKE_CXX_FLAGS_RELEASE -O2)
 
 add_gtest(maths SOURCES maths_test.cpp)
@@ -8,6 +8,6 @@ foreach(vectors baseline avx2)
   set_tests_properties(maths_${vectors} PROPERTIES ENVIRONMENT OPWRIGHT_VECTORS=${vectors})
 endforeach()
 
-opwright_add_library(formula_ops SOURCES formulas.cu rows.cu)
+opwright_add_library(formula_ops SOURCES formulas.cu rows.cu sums.cu)
 add_pytest_with_jax(kernels)
 repeat_with_adapter(kernels full slow)

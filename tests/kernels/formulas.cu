@@ -61,9 +61,14 @@ OPWRIGHT_ELEMENTWISE(masked, (auto a, auto b)) { return a * b; }
 OPWRIGHT_ELEMENTWISE(gated, (auto x, auto gate)) { return x * gate; }
 OPWRIGHT_ELEMENTWISE(gated_backward, (auto grad_out, auto gate)) { return 2 * grad_out * gate; }
 
+OPWRIGHT_ELEMENTWISE(spread, (auto a, auto b)) {
+  return ow::where(a < b, ow::max(a, b) - ow::min(a, b), ow::abs(a));
+}
+
 OPWRIGHT_LIBRARY(formula, m) {
+  m.def(spread).dtypes<uint64_t>();
   m.def(affine).dtypes<float, double, ow::float16, ow::bfloat16>();
-  m.def(multiply).dtypes<float, int32_t>();
+  m.def(multiply).dtypes<float, ow::bfloat16, int32_t>();
   m.def(softplus).dtypes<float, double>();
   m.def(smooth).dtypes<float>();
   m.def(waves).dtypes<float>();

@@ -162,3 +162,8 @@ def test_shards_run_where_they_are(lib, kind, shape, spec):
         for got, expected in zip(compiled(x, y), both(jnp.multiply)(x, y), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-5)
             assert got.sharding.is_equivalent_to(expected.sharding, got.ndim)
+
+
+def test_uint64_is_unsigned_from_2_to_the_63_up(lib):
+    a, b = np.array([[1, 2**63 + 5], [2**64 - 1, 1]], "uint64")
+    assert lib.spread(a, b).tolist() == [2**64 - 2, 2**63 + 5]

@@ -19,11 +19,10 @@ OPWRIGHT_KERNEL_TEMPLATE((T, I), embed,
 
 OPWRIGHT_KERNEL_TEMPLATE((T, I), embed_backward,
                          (In<T, "... d"> grad_out, In<I, "..."> ids,
-                          Out<T, "v d", ow::zeroed> grad_table, [[maybe_unused]] int64_t v)) {
+                          Out<T, "v d", ow::summed> grad_table, [[maybe_unused]] int64_t v)) {
   const int64_t d = grad_out.size(1);
-  ctx.parallel_for(grad_out.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    ow::atomic_add(grad_table(ids[i / d], i % d), grad_out[i]);
-  });
+  ctx.parallel_for(grad_out.numel(),
+                   [=] OPWRIGHT_HD(int64_t i) { grad_table(ids[i / d], i % d) += grad_out[i]; });
 }
 
 OPWRIGHT_KERNEL_TEMPLATE((T, O), convert, (In<T, "..."> x, Out<O, "..."> out)) {

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +7,9 @@ import pytest
 import torch
 from jax.extend.random import threefry_2x32
 from signatures import runners
+from torch._inductor.constant_folding import constant_fold
+from torch.fx.experimental.const_fold import split_const_subgraphs
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 
@@ -84,6 +89,66 @@ def test_vmap_follows_its_randomness(lib):
     assert not torch.equal(*torch.vmap(lib.dropout, randomness="different")(x))
     with pytest.raises(RuntimeError, match="randomness"):
         torch.vmap(lib.dropout)(x)
+
+
+@pytest.fixture(params=["dropout", "noise"])
+def draw(request, lib):
+    """A call whose tensors, if it has any, are constants."""
+    x = torch.ones(99)
+    return (lambda: lib.dropout(x)) if request.param == "dropout" else lambda: lib.noise(99)[0]
+
+
+def distinct(rows):
+    return len({tuple(row) for row in rows.reshape(-1, 99).tolist()})
+
+
+def test_vmap_follows_its_randomness_with_no_batched_tensor(draw):
+    def shifted(z):
+        return draw() + z
+
+    counts = {"same": 1, "different": 2}
+    for outer, inner in itertools.product(counts, counts):
+        nested = torch.vmap(torch.vmap(shifted, randomness=inner), randomness=outer)
+        assert distinct(nested(torch.zeros(2, 2))) == counts[outer] * counts[inner]
+    gradient = torch.func.grad(lambda w: (draw() * w).sum())
+    assert distinct(torch.vmap(gradient, randomness="different")(torch.ones(2, 99))) == 2
+    for transform in (torch.vmap, torch.func.jacfwd):
+        with pytest.raises(RuntimeError, match="randomness"):
+            transform(shifted)(torch.zeros(99))
+
+
+def frozen_script(model, z):
+    return torch.jit.optimize_for_inference(torch.jit.trace(model, z, check_trace=False))
+
+
+def folded_graph(model, z):
+    return split_const_subgraphs(make_fx(model, tracing_mode="real")(z))
+
+
+def folded_program(model, z):
+    program = torch.export.export(model, (z,)).run_decompositions()
+    return constant_fold(graph := program.module()) or graph
+
+
+def frozen_inductor(model, z):
+    return torch.compile(model, fullgraph=True, options={"freezing": True})
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        frozen_script,
+        folded_graph,
+        folded_program,
+        pytest.param(frozen_inductor, marks=pytest.mark.slow),
+    ],
+)
+def test_no_tracer_takes_a_draw_for_a_constant(draw, trace):
+    z = torch.zeros(99)
+    with torch.no_grad():
+        traced = trace(runners.Model(lambda z: torch.stack([draw(), draw()]) + z).eval(), z)
+        assert distinct(torch.cat([traced(z) for _ in range(4)])) == 8
 
 
 def test_jax_transforms(lib):

@@ -12,6 +12,8 @@
 #if _MSVC_TRADITIONAL
 #error "opwright needs the standard preprocessor: pass /Zc:preprocessor"
 #endif
+#include <intrin.h>
+
 #include <atomic>
 #include <cmath>
 #endif
@@ -177,9 +179,18 @@
 #ifdef OPWRIGHT_DETAIL_MSVC
 #define OPWRIGHT_DETAIL_MATH(function) std::function
 #define OPWRIGHT_DETAIL_IS_CONSTANT(value) false
+#define OPWRIGHT_DETAIL_STACK_POSITION() _AddressOfReturnAddress()
 #else
 #define OPWRIGHT_DETAIL_MATH(function) __builtin_##function
 #define OPWRIGHT_DETAIL_IS_CONSTANT(value) __builtin_constant_p(value)
+#define OPWRIGHT_DETAIL_STACK_POSITION() __builtin_frame_address(0)
+#endif
+
+// For a function that reads the stack between variables, which a sanitizer would take for a fault.
+#ifdef OPWRIGHT_DETAIL_MSVC
+#define OPWRIGHT_DETAIL_UNSANITIZED __declspec(no_sanitize_address)
+#else
+#define OPWRIGHT_DETAIL_UNSANITIZED __attribute__((no_sanitize_address))
 #endif
 
 namespace opwright {

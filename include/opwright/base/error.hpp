@@ -32,6 +32,12 @@ class ArgumentError : public Error {
   size_t position_;
 };
 
+/// A fault that opwright has found in a kernel, as opposed to a call that the kernel refuses.
+class KernelFault : public Error {
+ public:
+  using Error::Error;
+};
+
 constexpr std::string_view view(opwright_text text) { return {text.data, text.size}; }
 constexpr opwright_text abi_text(std::string_view text) { return {text.data(), text.size()}; }
 
@@ -79,6 +85,10 @@ OPWRIGHT_OUT_OF_LINE inline std::string concat(Pieces pieces) {
 }
 
 [[noreturn]] OPWRIGHT_OUT_OF_LINE inline void fail(Pieces pieces) { throw Error(concat(pieces)); }
+
+[[noreturn]] OPWRIGHT_OUT_OF_LINE inline void blame_kernel(Pieces pieces) {
+  throw KernelFault(concat(pieces));
+}
 
 }  // namespace detail
 OPWRIGHT_END_NAMESPACE

@@ -15,8 +15,10 @@
 #include <unistd.h>
 #endif
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -51,6 +53,23 @@ class SharedLibrary {
 #endif
   }
 
+  /// For a library whose name depends on its version. One that the process has already is
+  /// preferred, and then the earlier name.
+  static SharedLibrary any_of(std::span<const char* const> names) {
+    for (const char* name : names) {
+      if (is_loaded(name)) return SharedLibrary(name);
+    }
+    std::string reasons;
+    for (const char* name : names) {
+      try {
+        return SharedLibrary(name);
+      } catch (const Error& error) {
+        reasons += concat({reasons.empty() ? "" : "; ", error.what()});
+      }
+    }
+    fail({reasons});
+  }
+
   /// Null if it exports no such thing.
   template <class Type>
   Type* find(const char* name) const {
@@ -70,6 +89,14 @@ class SharedLibrary {
   }
 
  private:
+  static bool is_loaded(const char* name) {
+#ifdef _WIN32
+    return GetModuleHandleA(name) != nullptr;
+#else
+    return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+#endif
+  }
+
   void* handle_;
 };
 
@@ -129,11 +156,13 @@ inline int64_t usable_cores() {
 
 #ifdef _WIN32
 inline constexpr const char* kCudaDriver = "nvcuda.dll";
-inline constexpr const char* kHipRuntime = "amdhip64.dll";
+inline constexpr std::array kHipRuntimes{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"};
 inline constexpr const char* kTorchForCuda = "torch_cuda.dll";
 #else
 inline constexpr const char* kCudaDriver = "libcuda.so.1";
-inline constexpr const char* kHipRuntime = "libamdhip64.so";
+// Only a toolkit has the name without a version.
+inline constexpr std::array kHipRuntimes{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+                                         "libamdhip64.so"};
 inline constexpr const char* kTorchForCuda = "libtorch.so";  // It depends on the part for GPUs.
 #endif
 

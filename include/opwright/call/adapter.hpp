@@ -30,6 +30,20 @@ class Adapter {
 
   const DeviceKind& device() const { return device_; }
 
+  // The host's settings.
+
+  /// What becomes of a call whose results would differ from run to run. They are numbered as by
+  /// `torch.get_deterministic_debug_mode`.
+  enum class Varying : uint8_t { runs, warns, is_refused };
+  virtual Varying varying_calls() const { return Varying::runs; }
+
+  /// What is checked while a kernel runs.
+  struct Watches {
+    bool rows;    // See row_watch.hpp.
+    bool writes;  // See write_watch.hpp.
+  };
+  virtual Watches watches(const Op& op) const { return {op.is_debug, op.is_debug}; }
+
   // Results.
 
   /// Whether `allocate` may be given strides. They are dense, and count elements.
@@ -73,7 +87,7 @@ class Adapter {
     try {
       frame.run({sizeof(opwright_host), this, queue.handle, queue.device_index, &lend_thread_count,
                  &lend_parallel_for, &lend_scratch, nullptr, nullptr, holds ? &lend_hold : nullptr,
-                 holds ? &release : nullptr});
+                 holds ? &release : nullptr, nullptr});
     } catch (const Error& error) {
       // The kernel only saw that it got no memory. The host's own exception says why.
       const bool lacks_memory = std::string_view(error.what()).starts_with(kNoScratchMemory);

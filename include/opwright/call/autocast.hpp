@@ -17,17 +17,20 @@ struct CastOperand {
 
 class CastPlan {
  public:
-  /// `lower` is autocast's own dtype, and `out_dtype` the call's, if the op has one.
+  /// `lower` is autocast's own dtype, and `out_dtype` the one that the call asks for, if any.
   CastPlan(const Op& op, std::span<const CastOperand> operands, opwright_dtype lower,
            std::string_view out_dtype)
-      : common_(op.autocast == "lower_precision" ? lower
+      : op_(op),
+        common_(op.autocast == "lower_precision" ? lower
                 : op.autocast == "float32"       ? OPWRIGHT_FLOAT32
                                                  : widest(operands)),
         variant_(nearest_kernel(op, operands, out_dtype)) {
     const auto first = std::ranges::find_if(operands, [](const CastOperand& operand) {
       return is_castable(operand) || (!operand.param->mutated && operand.dtype == OPWRIGHT_FLOAT64);
     });
-    if (op.casts_back && first != operands.end()) original_ = first->dtype;
+    // An ATen op does not say which of its results have the dtype that is asked for.
+    const bool is_asked_for = !op.portable() && dtype_info(common_).name == out_dtype;
+    if (op.casts_back && !is_asked_for && first != operands.end()) original_ = first->dtype;
   }
 
   /// A view with a fixed element type, or an accumulator's, gets the type that its kernel takes.
@@ -38,7 +41,8 @@ class CastPlan {
 
   /// For `cast_back`.
   opwright_dtype of_result(const Param& result, opwright_dtype dtype) const {
-    return dtype == common_ && original_ != OPWRIGHT_NO_DTYPE && !result.hidden ? original_ : dtype;
+    const bool is_cast = dtype == common_ && original_ != OPWRIGHT_NO_DTYPE && !result.hidden;
+    return is_cast && follows_inputs(result) ? original_ : dtype;
   }
 
   opwright_dtype common() const { return common_; }
@@ -49,6 +53,19 @@ class CastPlan {
   static bool is_castable(const CastOperand& operand) {
     return !operand.param->mutated && is_floating(operand.dtype) &&
            operand.dtype != OPWRIGHT_FLOAT64 && dtype_info(operand.dtype).bytes > 1;
+  }
+
+  /// False for a result whose dtype the caller chooses, or the kernel fixes, as an accumulator's.
+  bool follows_inputs(const Param& result) const {
+    if (!op_.portable()) return true;
+    bool is_chosen = op_.chosen_result != kNone;
+    for (const Kernel& kernel : op_.kernels) {
+      if (kernel.portable() == nullptr) continue;
+      const opwright_dtype own = kernel.dtype(result);
+      if (kernel.element_type() == original_ && own == common_) return false;
+      is_chosen = is_chosen && own == kernel.dtype(op_.results[op_.chosen_result]);
+    }
+    return !is_chosen;
   }
 
   static opwright_dtype widest(std::span<const CastOperand> operands) {
@@ -83,6 +100,7 @@ class CastPlan {
     return best;
   }
 
+  const Op& op_;
   opwright_dtype common_;
   const Kernel* variant_;
   opwright_dtype original_ = OPWRIGHT_NO_DTYPE;  // Of the first floating-point input.

@@ -82,6 +82,7 @@ inline void check_tangents(const Op& op, Flowing flowing) {
 
 enum class Tangent : uint8_t {
   computed,  // By the jvp.
+  repeated,  // Likewise, and then broadcast: the jvp may have seen only the smaller inputs.
   none,      // Nothing can see it.
   poisoned,  // NaN. Only another derivative can see it, and would take none for zero.
 };
@@ -89,7 +90,10 @@ enum class Tangent : uint8_t {
 /// What a differentiable result gets in forward mode. Throws if no tangent would be right.
 inline Tangent plan_tangent(const Op& op, const Param& result) {
   if (!op.jvp.exists()) refuse_forward_mode(op);
-  if (op.jvp.gives(result.index)) return Tangent::computed;
+  if (op.jvp.gives(result.index)) {
+    const bool may_be_smaller = op.broadcasts() && !op.jvp.rule->is_derived();
+    return may_be_smaller && result.cut_to == kNone ? Tangent::repeated : Tangent::computed;
+  }
   const bool backward_sees_it = op.backward.takes(Source::Kind::result, result.index);
   // A backward without forward mode raises on any tangent, and one with it would use the NaN.
   const bool would_be_used = backward_sees_it && (op.backward.rule->jvp.exists() ||

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include <opwright/base/platform.hpp>
 #include <opwright/call/operand.hpp>
@@ -53,9 +54,9 @@ class DeviceMemory {
  private:
   /// Looked up at run time, so that a host needs no toolkit to be built.
   struct Driver {
-    Driver(const char* file, const char* fill_name, const char* copy_name,
+    Driver(std::span<const char* const> files, const char* fill_name, const char* copy_name,
            const char* wait_name) try {
-      const SharedLibrary library(file);
+      const auto library = SharedLibrary::any_of(files);
       library.require(fill_name, fill);
       library.require(copy_name, copy);
       library.require(wait_name, synchronize);
@@ -69,17 +70,18 @@ class DeviceMemory {
   };
 
   static const Driver& cuda() {
-    static const Driver driver(kCudaDriver, "cuMemsetD8Async", "cuMemcpyAsync",
+    static const Driver driver({&kCudaDriver, 1}, "cuMemsetD8Async", "cuMemcpyAsync",
                                "cuStreamSynchronize");
     return driver;
   }
 
   static const Driver& hip() {
     static const Driver driver = [] {
-      Driver found(kHipRuntime, "hipMemsetD8Async", "hipMemcpyAsync", "hipStreamSynchronize");
+      Driver found(kHipRuntimes, "hipMemsetD8Async", "hipMemcpyAsync", "hipStreamSynchronize");
       // HIP's copy also takes a direction, which it can tell from the addresses.
       using Copy = int(void* to, const void* from, size_t bytes, int direction, void* stream);
-      static auto* const with_direction = SharedLibrary(kHipRuntime).find<Copy>("hipMemcpyAsync");
+      static auto* const with_direction =
+          SharedLibrary::any_of(kHipRuntimes).find<Copy>("hipMemcpyAsync");
       found.copy = [](void* to, const void* from, size_t bytes, void* stream) {
         constexpr int kByAddress = 4;
         return with_direction(to, from, bytes, kByAddress, stream);

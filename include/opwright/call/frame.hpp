@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include <opwright/abi.h>
@@ -24,6 +25,9 @@ inline TensorRef describe_view(const opwright_value& value, opwright_dtype dtype
 
 class Frame {
  public:
+  /// Calls `run_kernel` with another host than the one that it is given.
+  using Wrapper = std::function<void(const opwright_host&)>;
+
   Frame(const Op& op, const Plan& plan)
       : op_(op),
         plan_(plan),
@@ -82,14 +86,31 @@ class Frame {
 
   bool is_wanted(const Param& result) const { return wanted_[result.position] != 0; }
 
+  void keep_to_one_thread() { has_one_thread_ = true; }
+  void wrap_host(const Wrapper* wrapper) { wrapper_ = wrapper; }
+
   /// Runs the kernel, and throws what it reports. It fills in the fields of `host` that are its
   /// own.
   void run(opwright_host host) const {
     host.closure = kernel().closure();
     host.wanted = wanted_.data();
+    if (has_one_thread_) {
+      host.thread_count = [](void* /*self*/) { return int64_t{1}; };
+      host.parallel_for = [](void* /*self*/, int64_t count, int64_t /*grain*/, opwright_task task,
+                             void* data) {
+        task(data, 0, count);
+        return 0;
+      };
+    }
+    wrapper_ != nullptr ? (*wrapper_)(host) : run_kernel(host);
+  }
+
+  void run_kernel(const opwright_host& host) const {
     opwright_error error;
     error.size = sizeof(error);
-    if (kernel().portable()->run(values_.data(), &host, &error) == 0) return;
+    const int status = kernel().portable()->run(values_.data(), &host, &error);
+    if (status == 0) return;
+    if (status == OPWRIGHT_KERNEL_FAULT) blame_kernel({error.message});
     for (const Param& argument : op_.arguments) {
       if (std::cmp_equal(argument.position, error.param)) {
         fail({argument.name, ": ", error.message});
@@ -137,6 +158,8 @@ class Frame {
   Buffer<ViewLayout> views_;
   Buffer<uint8_t> wanted_;  // By parameter.
   size_t next_item_ = op_.signature->param_count;
+  bool has_one_thread_ = false;
+  const Wrapper* wrapper_ = nullptr;
 };
 
 OPWRIGHT_END_DETAIL

@@ -9,8 +9,10 @@
 #include <vector>
 
 #include <opwright/call/adapter.hpp>
+#include <opwright/call/determinism.hpp>
 #include <opwright/call/nest_plan.hpp>
 #include <opwright/call/plan.hpp>
+#include <opwright/call/row_watch.hpp>
 #include <opwright/call/write_watch.hpp>
 #include <opwright/call/writes.hpp>
 
@@ -35,8 +37,10 @@ class Call {
     for (const Param& result : op_.results) pass_result(result);
     for (const Operand& operand : operands_) pass_argument(operand, writes);
     note_wanted_results();
-    const bool is_watched = op_.is_debug && !adapter_.device().runs_shaders;
-    is_watched ? launch_watched(frame_, adapter_) : adapter_.launch(frame_);
+    keep_deterministic(frame_, adapter_);
+    const Adapter::Watches watches = adapter_.watches(op_);
+    const bool is_watched = (watches.rows || watches.writes) && !adapter_.device().runs_shaders;
+    is_watched ? launch_watched(watches) : adapter_.launch(frame_);
     for (const auto& [operand, copy] : written_copies_) {
       adapter_.copy_out(operand->slot(), *operand->tensor, copy);
     }
@@ -70,6 +74,15 @@ class Call {
     }
     nest.merge();
     adapter_.launch(frame_);
+  }
+
+  OPWRIGHT_OUT_OF_LINE void launch_watched(Adapter::Watches watches) {
+    const WatchedCall call(frame_, adapter_);
+    watches.rows ? launch_checking_rows(frame_, call) : call.launch();
+    if (!watches.writes) return;
+    const WriteWatch writes(call);
+    writes.check_inputs();
+    writes.check_results();
   }
 
   TensorRef addressable(const Operand& operand) {

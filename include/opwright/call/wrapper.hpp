@@ -48,7 +48,7 @@ inline bool is_python_keyword(std::string_view name) {
 inline std::string python_name(std::string full_name) {
   const size_t begin = full_name.find(':') + 2;
   const std::string name = full_name.substr(begin, full_name.find('.') - begin);
-  const bool is_taken = is_python_keyword(name) || name == "name";
+  const bool is_taken = is_python_keyword(name) || is_one_of(name, {"name", "_dir"});
   return is_taken ? full_name.insert(begin + name.size(), "_") : full_name;
 }
 
@@ -66,6 +66,12 @@ inline bool needs_wrapper(const Op& op) {
          (changes_results && op.mode != Op::Mode::composite);
 }
 
+/// Whether dispatch modes are shown its wrapper, and not the inner op. Without a tensor, a call
+/// reaches them before it reaches the wrapper.
+inline bool shows_wrapper(const Op& op) {
+  return needs_wrapper(op) && !needs_anchor(op) && op.mode != Op::Mode::composite;
+}
+
 /// Whether all that its wrapper does is to leave out results that only derivatives see.
 inline bool only_hides_results(const Op& op) {
   for (const Param& result : op.results) {
@@ -77,7 +83,7 @@ inline bool only_hides_results(const Op& op) {
 
 /// The name that the inner op of "demo::add" has, if there is one: "demo::_add".
 inline std::string name_behind_wrapper(std::string name) {
-  return name.insert(name.find(':') + 2, "_");
+  return python_name(name.insert(name.find(':') + 2, "_"));
 }
 
 /// The name of the op that has the kernels.

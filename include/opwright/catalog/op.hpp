@@ -75,6 +75,13 @@ struct Kernel {
   void* closure() const {
     return OPWRIGHT_HAS_FIELD(portable(), opwright_kernel, closure) ? portable()->closure : nullptr;
   }
+  bool has(opwright_kernel_trait trait) const {
+    // Of a kernel that cannot be asked, the worst is assumed.
+    if (!OPWRIGHT_HAS_FIELD(portable(), opwright_kernel, traits)) {
+      return trait == OPWRIGHT_KERNEL_UNORDERED;
+    }
+    return portable()->traits != nullptr && (portable()->traits() & trait) != 0;
+  }
   bool has(const Param& view, opwright_param_flag flag) const {
     return (param_at(*option->signature, view.position).flags & flag) != 0;
   }

@@ -24,10 +24,14 @@ struct StripKernel {
   void (*gather)(void* to, const void* from, int64_t offset, int64_t stride, int64_t count);
   /// Adds elements to as many sums, or with a `stride` of 0 to one. Null if no result is summed.
   void (*add)(void* sums, const void* from, int64_t offset, int64_t stride, int64_t count);
+  /// Null unless `run` leaves its results unrounded, as terms of sums must be. It then stores those
+  /// that are no sums.
+  void (*round)(void* to, const void* from, int64_t count);
   const void* formula;
   size_t inputs;
   size_t tensors;
   int64_t item_bytes;
+  int64_t buffered_bytes;  // Of a result that `run` writes.
 };
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): these stay uninitialised, and quick to compile.
@@ -70,7 +74,7 @@ class CpuWalk {
     for (size_t k = 0; k < kernel_.tensors; ++k) {
       const bool is_input = k < kernel_.inputs;
       const NestedTensor& tensor = tensors_[k];
-      if (is_whole && is_dense_[k]) {
+      if (is_whole && is_dense_[k] && (is_input || kernel_.round == nullptr)) {
         pointers[k] = at(tensor.data, first);
       } else if (is_whole && is_input && is_in_one_row && tensor.strides[0] == 1) {
         pointers[k] = at(tensor.data, offset_of(first, tensor.strides));
@@ -87,6 +91,8 @@ class CpuWalk {
       if (tensors_[k].data == nullptr) continue;
       if (!is_dense_[k]) {
         transfer(k, first, count);
+      } else if (kernel_.round != nullptr) {
+        kernel_.round(at(tensors_[k].data, first), buffer(k), count);
       } else if (!is_whole) {
         kernel_.gather(at(tensors_[k].data, first), buffer(k), 0, 1, count);
       }
@@ -105,7 +111,7 @@ class CpuWalk {
       if (k < kernel_.inputs) {
         kernel_.gather(at(buffer(k), done), data, offset, strides[0], length);
       } else {
-        kernel_.add(data, at(buffer(k), done), offset, strides[0], length);
+        kernel_.add(data, buffer(k) + done * kernel_.buffered_bytes, offset, strides[0], length);
       }
       done += length;
       if (++row < sizes[1]) {
@@ -129,13 +135,15 @@ class CpuWalk {
     return static_cast<std::byte*>(data) + offset * kernel_.item_bytes;
   }
 
-  void* buffer(size_t k) { return at(buffers_, static_cast<int64_t>(k) * capacity_); }
+  std::byte* buffer(size_t k) {
+    return buffers_ + static_cast<int64_t>(k) * capacity_ * kernel_.buffered_bytes;
+  }
 
   const StripKernel& kernel_;
   const NestedTensor* tensors_;
   Nest nest_;
   int64_t capacity_ =
-      whole_blocks(kBufferBytes / kernel_.item_bytes / static_cast<int64_t>(kernel_.tensors));
+      whole_blocks(kBufferBytes / kernel_.buffered_bytes / static_cast<int64_t>(kernel_.tensors));
   bool all_dense_ = true;
   bool is_dense_[kMostNestedTensors];
   alignas(64) std::byte buffers_[kBufferBytes];

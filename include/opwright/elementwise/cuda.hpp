@@ -21,6 +21,14 @@ template <class T, int Width>
 struct alignas(sizeof(T) * Width) Pack {
   __device__ __forceinline__ T& operator[](int64_t j) { return items[j]; }
 
+  template <class Stored>
+  __device__ __forceinline__ void store(Stored* to) const {
+    Pack<Stored, Width> pack;
+#pragma unroll
+    for (int j = 0; j < Width; ++j) pack.items[j] = static_cast<Stored>(items[j]);
+    *reinterpret_cast<Pack<Stored, Width>*>(to) = pack;
+  }
+
   T items[Width];
 };
 
@@ -28,16 +36,16 @@ struct alignas(sizeof(T) * Width) Pack {
 template <class Step, class T, int Width, class Formula, size_t Count>
 __global__ void __launch_bounds__(kThreadsPerBlock)
     cuda_elementwise(int64_t begin, int64_t end, Formula formula, CudaNest<Count> nest,
-                     CudaPointers<T, Count> tensors) {
+                     CudaPointers<Count> tensors) {
   const int64_t step = int64_t{gridDim.x} * kThreadsPerBlock * Width;
   int64_t turn = begin + (int64_t{blockIdx.x} * kThreadsPerBlock + threadIdx.x) * Width;
   for (; turn < end; turn += step) {
     int64_t offsets[Count];
     nest.find(turn, offsets);
-    Pack<T, Width> packs[Count];
+    Pack<T, Width> packs[Step::kInputs];
 #pragma unroll
     for (size_t k = 0; k < Step::kInputs; ++k) {
-      const T* from = tensors.items[k] + offsets[k];
+      const T* from = static_cast<const T*>(tensors.items[k]) + offsets[k];
       if (Width == 1 || nest.strides[0][k] != 0) {
         packs[k] = *reinterpret_cast<const Pack<T, Width>*>(from);
       } else {
@@ -45,12 +53,17 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
         for (T& item : packs[k].items) item = repeated;
       }
     }
+    Pack<acc_t<T>, Width> results[Step::kResults];
 #pragma unroll
-    for (int j = 0; j < Width; ++j) run_step<Step, T>(formula, packs, j);
+    for (int j = 0; j < Width; ++j) run_step<Step, T>(formula, packs, results, j);
 #pragma unroll
     for (size_t k = Step::kInputs; k < Count; ++k) {
       if (Step::kMaySum && tensors.items[k] == nullptr) continue;
-      *reinterpret_cast<Pack<T, Width>*>(tensors.items[k] + offsets[k]) = packs[k];
+      if (Step::kMaySum && tensors.holds_terms[k]) {
+        results[k - Step::kInputs].store(static_cast<acc_t<T>*>(tensors.items[k]) + offsets[k]);
+      } else {
+        results[k - Step::kInputs].store(static_cast<T*>(tensors.items[k]) + offsets[k]);
+      }
     }
   }
 }
@@ -68,14 +81,16 @@ bool fits_packs(const Nest& nest, const NestedTensor& tensor) {
 
 /// Each result has an element for each turn.
 template <class Step, class T, class Formula, size_t Count>
-void launch_elementwise(void* stream, const Formula& formula, const NestedTensor (&given)[Count]) {
+void launch_elementwise(void* stream, const Formula& formula, const NestedTensor (&given)[Count],
+                        const bool (&holds_terms)[Count]) {
   constexpr int kWide = sizeof(T) > 1 ? 16 / sizeof(T) : 8;
   const Nest nest(given[0].sizes);
   CudaNest<Count> loops;
-  CudaPointers<T, Count> pointers{};
+  CudaPointers<Count> pointers{};
   bool is_wide = true;
   for (size_t k = 0; k < Count; ++k) {
-    pointers.items[k] = static_cast<T*>(given[k].data);
+    pointers.items[k] = given[k].data;
+    pointers.holds_terms[k] = holds_terms[k];
     is_wide = is_wide && fits_packs<T, kWide>(nest, given[k]);
   }
   for (int d = 0; d < nest.depth; ++d) {
@@ -93,7 +108,7 @@ void launch_elementwise(void* stream, const Formula& formula, const NestedTensor
   launch(&cuda_elementwise<Step, T, 1, Formula, Count>, 1, packed, nest.count);
 }
 
-/// A result that is a sum first gets all its terms, in scratch memory.
+/// A result that is a sum first gets all its terms, unrounded, in scratch memory.
 template <class Step, class T, class Formula, size_t... Nth>
 void run_elementwise(Context<Device::cuda> ctx, const Formula& formula, const NestedTensor* tensors,
                      std::index_sequence<Nth...> /*tensors*/) {
@@ -102,9 +117,9 @@ void run_elementwise(Context<Device::cuda> ctx, const Formula& formula, const Ne
   for (int d = 0; d < nest.depth; ++d) dense[d + 1] = dense[d] * nest.sizes[d];
   const bool is_sum[] = {(Nth >= Step::kInputs && tensors[Nth].is_sum())...};
   const NestedTensor terms[] = {
-      (is_sum[Nth] ? NestedTensor(ctx.template scratch<T>(nest.count), nest.sizes, dense)
+      (is_sum[Nth] ? NestedTensor(ctx.template scratch<acc_t<T>>(nest.count), nest.sizes, dense)
                    : tensors[Nth])...};
-  launch_elementwise<Step, T>(ctx.stream(), formula, terms);
+  launch_elementwise<Step, T>(ctx.stream(), formula, terms, is_sum);
   if constexpr (Step::kMaySum) {
     for (size_t k = Step::kInputs; k < sizeof...(Nth); ++k) {
       if (is_sum[k]) sum_on_gpu<T>(ctx, terms[k], tensors[k]);

@@ -13,9 +13,10 @@
 OPWRIGHT_BEGIN_DETAIL
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not usable in device code.
-template <class T, size_t Count>
+template <size_t Count>
 struct CudaPointers {
-  T* items[Count];
+  void* items[Count];
+  bool holds_terms[Count];  // Its elements are then `acc_t<T>` and not `T`.
 };
 
 /// With the strides of `Count` tensors.

@@ -22,12 +22,17 @@ struct CudaSum {
     const int64_t part = parts_are_adjacent ? thread % parts : thread / kept.count;
     int64_t first = 0;
     kept.find(element, &first);
-    Acc total = 0;
-    for (int64_t term = part; term < summed.count; term += parts) {
-      int64_t offset = 0;
-      summed.find(term, &offset);
-      total += static_cast<Acc>(terms[first + offset]);
-    }
+    const auto of_block = [&](int64_t term, int64_t end) {
+      Acc block = 0;
+      for (; term < end; term += parts) {
+        int64_t offset = 0;
+        summed.find(term, &offset);
+        block += terms[first + offset];
+      }
+      return block;
+    };
+    const Acc total =
+        reduce_blocks<Acc>(part, summed.count, kTermsInBlock * parts, of_block, Plus());
     if (parts == 1) {
       result[element] = static_cast<T>(total);
     } else {
@@ -42,7 +47,7 @@ struct CudaSum {
     row.once([&] { result[row.index()] = static_cast<T>(total); });
   }
 
-  const T* terms;
+  const Acc* terms;
   T* result;
   bool parts_are_adjacent;
   CudaNest<1> kept{};
@@ -55,7 +60,7 @@ template <class T>
 void sum_on_gpu(Context<Device::cuda> ctx, const NestedTensor& terms, const NestedTensor& result) {
   constexpr int64_t kThreadsToFillGpu = 1U << 18U;
   constexpr int64_t kFewestTerms = 16;  // For one thread.
-  CudaSum<T> sum{static_cast<const T*>(terms.data), static_cast<T*>(result.data),
+  CudaSum<T> sum{static_cast<const acc_t<T>*>(terms.data), static_cast<T*>(result.data),
                  result.strides[0] == 0};
   for (int d = 0; terms.sizes[d] != 1; ++d) {
     *(result.strides[d] != 0 ? sum.kept : sum.summed).add_loop(terms.sizes[d]) = terms.strides[d];

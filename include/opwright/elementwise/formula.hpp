@@ -104,20 +104,23 @@ struct JvpStep {
   }
 };
 
-/// Runs a step on element `j` of each tensor. `tensors[k][j]` is a `T`.
+/// Runs a step on element `j` of each tensor. `inputs[k][j]` is a `T`. `results[k][j]` is one too,
+/// or an `acc_t<T>` where it is the term of a sum.
 template <class Step, class T, size_t... In, size_t... Out>
-OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void run_step(const auto& formula, auto* tensors, int64_t j,
-                                               std::index_sequence<In...> /*inputs*/,
+OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void run_step(const auto& formula, auto* inputs, auto* results,
+                                               int64_t j, std::index_sequence<In...> /*inputs*/,
                                                std::index_sequence<Out...> /*results*/) {
-  const acc_t<T> in[] = {static_cast<acc_t<T>>(tensors[In][j])...};
+  using Result = std::remove_reference_t<decltype(results[0][j])>;
+  const acc_t<T> in[] = {static_cast<acc_t<T>>(inputs[In][j])...};
   acc_t<T> out[sizeof...(Out)];
   Step::run(formula, in, out);
-  ((tensors[sizeof...(In) + Out][j] = static_cast<T>(out[Out])), ...);
+  ((results[Out][j] = static_cast<Result>(out[Out])), ...);
 }
 
 template <class Step, class T>
-OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void run_step(const auto& formula, auto* tensors, int64_t j) {
-  run_step<Step, T>(formula, tensors, j, std::make_index_sequence<Step::kInputs>(),
+OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void run_step(const auto& formula, auto* inputs, auto* results,
+                                               int64_t j) {
+  run_step<Step, T>(formula, inputs, results, j, std::make_index_sequence<Step::kInputs>(),
                     std::make_index_sequence<Step::kResults>());
 }
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -47,7 +47,7 @@ class ViewLabel {
     print(": the index ", index, count);
     print("] is outside the shape ", sizes, rank);
     printf("]\n");
-    __assert_fail("an index is out of bounds", argument_, 0, op_);
+    OPWRIGHT_DETAIL_FAIL_ON_DEVICE("an index is out of bounds", argument_, op_);
   }
 #else
   [[noreturn]] OPWRIGHT_OUT_OF_LINE void refuse(const int64_t* index, size_t count,
@@ -57,8 +57,9 @@ class ViewLabel {
       for (size_t d = 0; d != length; ++d) append_item(list, {items[d]});
       return list;
     };
-    fail({argument_[0] != 0 ? argument_ : "a view", ": the ", count == rank ? "" : "flat ",
-          "index [", text(index, count), "] is outside the shape [", text(sizes, rank), "]"});
+    blame_kernel({argument_[0] != 0 ? argument_ : "a view", ": the ", count == rank ? "" : "flat ",
+                  "index [", text(index, count), "] is outside the shape [", text(sizes, rank),
+                  "]"});
   }
 #endif
 

@@ -79,7 +79,7 @@ class OPWRIGHT_VISIBLE Context {
     const int64_t row_length = length > 0 ? length : elements_ / count / 2;
     if constexpr (Where == Device::cpu) {
       if (detail::splits_rows(*host_, count, row_length)) {
-        return detail::run_split_rows(*host_, count, body);
+        return detail::SplitRows<Body>{*host_, body}.run(count);
       }
       const int64_t grain = length > 0 ? kElementsPerThread / length + 1 : default_grain(count);
       const auto run = detail::Clones<&detail::run_rows<Body>>::widest();
@@ -110,7 +110,7 @@ class OPWRIGHT_VISIBLE Context {
   OPWRIGHT_HD void check(bool condition, const char* message) const {
     if (condition) return;
 #ifdef OPWRIGHT_DETAIL_DEVICE_PASS
-    __assert_fail(message, "opwright", 0, "ctx.check");
+    OPWRIGHT_DETAIL_FAIL_ON_DEVICE(message, "opwright", "ctx.check");
 #else
     detail::fail({message});
 #endif

@@ -16,7 +16,7 @@ inline constexpr int64_t kShortBlock = 8;
 template <int64_t Width, class Visit>
 OPWRIGHT_DETAIL_FLAT void visit_blocks(int64_t& j, int64_t end, const Visit& visit) {
   OPWRIGHT_DETAIL_ROLLED
-  for (; j + Width <= end; j += Width) {
+  for (; end - j >= Width; j += Width) {
     // No instruction, but the optimiser then makes no further copies of this outer loop.
     asm volatile("");
     OPWRIGHT_DETAIL_INDEPENDENT

@@ -1,12 +1,14 @@
 // Runs a loop on the host's threads without letting an exception into the host.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <type_traits>
 
 #include <opwright/abi.h>
 #include <opwright/base/error.hpp>
+#include <opwright/kernel/atomic.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -27,6 +29,20 @@ class CpuLoop {
     const int status = host.parallel_for(host.self, count, grain, &CpuLoop::work, &loop);
     if (loop.error_) std::rethrow_exception(loop.error_);
     if (status != 0) throw Error("the host's thread pool failed");
+  }
+
+  /// Hands rows, or a loop of one, to a host that checks their rules.
+  OPWRIGHT_DETAIL_NO_INLINE static void run_watched(const opwright_host& host,
+                                                    opwright_row_work_kind kind, int64_t count,
+                                                    RangeFunction function, const void* body,
+                                                    const void* result = nullptr,
+                                                    size_t result_bytes = 0) {
+    CpuLoop loop(function, body);
+    const opwright_row_work watched{sizeof(watched), kind,         count,
+                                    &CpuLoop::work,  &loop,        OPWRIGHT_DETAIL_STACK_POSITION(),
+                                    result,          result_bytes, &has_added_floats};
+    host.watch_rows(host.self, &watched);
+    if (loop.error_) std::rethrow_exception(loop.error_);
   }
 
  private:

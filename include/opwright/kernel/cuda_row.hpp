@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include <opwright/kernel/cuda_loop.hpp>
+#include <opwright/kernel/long_sums.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -60,25 +61,34 @@ class CudaRow {
                                           const Combine& combine) const {
     if (n <= 0) return start;
     wait();
-    Value own = lane_ < n ? static_cast<Value>(f(int64_t{lane_})) : start;
-    for (int64_t j = lane_ + lanes_; j < n; j += lanes_)
-      own = combine(own, static_cast<Value>(f(j)));
-    return join(start, own, n, combine).all;
+    const auto of_block = [&](int64_t j, int64_t end) {
+      auto total = static_cast<Value>(f(j));
+      while ((j += lanes_) < end) total = combine(total, static_cast<Value>(f(j)));
+      return total;
+    };
+    const Value own =
+        lane_ < n ? reduce_blocks<Value>(lane_, n, kTermsInBlock * lanes_, of_block, combine)
+                  : start;
+    return combine(start, join(own, n, combine).all);
   }
 
   template <class Value, class Function, class Combine, class Write>
-  __device__ __forceinline__ Value scan(int64_t n, Value total, const Function& f,
+  __device__ __forceinline__ Value scan(int64_t n, Value start, const Function& f,
                                         const Combine& combine, const Write& write) const {
     wait();
+    RunningTotal<Value> before(start);
     for (int64_t first = 0; first < n; first += lanes_) {
       const int64_t j = first + lane_;
-      const Joined<Value> joined =
-          join(total, j < n ? static_cast<Value>(f(j)) : total, n - first, combine);
-      if (j < n) write(j, joined.so_far);
-      total = joined.all;
+      const Joined<Value> block =
+          join(j < n ? static_cast<Value>(f(j)) : start, n - first, combine);
+      if (j < n) {
+        const Value so_far = combine(before.value(), block.so_far);
+        write(j, so_far);
+      }
+      before.add(block.all, combine);
     }
     wait();
-    return total;
+    return before.value();
   }
 
   template <class Function>
@@ -103,9 +113,9 @@ class CudaRow {
     }
   }
 
-  /// Combines `start` with the values of the first `count` lanes, in their order.
+  /// Combines the values of the first `count` lanes, in their order.
   template <class Value, class Combine>
-  __device__ __forceinline__ Joined<Value> join(const Value& start, Value own, int64_t count,
+  __device__ __forceinline__ Joined<Value> join(Value own, int64_t count,
                                                 const Combine& combine) const {
     const int last = (count < lanes_ ? static_cast<int>(count) : lanes_) - 1;
     const int place = lane_ % warp_size();
@@ -114,7 +124,6 @@ class CudaRow {
       if (place >= distance && lane_ <= last) own = combine(before, own);
     }
     if (lanes_ == warp_size()) {
-      if (lane_ <= last) own = combine(start, own);
       wait();
       return {own, from_lane(own, last)};
     }
@@ -124,8 +133,8 @@ class CudaRow {
       warps[lane_ / warp_size()] = Words<Value>::of(own);
     }
     wait();
-    Value all = start;
-    for (int warp = 0; warp <= last / warp_size(); ++warp) {
+    Value all = warps[0].value();
+    for (int warp = 1; warp <= last / warp_size(); ++warp) {
       if (warp == lane_ / warp_size() && lane_ <= last) own = combine(all, own);
       all = combine(all, warps[warp].value());
     }

@@ -20,11 +20,15 @@ namespace detail {
 /// Stores the exception that is being handled, and returns the status for it.
 OPWRIGHT_OUT_OF_LINE inline int report_exception(opwright_error& report) noexcept {
   const char* message = "the kernel threw something that is not a std::exception";
+  int status = 1;
   report.param = -1;
   try {
     throw;
   } catch (const ArgumentError& error) {
     report.param = static_cast<int64_t>(error.position());
+    message = error.what();
+  } catch (const KernelFault& error) {
+    status = OPWRIGHT_KERNEL_FAULT;
     message = error.what();
   } catch (const std::exception& error) {
     message = error.what();
@@ -38,8 +42,12 @@ OPWRIGHT_OUT_OF_LINE inline int report_exception(opwright_error& report) noexcep
     while (end > 0 && (static_cast<unsigned char>(message[end]) & 0xC0U) == 0x80U) --end;
     report.message[end] = '\0';
   }
-  return 1;
+  return status;
 }
+
+/// Whether the body of `Kernel` is written for GPUs too, whichever compiler reads it.
+template <class Kernel>
+concept ForEveryDevice = Kernel::kIsForEveryDevice;
 
 /// `Kernel` compiled for one device, and one TypeList with a type for each of its variables.
 template <class Kernel, class Choice, Device Where, class Params>
@@ -58,16 +66,47 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
                  ...),
                 "opwright: the parts of a complex are float or double");
 
+  static constexpr bool kHasSums = (HoldsSums<std::remove_cvref_t<Ps>> || ...);
+
   template <size_t... I>
   static void call([[maybe_unused]] const opwright_value* values, const opwright_host& host,
                    std::index_sequence<I...> /*positions*/) {
-    const auto elements = (uint64_t{0} + ... + elements_in<std::remove_cvref_t<Ps>>(values[I]));
-    const Context<Where> ctx(host, static_cast<int64_t>(elements));
-    Kernel::template run<T, Ts...>(ctx, argument_from_value<std::remove_cvref_t<Ps>>(
-                                            PortableSignature<Kernel>::value, values, I, ctx)...);
+    const auto elements =
+        static_cast<int64_t>((uint64_t{0} + ... + elements_in<std::remove_cvref_t<Ps>>(values[I])));
+    const Context<Where> ctx(host, elements);
+    [[maybe_unused]] const KernelArguments<Context<Where>> arguments(
+        PortableSignature<Kernel>::value, values, ctx, elements);
+    if constexpr (kHasSums) {
+      const SummingHost summing(host);
+      run_and_sum(Context<Where>(summing.lent(), elements),
+                  arguments.template make<std::remove_cvref_t<Ps>>(I)...);
+    } else {
+      Kernel::template run<T, Ts...>(ctx, arguments.template make<std::remove_cvref_t<Ps>>(I)...);
+    }
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
     if constexpr (Where == Device::cuda) check_cuda_launch();
 #endif
+  }
+
+  /// Views are trivial, so the body leaves them whole.
+  template <class... Args>
+  static void run_and_sum(const Context<Where>& ctx, Args&&... args) {
+    Kernel::template run<T, Ts...>(ctx, static_cast<Args&&>(args)...);
+    (finish_sums(ctx, args), ...);
+  }
+
+  template <class Param>
+  static constexpr bool kSumsFloats =
+      HoldsSums<Param> && (is_floating(opwright_dtype{view_dtype<Param>()}) ||
+                           is_complex(opwright_dtype{view_dtype<Param>()}));
+
+  static uint32_t traits() {
+    // Device code calls only what its file holds.
+    using Reach = std::conditional_t<Where == Device::cpu, ThisBinary, ThisFile>;
+    const bool is_unordered =
+        (kSumsFloats<std::remove_cvref_t<Ps>> || ...) || has_atomic_floats<Reach>;
+    return (is_unordered ? uint32_t{OPWRIGHT_KERNEL_UNORDERED} : 0) |
+           (ForEveryDevice<Kernel> ? uint32_t{OPWRIGHT_KERNEL_EVERY_DEVICE} : 0);
   }
 
   static int run(const opwright_value* values, const opwright_host* host,
@@ -82,7 +121,10 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
 
   static constexpr opwright_kernel value{sizeof(opwright_kernel),
                                          kIsGeneric<Kernel> ? kDType<T> : OPWRIGHT_NO_DTYPE,
-                                         dtypes.data(), &run, nullptr};
+                                         dtypes.data(),
+                                         &run,
+                                         nullptr,
+                                         &traits};
 };
 
 }  // namespace detail

@@ -19,6 +19,16 @@
 
 #include <cstdint>
 
+// A failed assertion in device code. That of Windows takes only wide text, so ours is printed.
+#ifdef _WIN32
+#include <cstdio>
+#define OPWRIGHT_DETAIL_FAIL_ON_DEVICE(message, file, function) \
+  (printf("%s: %s: %s\n", file, function, message), _wassert(L"false", L"opwright", 0))
+#else
+#define OPWRIGHT_DETAIL_FAIL_ON_DEVICE(message, file, function) \
+  __assert_fail(message, file, 0, function)
+#endif
+
 // nvcc only warns if device code calls a host function, and then drops the whole kernel's body.
 // This holds for the rest of the file, however nvcc was started.
 #ifdef __NVCC__

@@ -108,6 +108,8 @@ OPWRIGHT_END_NAMESPACE
   struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {                      \
     OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                                      \
     using Devices = ::opwright::detail::devices;                                                  \
+    [[maybe_unused]] static constexpr bool kIsForEveryDevice =                                    \
+        ::std::string_view(#devices) == "EveryDevice";                                            \
     [[maybe_unused]] static constexpr bool kIsTemplate = is_template;                             \
     [[maybe_unused]] static constexpr int kVariableCount = OPWRIGHT_DETAIL_COUNT variables;       \
     template <OPWRIGHT_DETAIL_CLASSES variables>                                                  \

@@ -13,6 +13,7 @@
 #include <opwright/abi.h>
 #include <opwright/kernel/list.hpp>
 #include <opwright/kernel/random.hpp>
+#include <opwright/kernel/summing.hpp>
 #include <opwright/kernel/view.hpp>
 #include <opwright/signature/erase.hpp>
 
@@ -32,6 +33,9 @@ concept ViewList =
 
 template <class T>
 concept HoldsViews = ViewType<T> || OptionalView<T> || ViewList<T>;
+
+template <class T>
+concept HoldsSums = T::kIsSummed || T::value_type::kIsSummed;
 
 /// Describes the parameters of a portable kernel to Signature.
 struct PortableStyle {
@@ -82,17 +86,14 @@ uint64_t elements_in([[maybe_unused]] const opwright_value& value) {
   return count;
 }
 
+/// For a parameter that holds no view.
 template <class T>
 T from_value(const opwright_value& value) {
-  if constexpr (ViewType<T>) {
-    using Plain = typename T::Plain;
-    return T{
-        {Plain(static_cast<typename T::element_type*>(value.data), value.sizes, value.strides)}};
-  } else if constexpr (std::same_as<T, Random>) {
+  if constexpr (std::same_as<T, Random>) {
     return Random(static_cast<const int32_t*>(value.data));
   } else if constexpr (Converted<T>) {
     return Convert<T>::from(from_value<typename Convert<T>::As>(value));
-  } else if constexpr (OptionalView<T> || OptionalType<T>) {
+  } else if constexpr (OptionalType<T>) {
     if (value.present == 0) return std::nullopt;
     return from_value<std::remove_const_t<typename T::value_type>>(value);
   } else if constexpr (ListType<T>) {
@@ -110,49 +111,80 @@ T from_value(const opwright_value& value) {
   }
 }
 
-/// In a debug build, tells a view what it is called.
-template <class T>
-T labelled(T value, [[maybe_unused]] const opwright_signature& signature,
-           [[maybe_unused]] size_t position, [[maybe_unused]] int64_t item = -1) {
-#ifdef OPWRIGHT_DEBUG
-  if constexpr (requires { value.label; }) {
-    std::string name(view(signature.params[position].name));
-    if (name.empty()) name = concat({"parameter ", position});
-    if (item >= 0) append(name, {"[", item, "]"});
-    value.label = {view(signature.name), name};
-  } else if constexpr (OptionalView<T>) {
-    if (value) value = labelled(*value, signature, position);
-  }
-#endif
-  return value;
-}
+/// Makes the arguments of one call from its values.
+template <class Context>
+class KernelArguments {
+ public:
+  /// `elements` is the size of all the call's tensors together.
+  KernelArguments(const opwright_signature& signature, const opwright_value* values,
+                  const Context& ctx, int64_t elements)
+      : signature_(signature), values_(values), ctx_(ctx), elements_(elements) {}
 
-template <class T>
-  requires(!ViewList<T>)
-T argument_from_value(const opwright_signature& signature, const opwright_value* values,
-                      size_t position, const auto& /*ctx*/) {
-  try {
-    if constexpr (HoldsViews<T>) {
-      return labelled(from_value<T>(values[position]), signature, position);
+  template <class T>
+    requires(!ViewList<T>)
+  T make(size_t position) const {
+    const opwright_value& value = values_[position];
+    if constexpr (ViewType<T>) {
+      return view_of<T>(value, position);
+    } else if constexpr (OptionalView<T>) {
+      if (value.present == 0) return std::nullopt;
+      return view_of<std::remove_const_t<typename T::value_type>>(value, position);
     } else {
-      return from_value<T>(values[position]);
+      try {
+        return from_value<T>(value);
+      } catch (const std::exception& error) {
+        throw ArgumentError(position, error.what());
+      }
     }
-  } catch (const std::exception& error) {
-    throw ArgumentError(position, error.what());
   }
-}
 
-/// The list points into `table`, a temporary that lasts as long as the caller's statement.
-template <ViewList T>
-T argument_from_value(const opwright_signature& signature, const opwright_value* values,
-                      size_t position, const auto& ctx,
-                      std::vector<typename T::value_type>&& table = {}) {
-  const opwright_value& list = values[position];
-  for (int64_t k = 0; k < list.count; ++k) {
-    table.push_back(
-        labelled(from_value<typename T::value_type>(list.items[k]), signature, position, k));
+  /// The list points into `table`, a temporary that lasts as long as the caller's statement.
+  template <ViewList T>
+  T make(size_t position, std::vector<typename T::value_type>&& table = {}) const {
+    const opwright_value& list = values_[position];
+    for (int64_t k = 0; k < list.count; ++k) {
+      table.push_back(view_of<typename T::value_type>(list.items[k], position, k));
+    }
+    return {table.data(), on_device(ctx_, table), list.count};
   }
-  return {table.data(), on_device(ctx, table), list.count};
+
+ private:
+  /// `item` is its place in a list, if it is in one.
+  template <class T>
+  T view_of(const opwright_value& value, [[maybe_unused]] size_t position,
+            [[maybe_unused]] int64_t item = -1) const {
+    auto* data = static_cast<typename T::element_type*>(value.data);
+    T tensor{{typename T::Plain(data, value.sizes, value.strides)}};
+#ifdef OPWRIGHT_DEBUG
+    if constexpr (requires { tensor.label; }) {
+      std::string name(view(signature_.params[position].name));
+      if (name.empty()) name = concat({"parameter ", position});
+      if (item >= 0) append(name, {"[", item, "]"});
+      tensor.label = {view(signature_.name), name};
+    }
+#endif
+    if constexpr (HoldsSums<T>) {
+      Summing::start(ctx_, tensor, item < 0 ? elements_ : elements_ / values_[position].count);
+    }
+    return tensor;
+  }
+
+  const opwright_signature& signature_;
+  const opwright_value* values_;
+  const Context& ctx_;
+  int64_t elements_;
+};
+
+/// Writes the sums of an argument to its tensors, if it is `summed`.
+template <class T>
+void finish_sums([[maybe_unused]] const auto& ctx, [[maybe_unused]] const T& argument) {
+  if constexpr (HoldsSums<T> && ViewList<T>) {
+    for (const auto& item : argument) Summing::finish(ctx, item);
+  } else if constexpr (HoldsSums<T> && OptionalView<T>) {
+    if (argument) Summing::finish(ctx, *argument);
+  } else if constexpr (HoldsSums<T>) {
+    Summing::finish(ctx, argument);
+  }
 }
 
 }  // namespace detail

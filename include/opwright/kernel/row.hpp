@@ -55,7 +55,8 @@ OPWRIGHT_BEGIN_NAMESPACE
 /// of a warp or a block on a GPU, all of which run the row's body.
 ///
 /// A loop calls `f(j)` once for each `j` below `n`, in any order and at the same time, so no call
-/// may use what another writes. Later loops see it. Loops do not nest.
+/// may use what another writes. Later loops see it. Loops do not nest, and change no variable of
+/// the body. A debug build and the test harness check these rules.
 class OPWRIGHT_VISIBLE Row {
  public:
   /// Made by opwright.

@@ -13,17 +13,32 @@ OPWRIGHT_DETAIL_FLAT void run_rows(const void* shared, int64_t begin, int64_t en
   for (int64_t index = begin; index < end; ++index) body(Row(index, CpuRow()));
 }
 
-/// Whether more threads can work on the pieces of one row than on all the rows.
+/// Whether the host takes each loop of a row: because more threads can work on the pieces of one
+/// row than on all the rows, or to check its rules.
 inline bool splits_rows(const opwright_host& host, int64_t count, int64_t length) {
-  return count < RowPieces(length).count() && count < host.thread_count(host.self) &&
+  return (watches_rows(host) ||
+          (count < RowPieces(length).count() && count < host.thread_count(host.self))) &&
          has_usual_vectors();
 }
 
+/// Rows that run one after the other, and hand their loops to the host.
 template <class Body>
-OPWRIGHT_DETAIL_FLATTEN void run_split_rows(const opwright_host& host, int64_t count,
-                                            const Body& body) {
-  for (int64_t index = 0; index < count; ++index) body(Row(index, CpuRow(host)));
-}
+struct SplitRows {
+  void run(int64_t count) const {
+    if (!watches_rows(host)) return run_range(this, 0, count);
+    CpuLoop::run_watched(host, OPWRIGHT_ROWS, count, &run_range, this);
+  }
+
+  OPWRIGHT_DETAIL_NO_INLINE OPWRIGHT_DETAIL_FLATTEN static void run_range(const void* shared,
+                                                                          int64_t begin,
+                                                                          int64_t end) {
+    const auto& [host, body] = *static_cast<const SplitRows*>(shared);
+    for (int64_t index = begin; index < end; ++index) body(Row(index, CpuRow(host)));
+  }
+
+  const opwright_host& host;
+  const Body& body;
+};
 
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 // Without the second bound, a large body would spill registers so that two blocks fit.

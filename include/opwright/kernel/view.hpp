@@ -22,11 +22,12 @@
 OPWRIGHT_BEGIN_NAMESPACE
 
 /// An option of In, InOut or Out, written behind the shape text.
-enum class ViewOption : uint8_t {
+enum class ViewOption : uint16_t {
   strided = OPWRIGHT_PARAM_STRIDED,
   zeroed = OPWRIGHT_PARAM_ZEROED,
   saved_only = OPWRIGHT_PARAM_SAVED_ONLY,
   broadcast = OPWRIGHT_PARAM_BROADCAST | OPWRIGHT_PARAM_STRIDED,
+  summed = OPWRIGHT_PARAM_SUMMED,
 };
 
 // NOLINTBEGIN(readability-identifier-naming): these read as keywords in a signature.
@@ -39,6 +40,10 @@ inline constexpr ViewOption broadcast = ViewOption::broadcast;
 inline constexpr ViewOption zeroed = ViewOption::zeroed;
 /// For Out: derivatives can bind it, and callers never see it.
 inline constexpr ViewOption saved_only = ViewOption::saved_only;
+/// For Out and InOut: any thread may add to any element with `+=`, and that is all that elements
+/// have. Terms are taken in `acc_t<T>`, and each sum is rounded to `T` once. An Out starts as
+/// zeros.
+inline constexpr ViewOption summed = ViewOption::summed;
 // NOLINTEND(readability-identifier-naming)
 
 OPWRIGHT_DETAIL_BEGIN_VIEWS
@@ -146,15 +151,25 @@ namespace detail {
 template <ViewOption... Options>
 inline constexpr uint32_t kViewFlags = (0U | ... | static_cast<uint32_t>(Options));
 
+struct Summing;
+
 OPWRIGHT_DETAIL_BEGIN_VIEWS
+
+template <class T, size_t Rank>
+class OPWRIGHT_VISIBLE SummedView;
+
+template <class T, size_t Rank, uint32_t Flags>
+using ViewWith = std::conditional_t<(Flags & OPWRIGHT_PARAM_SUMMED) != 0, SummedView<T, Rank>,
+                                    View<T, Rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>>;
 
 /// The base of In, InOut and Out, which tells the registry what they stand for.
 template <class T, ShapeText Text, uint32_t Flags>
-struct OPWRIGHT_VISIBLE ViewParam
-    : View<T, CheckedShape<Text>::rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0> {
+struct OPWRIGHT_VISIBLE ViewParam : ViewWith<T, CheckedShape<Text>::rank, Flags> {
   using Shape = CheckedShape<Text>;
-  using Plain = View<T, Shape::rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>;
-  static constexpr uint32_t kFlags = Flags;
+  using Plain = ViewWith<T, Shape::rank, Flags>;
+  static constexpr bool kIsSummed = (Flags & OPWRIGHT_PARAM_SUMMED) != 0;
+  static constexpr uint32_t kFlags =
+      kIsSummed && (Flags & OPWRIGHT_PARAM_RESULT) != 0 ? Flags | OPWRIGHT_PARAM_ZEROED : Flags;
 
   // A signature is first read with float16 for each type variable, also for that of a complex.
   static_assert(kDType<std::remove_const_t<T>> != OPWRIGHT_NO_DTYPE ||
@@ -166,6 +181,8 @@ struct OPWRIGHT_VISIBLE ViewParam
                 "opwright: `zeroed` and `saved_only` are for Out");
   static_assert(std::is_const_v<T> || (Flags & OPWRIGHT_PARAM_BROADCAST) == 0,
                 "opwright: `broadcast` is for In");
+  static_assert(!kIsSummed || (!std::is_const_v<T> && (Flags & OPWRIGHT_PARAM_STRIDED) == 0),
+                "opwright: `summed` is for an Out or InOut that is not `strided`");
 };
 
 OPWRIGHT_DETAIL_END_VIEWS

@@ -5,10 +5,11 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
+#include <optional>
 #include <string_view>
 
 #include <opwright/signature/literal.hpp>
+#include <opwright/signature/non_finite.hpp>
 #include <opwright/signature/type.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -63,7 +64,7 @@ class DefaultReader {
       case OPWRIGHT_KIND_DTYPE:
       case OPWRIGHT_KIND_LAYOUT:
       case OPWRIGHT_KIND_MEMORY_FORMAT: return constant(type.kind, sink);
-      default: return number(type, sink, /*negative=*/false, /*depth=*/0);
+      default: return non_finite(type, sink) || number(type, sink, /*negative=*/false, /*depth=*/0);
     }
   }
 
@@ -127,6 +128,16 @@ class DefaultReader {
     return found != nullptr;
   }
 
+  static constexpr bool takes_reals(TypeCode type) {
+    return type.kind == OPWRIGHT_KIND_REAL || type.kind == OPWRIGHT_KIND_SCALAR;
+  }
+
+  constexpr bool non_finite(TypeCode type, Sink sink) {
+    const auto value = takes_reals(type) ? NonFiniteReader::take(lexer_) : std::nullopt;
+    if (value) sink.real(*value);
+    return value.has_value();
+  }
+
   constexpr bool number(TypeCode type, Sink sink, bool negative, int depth) {
     if (!negative) negative = lexer_.accept('-');
     // `+true` is an integer.
@@ -136,38 +147,22 @@ class DefaultReader {
       return depth < kDeepestParentheses && number(type, sink, negative, depth + 1) &&
              lexer_.accept(')');
     }
-    const bool takes_reals = type.kind == OPWRIGHT_KIND_REAL || type.kind == OPWRIGHT_KIND_SCALAR;
     const Token token = lexer_.take();
     const std::string_view text = token.text();
     if (text == "true" || text == "false") {
       sink.boolean(text == "true");
       return type.kind == OPWRIGHT_KIND_BOOLEAN || type.kind == OPWRIGHT_KIND_SCALAR;
     }
-    if (token.kind == Token::Kind::word) return takes_reals && non_finite(text, sink, negative);
     if (token.kind != Token::Kind::number) return false;
     if (const auto whole = read_integer(text, negative)) return integer(*whole, type, sink);
     const auto real = read_real(text);
-    return real && takes_reals && sink.real(*real, negative, type.width);
+    return real && takes_reals(type) && sink.real(*real, negative, type.width);
   }
 
   constexpr bool starts_with_boolean() const {
     Lexer rest = lexer_;
     while (rest.peek().is('(')) rest.take();
     return is_one_of(rest.peek().text(), {"true", "false"});
-  }
-
-  // What the macros INFINITY and NAN expand to.
-  constexpr bool non_finite(std::string_view builtin, Sink sink, bool negative) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    if (!lexer_.accept('(')) return false;
-    if (builtin == "__builtin_inff") {
-      sink.real(negative ? -kInfinity : kInfinity);
-    } else if (builtin == "__builtin_nanf" && !negative && lexer_.take().text() == "\"\"") {
-      sink.real(std::numeric_limits<double>::quiet_NaN());
-    } else {
-      return false;
-    }
-    return lexer_.accept(')');
   }
 
   static constexpr bool integer(int64_t value, TypeCode type, Sink sink) {

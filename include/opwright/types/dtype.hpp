@@ -163,9 +163,21 @@ OPWRIGHT_END_DETAIL
 
 OPWRIGHT_BEGIN_NAMESPACE
 
-/// The type to sum values of `T` in: float for narrower floats, int64_t for integers, else `T`.
+/// The type to sum values of `T` in: float for narrower floats, int64_t for narrower integers, else
+/// `T`.
 template <class T>
-using acc_t = std::conditional_t<detail::NarrowFloat<std::remove_cv_t<T>>, float,
-                                 std::conditional_t<std::is_integral_v<T>, int64_t, T>>;
+using acc_t = std::conditional_t<
+    detail::NarrowFloat<std::remove_cv_t<T>>, float,
+    std::conditional_t<std::is_integral_v<T> && !(std::is_unsigned_v<T> && sizeof(T) == 8), int64_t,
+                       T>>;
 
 OPWRIGHT_END_NAMESPACE
+
+OPWRIGHT_BEGIN_DETAIL
+
+/// The type for a running sum of any number of `acc_t<T>`, which a float would lose terms of.
+template <class T>
+using LongSum = std::conditional_t<is_complex(kDType<T>), complex<double>,
+                                   std::conditional_t<is_floating(kDType<T>), double, acc_t<T>>>;
+
+OPWRIGHT_END_DETAIL

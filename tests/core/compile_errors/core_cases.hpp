@@ -247,3 +247,33 @@ inline void join(ow::Row row) {
   row.reduce(3, "", text, [](const std::string& a, const std::string& b) { return a + b; });
 }
 #endif
+
+#ifdef ATOMIC_ADD_OF_A_NARROW_FLOAT
+// says: opwright: atomic_add would round this narrow float after each term
+// says: ow::summed
+OPWRIGHT_KERNEL(op, (InOut<T, "n"> x)) { ow::atomic_add(x[0], 1); }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float, ow::bfloat16>(); }
+#endif
+
+#ifdef SUMMED_IN
+// says: opwright: `summed` is for an Out or InOut
+In<float, "n", ow::summed> view;
+#endif
+
+#ifdef SUMMED_IS_ASSIGNED
+// says: opwright: a summed tensor has only +=. It cannot be assigned to
+OPWRIGHT_KERNEL(op, (Out<float, "3", ow::summed> out)) { out[0] = 1; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef SUMMED_IS_COPIED
+// says: opwright: a summed tensor has only +=. It cannot be assigned to
+OPWRIGHT_KERNEL(op, (Out<float, "3", ow::summed> out)) { out[0] = out[1]; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif
+
+#ifdef SUMMED_IS_READ
+// says: opwright: a summed tensor has only +=. It cannot be read
+OPWRIGHT_KERNEL(op, (Out<float, "3", ow::summed> out, Out<float, ""> first)) { first() = out[0]; }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
+#endif

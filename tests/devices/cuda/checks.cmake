@@ -3,7 +3,8 @@
 function(add_cuda_checks folder)
   opwright_add_library(cuda_checks HOSTS torch SOURCES ${folder}/checks.cu)
   opwright_add_library(formula_ops SOURCES ${folder}/../../kernels/formulas.cu
-                                           ${folder}/../../kernels/rows.cu)
+                                           ${folder}/../../kernels/rows.cu
+                                           ${folder}/../../kernels/sums.cu)
   opwright_add_library(signature_ops HOSTS torch SOURCES ${folder}/../../signatures/ops.cu)
   set_target_properties(formula_ops PROPERTIES CUDA_ARCHITECTURES 80-real)
   # Each architecture parses PyTorch's headers again, and this file has no device code.

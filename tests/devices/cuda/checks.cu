@@ -6,11 +6,11 @@
 
 using opwright::In, opwright::InOut, opwright::Out, opwright::bfloat16, opwright::float16;
 
-OPWRIGHT_KERNEL(scatter_add, (InOut<T, "bins"> totals, In<int64_t, "n"> index,
+OPWRIGHT_KERNEL(scatter_add, (InOut<T, "bins", opwright::summed> totals, In<int64_t, "n"> index,
                               In<T, "n", opwright::strided> values)) {
   ctx.parallel_for(index.numel(), [=] OPWRIGHT_HD(int64_t i) {
     ctx.check(index[i] >= 0 && index[i] < totals.numel(), "an index is out of range");
-    opwright::atomic_add(totals[index[i]], values[i]);
+    totals[index[i]] += values[i];
   });
 }
 

@@ -67,6 +67,19 @@ def test_a_failed_launch_names_the_op(examples, simulated_cuda, name):
         op(simulated_cuda(2, 2), simulated_cuda(2, 2))
 
 
+def test_deterministic_mode_refuses_only_what_adds_floats(checks, examples, simulated_cuda):
+    x = simulated_cuda(2)
+    index = torch.ops.simulated.to(torch.zeros(2, dtype=torch.int64), "cuda:0")
+    torch.use_deterministic_algorithms(True)
+    try:
+        with pytest.raises(RuntimeError, match="no deterministic kernel for CUDA"):
+            checks.scatter_add(simulated_cuda(2), index, x)
+        with pytest.raises(RuntimeError, match="CUDA launch failed"):
+            examples.add(x, x)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def test_grayscale_rounds_each_step(build_dir, tmp_path):
     commands = json.loads((build_dir / "compile_commands.json").read_text())
     (entry,) = [entry for entry in commands if entry["file"].endswith("grayscale.cu")]

@@ -18,6 +18,7 @@ set(cuda_sources
   ${examples}/softmax/softmax.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu
+  ${PROJECT_SOURCE_DIR}/tests/kernels/sums.cu
   ${PROJECT_SOURCE_DIR}/tests/signatures/ops.cu)
 add_gtest(emulator SOURCES
   host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
@@ -46,5 +47,5 @@ set_source_files_properties(metal/compiler.cpp PROPERTIES COMPILE_DEFINITIONS
 
 # As on AMD's GPUs. The hand-written kernels of the examples are for NVIDIA's alone.
 add_test(NAME emulator_64_lanes COMMAND test_emulator
-         --gtest_filter=*CudaRow*:CudaFormula*:CudaList*:CudaAtomics*:CudaSignatures*:CudaRandom*:*RoiAlign)
+         --gtest_filter=*CudaRow*:CudaFormula*:CudaList*:CudaAtomics*:CudaSums*:CudaSignatures*:CudaRandom*:*RoiAlign)
 set_tests_properties(emulator_64_lanes PROPERTIES ENVIRONMENT EMULATED_WARP_SIZE=64)

@@ -59,8 +59,7 @@ OPWRIGHT_CUDA_KERNEL(count_hits, (InOut<T, "n"> bins, int64_t hits)) {
 
 OPWRIGHT_LIBRARY(planted, m) {
   m.def(reverse_rows).cuda(reverse_rows_cuda);
-  m.def(count_hits)
-      .dtypes<int8_t, int16_t, int32_t, int64_t, opwright::float16, opwright::bfloat16, float>();
+  m.def(count_hits).dtypes<int8_t, int16_t, int32_t, int64_t, float>();
 }
 
 namespace emulator {
@@ -118,8 +117,8 @@ TEST(CudaLaunch, ALongLoopCoversEachIndexWithFewerThreads) {
 }
 
 TEST(CudaAtomics, LoseNoUpdateAndSpareTheNeighbours) {
-  for (const opwright_dtype dtype : {OPWRIGHT_INT8, OPWRIGHT_INT16, OPWRIGHT_INT32, OPWRIGHT_INT64,
-                                     OPWRIGHT_FLOAT16, OPWRIGHT_BFLOAT16, OPWRIGHT_FLOAT32}) {
+  for (const opwright_dtype dtype :
+       {OPWRIGHT_INT8, OPWRIGHT_INT16, OPWRIGHT_INT32, OPWRIGHT_INT64, OPWRIGHT_FLOAT32}) {
     const Array bins(dtype, {4}, {0, 10, 100, 7});
     EXPECT_THAT(call("planted::count_hits", "CUDA", {bins, int64_t{100}})[0].values(),
                 ElementsAre(-34, -23, 67, 7))

@@ -46,6 +46,47 @@ TEST(CudaFormula, AThreadTakesSixteenBytes) {
   EXPECT_EQ(gridDim.x * blockDim.x, 8 * 1024 / 4);
 }
 
+Array filled(opwright_dtype dtype, const Shape& sizes, double value) {
+  Array array(dtype, sizes);
+  return {dtype, sizes, std::vector<double>(array.values().size(), value)};
+}
+
+TEST(CudaFormula, TheTermsOfABroadcastGradientAreNotRounded) {
+  // In bfloat16, 1.0625 squared rounds to 1.125, so the rounded terms would cancel.
+  const Array x(OPWRIGHT_BFLOAT16, {2, 1}, {1.0625, -1.125});
+  const Array gradient(OPWRIGHT_BFLOAT16, {2, 1}, {1.0625, 1});
+  const Arrays gradients = call("formula::multiply_derived_backward", "CUDA",
+                                {x, filled(OPWRIGHT_BFLOAT16, {1}, 1), gradient});
+  EXPECT_THAT(gradients[1].values(), testing::ElementsAre(0x1p-8));
+}
+
+TEST(CudaSums, ASmallAndALargeTensorAgreeWithTheCpu) {
+  for (const int64_t n : {256, 30'000}) {
+    for (const auto dtype : {OPWRIGHT_FLOAT32, OPWRIGHT_BFLOAT16, OPWRIGHT_INT32}) {
+      const Arguments arguments{Array::random(dtype, {301, 3}),
+                                Array::random(OPWRIGHT_INT64, {301}), n};
+      EXPECT_TRUE(matches_cpu("formula::scatter_sum", "CUDA", arguments));
+    }
+  }
+  EXPECT_TRUE(matches_cpu("formula::scatter_sum", "CUDA",
+                          {floats({0, 3}), Array(OPWRIGHT_INT64, {0}), int64_t{0}}));
+  EXPECT_TRUE(matches_cpu("formula::count_into", "CUDA",
+                          {floats({256}), Array::random(OPWRIGHT_INT32, {9, 70})}));
+  EXPECT_TRUE(
+      matches_cpu("formula::fold_all", "CUDA", {Arrays{floats({5}), floats({0}), floats({700})}}));
+}
+
+TEST(CudaSums, LoseNoTerms) {
+  const Arguments ones{filled(OPWRIGHT_BFLOAT16, {1000, 1}, 1), filled(OPWRIGHT_INT64, {1000}, 0),
+                       int64_t{1}};
+  EXPECT_THAT(call("formula::scatter_sum", "CUDA", ones)[0].values(), testing::ElementsAre(1000));
+  // One running float for each lane would be 2e-4 off.
+  EXPECT_NEAR(call("formula::sum_of_tenths", "CUDA", {int64_t{1} << 21U})[0].values()[0], 209715.2,
+              2);
+  EXPECT_TRUE(
+      matches_cpu("formula::cumulative_sums", "CUDA", {filled(OPWRIGHT_FLOAT32, {1500}, 0.1)}));
+}
+
 class CudaRows : public testing::TestWithParam<int64_t> {};
 
 TEST_P(CudaRows, EachMethodAgreesWithTheCpu) {
@@ -75,7 +116,7 @@ TEST_P(CudaRows, TheExamplesAgreeWithTheCpu) {
   const Array target(OPWRIGHT_INT64, {3}, {0, -100, static_cast<double>(n - 1)});
   EXPECT_TRUE(matches_cpu("examples::cross_entropy", "CUDA", {x, target, int64_t{-100}}));
   EXPECT_TRUE(matches_cpu("examples::cross_entropy_backward", "CUDA",
-                          {floats({3}), x, target, floats({3}), int64_t{-100}}));
+                          {floats({3}), x, target, floats({3, 2}), int64_t{-100}}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Lengths, CudaRows, testing::Values(0, 1, 31, 32, 33, 109, 1031, 5000));

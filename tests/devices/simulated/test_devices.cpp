@@ -97,6 +97,10 @@ OPWRIGHT_CPU_KERNEL(square_and_keep, (InOut<float, "..."> x, Out<float, "..."> b
   }
 }
 
+OPWRIGHT_CUDA_KERNEL(total, (In<float, "n"> x, Out<float, "", ow::zeroed> out)) {
+  for (int64_t i = 0; i < x.numel(); ++i) ow::atomic_add(out(), x[i]);
+}
+
 OPWRIGHT_OP(which_kernel, (const at::Tensor& x) -> std::string) { return "body on " + x.device().str(); }
 
 OPWRIGHT_OP(places, (const at::Tensor& x, const at::Tensor& lengths, const at::Tensor& scale) -> std::string) {
@@ -112,6 +116,7 @@ OPWRIGHT_LIBRARY(devices, m) {
       .backward(product_backward)
       .autocast(ow::Autocast::lower_precision);
   m.def(cpu_only);
+  m.def(total);
   m.def(square).cuda(square_cuda);
   m.def(shaded).dtypes<float, double>().mps("kernel void shaded() {}", "shaded");
   m.def(square_and_keep).cpu_fallback();
@@ -156,6 +161,16 @@ TEST_F(Simulated, EachDeviceGetsItsKernel) {
     EXPECT_EQ(out.device(), device);
     EXPECT_TRUE(out.cpu().equal(numbers(at::kCPU).square()));
   }
+}
+
+TEST_F(Simulated, AtomicFloatsAreRefusedInDeterministicMode) {
+  const auto error_with = [](bool is_deterministic, bool warn_only) {
+    at::globalContext().setDeterministicAlgorithms(is_deterministic, warn_only);
+    return error_of([] { EXPECT_EQ(total(numbers(kCuda0)).cpu().item<float>(), 15); });
+  };
+  EXPECT_THAT(error_with(true, false), HasSubstr("total: it has no deterministic kernel for CUDA"));
+  EXPECT_EQ(error_with(true, true), "no error");
+  EXPECT_EQ(error_with(false, false), "no error");
 }
 
 TEST_F(Simulated, TheGuardFollowsTheTensorsAndIsLifted) {

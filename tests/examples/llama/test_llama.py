@@ -98,6 +98,20 @@ def test_adamw_keeps_wide_moments_and_counts_steps_by_parameter(examples):
     )
 
 
+@pytest.mark.parametrize("saver", [AdamW, torch.optim.AdamW])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_adamw_resumes(examples, saver, dtype):
+    params = [torch.ones(4, dtype=dtype), torch.ones(1, dtype=dtype)]
+    params[0].grad = torch.full((4,), 0.3, dtype=dtype)
+    first, second = saver(params), AdamW(params)
+    first.step()
+    second.load_state_dict(first.state_dict())
+    saved, loaded = first.state[params[0]], second.state[params[0]]
+    assert torch.equal(loaded["exp_avg_sq"], saved["exp_avg_sq"].float())
+    second.step()
+    assert (saved["step"], loaded["step"]) == (1, 2)
+
+
 def test_onnx_runtime_takes_any_length(models, tmp_path):
     session = export.export(models[0], tmp_path / "llama.onnx")
     for length in (1, 37):
