@@ -28,6 +28,11 @@ OPWRIGHT_KERNEL(writes_past_end, (In<T, "..."> x, Out<T, "..."> out)) {
   for (int64_t i = out.numel(); i % 4 != 0; ++i) out[i] = 0;
 }
 
+// It takes zero times what lies behind x to be zero.
+OPWRIGHT_KERNEL(reads_past_end, (In<T, "..."> x, Out<T, "..."> out)) {
+  for (int64_t i = 0; i < out.numel(); ++i) out[i] = 2 * x[i] + 0 * x[i + 1];
+}
+
 OPWRIGHT_KERNEL(ignores_strides, (In<T, "m n", opwright::strided> x, Out<T, "m n"> out)) {
   for (int64_t i = 0; i < out.size(0); ++i) {
     for (int64_t j = 0; j < out.size(1); ++j) {
@@ -69,6 +74,15 @@ OPWRIGHT_KERNEL(depends_on_threads, (In<T, "n"> x, Out<T, "n"> out)) {
   });
 }
 
+// On a GPU, each thread of a row would have a `two` of its own.
+OPWRIGHT_KERNEL(shares_variable, (In<T, "... n"> x, Out<T, "... n"> out)) {
+  ctx.for_each_row(x.size(0), [=](opwright::Row row) {
+    T two = 0;
+    row.once([&] { two = 2; });
+    row.each(x.size(1), [&](int64_t j) { out(row.index(), j) = two * x(row.index(), j); });
+  });
+}
+
 // Every slice gets the first one's values.
 OPWRIGHT_KERNEL(mixes_slices, (In<T, "... n"> x, Out<T, "... n"> out)) {
   for (int64_t i = 0; i < out.numel(); ++i) out[i] = 2 * x[i % x.size(1)];
@@ -78,11 +92,13 @@ OPWRIGHT_LIBRARY(broken, m) {
   m.def(skips_last_element).dtypes<float>();
   m.def(accumulates_into_garbage).dtypes<float>();
   m.def(writes_past_end).dtypes<float>();
+  m.def(reads_past_end).dtypes<float>();
   m.def(ignores_strides).dtypes<float>();
   m.def(wrong_gradient).dtypes<float, double>().backward(wrong_gradient_backward);
   m.def(wrong_tangent).dtypes<float, double>().jvp(wrong_tangent_jvp);
   m.def(sums_in_half).dtypes<float, opwright::float16>();
   m.def(wrong_formula).dtypes<float>();
   m.def(depends_on_threads).dtypes<float>();
+  m.def(shares_variable).dtypes<float>();
   m.def(mixes_slices).dtypes<float>();
 }

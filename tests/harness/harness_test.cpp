@@ -3,6 +3,7 @@
 #include <ATen/ops/tensor.h>
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
@@ -132,6 +133,26 @@ TEST(Catches, UnwrittenOutput) {
 TEST(Catches, AWritePastTheEnd) {
   EXPECT_THAT(only_failure(check("broken::writes_past_end"), "bounds"),
               HasSubstr("writes to out at the flat index 6, but it has 6 elements"));
+}
+
+TEST(Catches, AReadPastTheEnd) {
+  EXPECT_THAT(only_failure(check("broken::reads_past_end"), "bounds"),
+              HasSubstr("reads outside x. With other values there, out[1, 2] is nan"));
+}
+
+TEST(Catches, ARowThatWouldBeWrongOnAGpu) {
+  EXPECT_THAT(only_failure(check("broken::shares_variable"), "rows"),
+              HasSubstr("changes a variable of the body"));
+}
+
+TEST(HarnessDeathTest, ACrashNamesTheSizes) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto crashes = [](const Tensor& x, double /*value*/) {
+    if (x.numel() == 0) std::raise(SIGFPE);
+    return x;
+  };
+  EXPECT_DEATH((void)check("examples::add_constant").with("value", 0.0).reference(crashes).run(),
+               R"(check of examples::add_constant \(reference\), with x: \w+ \[0\])");
 }
 
 TEST(Catches, WrongDerivatives) {

@@ -11,6 +11,7 @@ import numpy as np
 import opwright
 import pytest
 import torch
+from opwright.hosts.torch import full
 from opwright.testing import check
 
 PAGE = Path(__file__).parents[2] / "docs" / "testing.md"
@@ -33,10 +34,42 @@ def unported(built_library):
     return torch.ops.unported
 
 
-def failed_checks(*args, **options):
+@pytest.fixture(scope="module", params=[False, True], ids=["release", "debug"])
+def drawn(request):
+    return opwright.load(Path(__file__).with_name("drawn_kernels.cpp"), debug=request.param)
+
+
+@pytest.fixture(scope="module")
+def ports(built_library):
+    """The same functions by hand, with `.as_is()`, and without it."""
+    torch.ops.load_library(built_library("broken_ops"))
+    for space in ("by_hand", "adopted", "ported"):
+        torch.library.register_fake(f"{space}::python_rules", lambda x: x.new_empty(1))
+        torch.library.register_autograd(f"{space}::python_rules", lambda ctx, grad: 3 * grad)
+    return torch.ops.by_hand, torch.ops.adopted, torch.ops.ported
+
+
+def findings(*args, **options):
     with pytest.raises(AssertionError) as raised:
         check(*args, **options)
-    return re.findall(r"fails the (\w+) check", str(raised.value))
+    return str(raised.value)
+
+
+def failed_checks(*args, **options):
+    return re.findall(r"fails the (\w+) check", findings(*args, **options))
+
+
+def verdict(*args, **options):
+    """The checks that fail, which may be none."""
+    try:
+        check(*args, **options)
+    except AssertionError as error:
+        return re.findall(r"fails the (\w+) check", str(error))
+    return []
+
+
+def custom_op(function):
+    return torch.library.custom_op(f"checked::{function.__name__}", function, mutates_args=())
 
 
 def test_a_right_op_passes(lib):
@@ -64,7 +97,8 @@ def test_an_op_in_python():
     def most(x: Annotated[opwright.In, "n"], out: Annotated[opwright.Out, "n"]):
         out[1:] = x[1:]
 
-    assert failed_checks(most) == failed_checks(torch.ops.checked.most) == ["unwritten"]
+    for op in (most, torch.ops.checked.most):
+        assert failed_checks(op, reference=torch.clone) == ["reference"]
 
 
 def test_a_gradient_that_cannot_be_checked_is_listed():
@@ -126,8 +160,174 @@ def test_right_ops_that_were_never_ported_pass(unported):
     check(aten.add_.Tensor, (X, X), {"alpha": 2})
     check(aten.t.default, (X,))
     check(aten.cat.default, ([X, X.clone().requires_grad_()], 0))
-    check(aten.nonzero.default, (X,), skip="fake")
+    check(aten.nonzero.default, (X,))
     check(aten.sum.dim_IntList, (X, [0]), {"dtype": torch.float64})
+
+
+def cases_of_built_in_ops():
+    aten = torch.ops.aten
+    generator = torch.Generator().manual_seed(0)
+    x, y, image, kernel = (
+        torch.randn(size, generator=generator)
+        for size in ((4, 6), (4, 6), (2, 3, 6, 6), (2, 3, 3, 3))
+    )
+    rows = torch.tensor([3, 0, 1, 1])
+    return [
+        (aten.native_dropout.default, (x, 0.5, True)),
+        (aten.dropout.default, (x, 0.0, True)),
+        (aten.bernoulli.default, (x.sigmoid(),)),
+        (aten.normal_.default, (x,)),
+        (aten.native_layer_norm.default, (x, [6], y[0], y[1], 1e-5)),
+        (aten._softmax.default, (x.t(), 1, False)),
+        (aten.mul.Tensor, (x[:1].expand(4, 6), y)),
+        (aten.mm.default, (x, y.t())),
+        (aten.convolution.default, (image, kernel, None, [1], [0], [1], False, [0], 1)),
+        (aten.max_pool2d_with_indices.default, (image, [2, 2])),
+        (aten.sort.default, (x,)),
+        (aten.embedding.default, (x, rows)),
+        (aten.index_add.default, (x, 0, rows, y)),
+        (aten.masked_select.default, (x, y > 0)),
+        (aten.binary_cross_entropy.default, (x.sigmoid(), (y > 0).float())),
+        (aten.abs.default, (torch.complex(x, y).conj(),)),
+        (aten.view.default, (x, [24])),
+        (aten.neg.default, (x.relu().to_sparse(),)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("op", "args"), cases_of_built_in_ops(), ids=lambda x: str(x)[:40] * callable(x)
+)
+def test_built_in_ops_pass(op, args):
+    check(op, args)
+
+
+def test_a_built_library_is_checked_through_the_stable_adapter(lib):
+    with torch.autograd.profiler.profile() as profile:
+        check(lib.softmax, (X,), skip="gradient")
+    names = {event.name for event in profile.function_events if "softmax" in event.name}
+    assert names == {"examples::softmax"}
+    assert "examples::softmax" not in full.names()
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        torch.arange(24.0).view(2, 3, 4).transpose(1, 2),
+        torch.arange(24.0).view(4, 6)[1:, 1::2],
+        torch.arange(3.0).expand(2, 3),
+        torch.arange(6, dtype=torch.bfloat16)[1:],
+        np.arange(12, dtype=np.float32).reshape(3, 4).T[::2],
+    ],
+    ids=["transposed", "sliced", "expanded", "offset", "numpy"],
+)
+def test_a_sample_is_taken_as_it_is_given(sample):
+    given = torch.as_tensor(sample)
+
+    def only_the_sample(x: torch.Tensor) -> torch.Tensor:
+        assert (x.dtype, x.stride()) == (given.dtype, given.stride())
+        assert x.storage_offset() == given.storage_offset()
+        assert torch.equal(x, given)
+        return x * 2
+
+    op = custom_op(only_the_sample)
+    op.register_fake(lambda x: x * 2)
+    skipped = check(torch.ops.checked.only_the_sample, (sample,), reference=lambda x: x + x)
+    assert any(line.startswith("layout: the op refuses x ") for line in skipped)
+    assert "gradient: the op has no backward" in skipped
+
+
+def test_integers_of_a_sample_keep_their_values():
+    seen = set()
+
+    def lengths(x: torch.Tensor) -> torch.Tensor:
+        seen.add(tuple(x.tolist()))
+        return x.cumsum(0)
+
+    _op = custom_op(lengths)
+    assert "fake: the op has no fake" in check(torch.ops.checked.lengths, (torch.tensor([3, 1]),))
+    assert seen == {(3, 1)}
+
+
+@pytest.mark.parametrize(
+    ("name", "sample", "skip", "expected"),
+    [
+        ("twice", X, (), ["gradient"]),
+        ("python_rules", X, (), ["fake", "gradient"]),
+        ("channels_last", X.t(), "gradient", []),
+        ("ignores_strides", X, "gradient", ["layout"]),
+        ("ignores_strides", X.t(), "gradient", ["layout"]),
+        ("writes_input", X.t(), (), ["schema"]),
+        ("returns_input", X, (), ["schema"]),
+    ],
+)
+def test_a_port_does_not_change_the_verdict(ports, name, sample, skip, expected):
+    for ops in ports:
+        if hasattr(ops, name):  # A full port mends some faults.
+            assert verdict(getattr(ops, name), (sample,), skip=skip) == expected, ops
+
+
+def test_a_refused_dtype_stops_nothing(ports):
+    for ops in ports:
+        arguments = ops.channels_last, (X.t(),)
+        options = {"dtypes": ["bfloat16", "float64"], "skip": "gradient"}
+        assert failed_checks(*arguments, reference=torch.exp, **options) == ["reference"]
+        refused = [line for line in check(*arguments, **options) if line.startswith("dtype")]
+        assert ["bfloat16" in line for line in refused] == [True, False]
+
+
+def test_a_declared_dtype_that_raises_is_one_finding_among_others():
+    @opwright.op("checked::picky", dtypes=["float16", "float32"])
+    def picky(x: Annotated[opwright.In, "n"], out: Annotated[opwright.Out, "n"]):
+        assert x.dtype != np.float16
+        out[1:] = x[1:]
+
+    assert failed_checks(picky, reference=torch.clone) == ["call", "reference"]
+
+
+def test_an_overrun_at_a_size_of_zero_is_a_finding_with_its_sizes(drawn):
+    assert re.search(r"bounds check: .*out.*\n.* n: 0\n", findings(drawn.scatter))
+    assert re.search(r"bounds check: .*table.*\n.*table: float32 \[0\]", findings(drawn.gather))
+    assert "inputs  x: float32 [0]" in findings(drawn.first_or_nothing)
+    assert failed_checks(drawn.scatter, reference=lambda _, __, n: torch.ones(n)) == [
+        "bounds",
+        "reference",
+    ]
+
+
+def test_a_size_of_zero_may_be_refused(drawn):
+    assert any("refuses a size of 0" in line for line in check(drawn.careful_scatter))
+
+
+def test_an_index_error_in_python_is_no_refusal():
+    @opwright.op("checked::first", dtypes=["float32"])
+    def first(x: Annotated[opwright.In, "n"], out: Annotated[opwright.Out, ""]):
+        out[...] = x[0]
+
+    assert failed_checks(first) == ["bounds"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_atomics_pass_and_a_race_is_only_taken_for_one(drawn, seed):
+    check(drawn.atomic_sum, seed=seed)
+    assert verdict(drawn.racy_sum, seed=seed) in (["threads"], [])  # It may get away with it.
+
+
+def test_a_sum_that_cancels_is_no_fault(drawn):
+    half = torch.rand(50_000, generator=torch.Generator().manual_seed(0)) - 0.5
+    check(drawn.atomic_sum, (torch.cat([half, -half.flip(0), torch.tensor([1e-3])]),))
+
+
+def test_scratch_memory_is_not_zeroed(drawn):
+    assert failed_checks(drawn.stale_scratch) == ["unwritten"]
+
+
+def test_a_broken_rule_of_rows_is_one_finding(drawn):
+    assert failed_checks(drawn.each_adds) == ["rows"]
+
+
+@pytest.mark.slow
+def test_a_slow_kernel_gets_smaller_calls(drawn):
+    assert any(line.startswith("threads: the op is slow") for line in check(drawn.triples))
 
 
 def test_wrong_settings_are_refused(lib, unported):
@@ -151,7 +351,7 @@ def test_wrong_settings_are_refused(lib, unported):
         check(unported.no_gradient)
 
 
-def test_a_crash_names_the_op(built_library, tmp_path):
+def test_a_crash_names_the_op_and_the_sizes(built_library, tmp_path):
     (tmp_path / "test_crash.py").write_text(f"""
 def test_it():
     import opwright, torch
@@ -162,4 +362,4 @@ def test_it():
         [sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode < 0
-    assert "the check of unported::crashes" in done.stderr
+    assert "the check of unported::crashes (call), with x: float32 [1]" in done.stderr

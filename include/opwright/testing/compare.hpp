@@ -43,14 +43,19 @@ inline Tolerance default_tolerance(at::ScalarType dtype) {
   }
 }
 
-inline at::Tensor on_cpu(const at::Tensor& tensor) {
-  return tensor.is_cpu() ? tensor : copy_to(tensor, at::kCPU);
+/// Dense, and on the CPU.
+inline at::Tensor values_of(const at::Tensor& tensor) {
+  if (tensor.is_quantized()) return values_of(tensor.dequantize());
+  if (tensor.is_nested()) return values_of(tensor.to_padded_tensor(0));
+  if (!is_plain(tensor)) return values_of(tensor.to_dense());
+  return tensor.is_cpu() ? tensor.detach() : copy_to(tensor.detach(), at::kCPU);
 }
 
 /// The elements in row-major order.
 template <class T>
 std::vector<T> elements_of(const at::Tensor& tensor) {
-  const at::Tensor flat = on_cpu(tensor.detach()).to(c10::CppTypeToScalarType<T>()).contiguous();
+  const at::Tensor flat =
+      values_of(tensor).to(c10::CppTypeToScalarType<T>()).resolve_conj().resolve_neg().contiguous();
   const T* first = flat.const_data_ptr<T>();
   return {first, first + flat.numel()};
 }
@@ -107,8 +112,7 @@ inline std::string difference(const Output& got, const at::Tensor& expected, Tol
   }
   if (got.tensor.is_floating_point()) {
     // A value beyond the range of the narrower type is rightly infinite.
-    return inexact_difference<double>(got, on_cpu(expected).to(got.tensor.scalar_type()),
-                                      tolerance);
+    return inexact_difference<double>(got, expected.to(got.tensor.scalar_type()), tolerance);
   }
   return first_difference(got, elements_of<int64_t>(expected), std::equal_to<>());
 }
@@ -120,9 +124,10 @@ inline std::string difference(const Outcome& got, const Outcome& expected,
     return concat({"there are ", got.size(), " tensors, expected ", expected.size()});
   }
   for (size_t i = 0; i < got.size(); ++i) {
+    const Output dense{got[i].name, got[i].param, values_of(got[i].tensor)};
     std::string text =
-        difference(got[i], expected[i].tensor,
-                   tolerance.value_or(default_tolerance(got[i].tensor.scalar_type())));
+        difference(dense, values_of(expected[i].tensor),
+                   tolerance.value_or(default_tolerance(dense.tensor.scalar_type())));
     if (!text.empty()) return text;
   }
   return {};

@@ -31,12 +31,22 @@ inline at::Tensor uniform(std::mt19937_64& random, c10::IntArrayRef sizes, doubl
 class Drawer {
  public:
   using Fixed = std::map<std::string, IValue>;
+  using Values = std::vector<int64_t>;
+
+  struct DrawnSizes {
+    Values batch;
+    Values sizes;                      // One per symbol.
+    const Param* broadcast = nullptr;  // It lacks its first dimension, and has 1 next.
+  };
+
+  /// Sizes that grow by about a quarter, so that a slow kernel can stop early.
+  using Ladder = std::vector<DrawnSizes>;
 
   Drawer(const Subject& subject, const Fixed& fixed)
       : subject_(subject), op_(subject.op), fixed_(fixed), random_(subject.seed) {}
 
-  /// Calls with odd sizes, with sizes of 1, with each size 0 in turn, and with large tensors. Some
-  /// have long rows, and some inputs that broadcast.
+  /// Small calls: with odd sizes, with sizes of 1, with each size 0 in turn, with a ragged row, and
+  /// with inputs that broadcast.
   std::vector<Stack> draw(const Kernel& kernel) {
     std::vector<DrawnSizes> plans{odd({2, 3}), odd({}),
                                   DrawnSizes{{1}, Values(op_.symbols.size(), 1)}};
@@ -45,11 +55,7 @@ class Drawer {
       plans.push_back(odd({2}));
       plans.back().sizes[i] = 0;
     }
-    plans.push_back(large());
-    // Several blocks of vector lanes or a warp's turns, and a row that threads share.
-    for (const int64_t length : {109, 70'001}) {
-      if (const std::optional<DrawnSizes> plan = with_rows_of(length)) plans.push_back(*plan);
-    }
+    if (const std::optional<DrawnSizes> plan = with_rows_of(kRaggedRow)) plans.push_back(*plan);
     for (const Param& param : op_.arguments) {
       if (!param.broadcasts) continue;
       plans.push_back(odd({3, 2, 37}));
@@ -64,17 +70,45 @@ class Drawer {
     return calls;
   }
 
- private:
-  using Values = std::vector<int64_t>;
+  /// It ends large enough that `parallel_for` uses several threads.
+  Ladder large_tensors() {
+    constexpr int64_t kElements = 100'000;
+    constexpr size_t kMostSteps = 64;
+    Ladder ladder{odd({3})};
+    while (ladder.size() < kMostSteps && all_elements(settled(ladder.back())) < kElements) {
+      DrawnSizes plan = ladder.back();
+      for (size_t i = 0; i < plan.sizes.size(); ++i) {
+        if (op_.symbols[i].argument == kNone) plan.sizes[i] = next_odd(plan.sizes[i]);
+      }
+      plan.batch[0] = next_odd(plan.batch[0]);
+      if (all_elements(settled(plan)) == all_elements(ladder.back())) break;
+      ladder.push_back(plan);
+    }
+    return ladder;
+  }
 
+  /// It ends with a row that threads share.
+  Ladder long_rows() {
+    constexpr int64_t kLongest = 70'001;
+    Ladder ladder;
+    for (int64_t length = kRaggedRow; length < kLongest;) {
+      length = std::min(next_odd(length), kLongest);
+      if (const std::optional<DrawnSizes> plan = with_rows_of(length)) ladder.push_back(*plan);
+    }
+    return ladder;
+  }
+
+  /// None if the op's conditions allow no such sizes. It does not change what is drawn later.
+  std::optional<Stack> draw(const Kernel& kernel, DrawnSizes plan) const {
+    Drawer copy = *this;
+    if (!copy.make_fit(kernel, plan, /*vary=*/false)) return std::nullopt;
+    return copy.draw(kernel, plan, /*vary=*/false, at::kCPU);
+  }
+
+ private:
   static constexpr int64_t kListLength = 3;
   static constexpr int64_t kLargestUnit = 64;  // That a size is rounded up to a multiple of.
-
-  struct DrawnSizes {
-    Values batch;
-    Values sizes;                      // One per symbol.
-    const Param* broadcast = nullptr;  // It lacks its first dimension, and has 1 next.
-  };
+  static constexpr int64_t kRaggedRow = 109;  // Several blocks of vector lanes, or turns of a warp.
 
   /// All sizes differ, so that a kernel cannot mix two up unnoticed. Those of tensors are larger
   /// than those of integer arguments, such as a window.
@@ -91,20 +125,6 @@ class Drawer {
 
   /// An odd size that is about a quarter larger.
   static int64_t next_odd(int64_t size) { return size * 5 / 8 * 2 + 3; }
-
-  /// Large enough that `parallel_for` uses several threads.
-  DrawnSizes large() {
-    constexpr int64_t kElements = 100'000;
-    constexpr int kMostSteps = 64;
-    DrawnSizes plan = odd({3});
-    for (int step = 0; step < kMostSteps && all_elements(plan) < kElements; ++step) {
-      for (size_t i = 0; i < plan.sizes.size(); ++i) {
-        if (op_.symbols[i].argument == kNone) plan.sizes[i] = next_odd(plan.sizes[i]);
-      }
-      plan.batch[0] = next_odd(plan.batch[0]);
-    }
-    return plan;
-  }
 
   /// With one slice, and that length in the last dimension of the first tensor. None if other
   /// tensors would then be huge.
@@ -256,7 +276,14 @@ class Drawer {
     if (param.default_value) return subject_.self.default_of(index);
     if (param.type.is_optional()) return {};
     if (param.type.is(OPWRIGHT_KIND_INTEGER)) return 2;
-    if (param.type.is(OPWRIGHT_KIND_REAL)) return 0.75;
+    if (param.type.is(OPWRIGHT_KIND_REAL)) {
+      // They rise from 0.75 towards 1, so that two can be the ends of a range.
+      const auto is_drawn = [](const Param& each) {
+        return each.type.is(OPWRIGHT_KIND_REAL) && !each.default_value;
+      };
+      const auto earlier = std::count_if(op_.arguments.data(), &param, is_drawn);
+      return 1 - 0.25 / static_cast<double>(earlier + 1);
+    }
     subject_.self.fail({"no value can be drawn for ", param.name, ". Give it with .with(\"",
                         param.name, "\", ...), or in Python in fixed"});
   }

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -14,10 +13,8 @@ namespace harness {
 
 class ForeignOp {
  public:
-  /// If any tensor of `sample` requires grad, the others are taken to have no gradient.
-  ForeignOp(const DispatcherName& name, const Stack& sample)
-      : op_(described(name.handle.schema(), sample)),
-        self_(op_, running_hub(), Names::shared, nullptr) {
+  explicit ForeignOp(const DispatcherName& name)
+      : op_(described(name.handle)), self_(op_, running_hub(), Names::shared, nullptr) {
     self_.inner = Callee(name);
   }
 
@@ -40,7 +37,7 @@ class ForeignOp {
       case c10::TypeKind::StringType: return {OPWRIGHT_KIND_STRING};
       case c10::TypeKind::NumberType: return {OPWRIGHT_KIND_SCALAR};
       case c10::TypeKind::ScalarTypeType: return {OPWRIGHT_KIND_DTYPE};
-      default: return {OPWRIGHT_KIND_OBJECT};
+      default: return {has_tensors_inside(type) ? OPWRIGHT_KIND_CONTAINER : OPWRIGHT_KIND_OBJECT};
     }
   }
 
@@ -58,13 +55,14 @@ class ForeignOp {
     return params;
   }
 
-  static bool requires_grad(const IValue& value) {
-    return std::ranges::any_of(TensorsIn(value), [](const at::Tensor& tensor) {
-      return tensor.defined() && tensor.requires_grad();
-    });
+  static bool has_tensors_inside(const c10::TypePtr& type) {
+    return type->kind() == c10::TypeKind::TensorType ||
+           std::ranges::any_of(type->containedTypes(), &has_tensors_inside);
   }
 
-  static Op described(const c10::FunctionSchema& schema, const Stack& sample) {
+  /// As it would be after a port with `.as_is()`, so that both get the same checks.
+  static Op described(const c10::OperatorHandle& handle) {
+    const c10::FunctionSchema& schema = handle.schema();
     static constexpr opwright_signature kNotPortable{};
     Op op;
     op.name = schema.name();
@@ -74,8 +72,9 @@ class ForeignOp {
     op.as_is = true;
     op.arguments = params_of(schema.arguments(), /*are_results=*/false);
     op.results = params_of(schema.returns(), /*are_results=*/true);
-    for (size_t i = 0; i < sample.size() && std::ranges::any_of(sample, requires_grad); ++i) {
-      op.arguments.at(i).differentiable = requires_grad(sample[i]);
+    if (handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+        !handle.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+      op.mode = Op::Mode::composite;
     }
     return op;
   }
@@ -83,11 +82,6 @@ class ForeignOp {
   Op op_;
   TorchOp self_;
 };
-
-inline bool has_kernel_for_any(const TorchOp& self, std::initializer_list<c10::DispatchKey> keys) {
-  return std::ranges::any_of(
-      keys, [&](c10::DispatchKey key) { return self.inner.handle().hasKernelForDispatchKey(key); });
-}
 
 }  // namespace harness
 OPWRIGHT_END_DETAIL

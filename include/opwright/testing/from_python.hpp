@@ -3,6 +3,7 @@
 
 #include <torch/library.h>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,14 +24,32 @@ inline Stack call_op(const std::string& name, Stack arguments) {
   return arguments;
 }
 
-/// `sample` and `reference` name ops that Python has defined, so PyTorch converts all values.
+/// `watch`, `in_forward_mode`, `sample` and `reference` name ops that Python has defined, so
+/// PyTorch converts all values. The first two get a step, which they are to pass to `run_step`.
 inline constexpr const char* kCheckSchema =
-    "check(str name, str? sample, str? reference, Dict(str, Any) fixed, ScalarType[] dtypes, "
+    "check(str name, str served_as, bool fake_is_placeholder, bool backward_is_placeholder, "
+    "str watch, str in_forward_mode, str? sample, str? reference, Dict(str, Any) fixed, "
+    "ScalarType[] dtypes, "
     "float[] tolerance, int seed, str[] skipped) -> (str[] failures, str[] skipped)";
+
+using Step = c10::function_ref<void()>;
+
+inline void run_step(int64_t address) {
+  (*reinterpret_cast<const Step*>(address))();  // NOLINT(performance-no-int-to-ptr)
+}
 
 inline Settings read_settings(const Stack& arguments) {
   const IValue* next = arguments.data();
   Settings settings{next++->toStringRef()};
+  settings.served_as = next++->toStringRef();
+  settings.fake_is_placeholder = next++->toBool();
+  settings.backward_is_placeholder = next++->toBool();
+  settings.watch = [name = next++->toStringRef()](const std::string& what, Step step) {
+    call_op(name, {valid_text(what), reinterpret_cast<int64_t>(&step)});
+  };
+  settings.in_forward_mode = [name = next++->toStringRef()](Step step) {
+    call_op(name, {reinterpret_cast<int64_t>(&step)});
+  };
   if (const IValue& sample = *next++; !sample.isNone()) {
     settings.samples.push_back(call_op(sample.toStringRef(), {}));
   }
@@ -62,6 +81,7 @@ inline void check_for_python(const c10::OperatorHandle& /*op*/, Stack* stack) {
 }
 
 TORCH_LIBRARY(opwright_testing, m) {
+  m.def("run_step(int address) -> ()", &run_step);
   m.def(kCheckSchema);
   m.impl("check", torch::CppFunction::makeFromBoxedFunction<&check_for_python>());
 }

@@ -1,126 +1,58 @@
 // Checks which memory a kernel writes to, and that it honours the layout of its inputs.
 #pragma once
 
-#include <ATen/ops/zeros.h>
-
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
+#include <optional>
 #include <string>
-#include <utility>
+#include <string_view>
 #include <vector>
 
 #include <opwright/hosts/torch/run/aliases.hpp>
-#include <opwright/testing/subject.hpp>
+#include <opwright/testing/guarded_call.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace harness {
 
-/// Tensors with guard zones before and behind them.
-class GuardedTensors {
- public:
-  /// A fault can hide behind one filling, but not behind both.
-  explicit GuardedTensors(bool second_filling) : second_(second_filling) {}
-
-  at::Tensor make(const std::string& name, c10::IntArrayRef sizes, at::ScalarType dtype) {
-    const int64_t count = element_count(sizes);
-    const int64_t guard = (std::max<int64_t>(count, 1024) + 63) / 64 * 64;
-    const at::Tensor buffer = new_tensor({count + 2 * guard}, dtype, at::kCPU).fill_(guard_value());
-    zones_.push_back({name, buffer, guard});
-    at::Tensor tensor = buffer.narrow(0, guard, count).view(sizes);
-    constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-    return tensor.fill_(!second_                                            ? 0
-                        : tensor.is_floating_point() || tensor.is_complex() ? kNaN
-                                                                            : 1);
-  }
-
-  void check() const {
-    for (const auto& [name, buffer, guard] : zones_) {
-      const std::vector<c10::complex<double>> values = elements_of<c10::complex<double>>(buffer);
-      const double untouched = buffer.scalar_type() == at::kBool ? second_ : guard_value();
-      const int64_t count = buffer.numel() - 2 * guard;
-      for (int64_t i = -guard; i < count + guard; ++i) {
-        if ((i >= 0 && i < count) || values[i + guard] == untouched) continue;
-        throw Fault{concat({"the kernel writes to ", name, " at the flat index ", i,
-                            ", but it has ", count, " elements"})};
-      }
-    }
-  }
-
- private:
-  struct Zone {
-    std::string name;
-    at::Tensor buffer;
-    int64_t guard;
-  };
-
-  double guard_value() const { return second_ ? 96 : 0; }  // Exact in every dtype.
-
-  bool second_;
-  std::vector<Zone> zones_;
-};
-
-class GuardedAdapter final : public TorchAdapter {
- public:
-  GuardedAdapter(const TorchOp& self, Stack& stack, GuardedTensors& guarded)
-      : TorchAdapter(self, kCpu, at::kCPU, stack), guarded_(guarded) {}
-
- private:
-  at::Tensor new_result(Slot result, const TensorRef& type) override {
-    const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
-    const at::Tensor tensor = guarded_.make(result.name(), sizes, kScalarTypes.to_host(type.dtype));
-    return type.strides != nullptr ? tensor.as_strided(sizes, {type.strides, type.rank()}) : tensor;
-  }
-
-  GuardedTensors& guarded_;
-};
-
-inline Outcome run_guarded(const Subject& subject, const Stack& given, bool second) {
-  const Op& op = subject.op;
-  GuardedTensors guarded(second);
-  const Stack arguments = subject.mapped(given, [&](const Param& param, const at::Tensor& tensor) {
-    if (!param.mutated) return contiguous_copy(tensor);
-    return guarded.make(param.name, tensor.sizes(), tensor.scalar_type()).copy_(tensor);
-  });
-  Stack stack = arguments;
-  if (subject.self.anchored) stack.insert(stack.begin(), IValue());
-  GuardedAdapter(subject.self, stack, guarded).run();
-  guarded.check();
-  for (size_t i = 0; i < stack.size(); ++i) {
-    const Param& result = op.results[i];
-    if (result.cut_to == kNone) continue;
-    stack[i] = trimmed(subject.self, result, stack[i].toTensor(), stack[result.cut_to].toTensor());
-  }
-  return subject.outcome(arguments, stack);
-}
-
 inline void check_bounds(const Subject& subject, const Stack& arguments) {
-  run_guarded(subject, arguments, false);
-  run_guarded(subject, arguments, true);
+  GuardedCall plain(subject, {});
+  const Outcome expected = plain.run(arguments);
+  const auto difference_with = [&](const Marks& marks) {
+    return difference(run_guarded(subject, arguments, marks), expected, subject.tolerance);
+  };
+  // If two equal calls differ too, the guards are not the cause.
+  if (difference_with({.guards = true}).empty() || !difference_with({}).empty()) return;
+  for (const std::string& name : plain.names()) {
+    const std::string text = difference_with({.guards_of = name});
+    if (text.empty()) continue;
+    throw Fault{concat({"the kernel reads outside ", name, ". With other values there, ", text})};
+  }
+  throw Fault{"the kernel reads outside its tensors"};
 }
 
 inline void check_unwritten(const Subject& subject, const Stack& arguments) {
-  subject.expect_equal(run_guarded(subject, arguments, true),
-                       run_guarded(subject, arguments, false),
-                       {"an output depends on what its memory held before the call"});
+  const Outcome expected = run_guarded(subject, arguments);
+  const std::string text =
+      difference(run_guarded(subject, arguments, {.contents = true}), expected, subject.tolerance);
+  if (text.empty()) return;
+  subject.expect_equal(run_guarded(subject, arguments), expected,
+                       {"in the second of two equal calls"});
+  throw Fault{"an output depends on what its memory or scratch memory held before the call, " +
+              text};
 }
 
-/// For an op of opwright's, the host itself sees to it.
-inline void check_aliases(const Subject& subject, const Stack& arguments) {
-  Stack stack = arguments;
-  subject.self.inner.call(stack);
+inline void check_rows(const Subject& subject, const Stack& arguments) {
   try {
-    Aliases(subject.self, arguments.data(), Results(stack.begin(), stack.end())).refuse();
-  } catch (const Error& error) {
-    throw Fault{error.what()};
+    GuardedCall(subject, {}, /*checks_rows=*/true).run(arguments);
+  } catch (const KernelFault& fault) {
+    throw Fault{fault.what()};
   }
 }
 
-inline void check_schema(const Subject& subject, const Stack& given) {
+inline void check_inputs_stay(const Subject& subject, const Stack& given) {
   const Stack arguments = subject.copied(given);
-  subject.call(arguments);
+  subject.call_public(arguments);
   Outcome before;
   Outcome after;
   for (const size_t i : subject.self.tensors) {
@@ -131,7 +63,31 @@ inline void check_schema(const Subject& subject, const Stack& given) {
   }
   const std::string text = difference(after, before, Tolerance());
   if (!text.empty()) throw Fault{"the kernel writes to an argument that is not declared: " + text};
-  if (subject.is_foreign) check_aliases(subject, arguments);
+}
+
+inline void check_aliases(const Subject& subject, const Stack& given) {
+  const Stack arguments = subject.copied(given);
+  Stack stack = arguments;
+  subject.inner.callBoxed(stack);
+  try {
+    Aliases(subject.self, arguments.data(), Results(stack.begin(), stack.end())).refuse();
+  } catch (const Error& error) {
+    throw Fault{error.what()};
+  }
+}
+
+inline void check_schema(const Subject& subject, const Stack& given) {
+  const Op& op = subject.op;
+  check_inputs_stay(subject, given);
+  // A write to a copy, which the host or the kernel has made, does not show.
+  const Stack contiguous = subject.mapped(given, [](const Param&, const at::Tensor& tensor) {
+    return is_dense(tensor) ? tensor.contiguous() : tensor;
+  });
+  if (subject.text(contiguous) != subject.text(given) && !refusal(subject, contiguous)) {
+    check_inputs_stay(subject, contiguous);
+  }
+  // The host copies the results of other ops, and PyTorch sees through a composite one.
+  if (op.as_is && op.mode != Op::Mode::composite) check_aliases(subject, given);
 }
 
 inline void check_version(const Subject& subject, const Stack& given) {
@@ -140,7 +96,7 @@ inline void check_version(const Subject& subject, const Stack& given) {
   subject.add_mutated(mutated, arguments);
   std::vector<uint32_t> before;
   for (const Output& each : mutated) before.push_back(version_of(each.tensor));
-  subject.call(arguments);
+  subject.call_public(arguments);
   for (size_t i = 0; i < mutated.size(); ++i) {
     if (version_of(mutated[i].tensor) != before[i]) continue;
     throw Fault{
@@ -149,52 +105,65 @@ inline void check_version(const Subject& subject, const Stack& given) {
   }
 }
 
-inline constexpr std::array kLayouts{"transposed", "sliced", "offset", "expanded"};
-
-/// A tensor of the same sizes in another layout. Only "expanded" changes the values.
-inline at::Tensor in_layout(std::string_view layout, const at::Tensor& tensor) {
-  std::vector<int64_t> sizes = tensor.sizes().vec();
-  const auto long_dimension = std::ranges::find_if(sizes, [](int64_t size) { return size > 1; });
-  if (layout == "expanded" && long_dimension != sizes.end()) {
-    // It keeps all its memory, so that a kernel which ignores strides is wrong, but does not crash.
-    return contiguous_copy(tensor).narrow(long_dimension - sizes.begin(), 0, 1).expand(sizes);
-  }
-  std::vector<int64_t> strides(sizes.size());
-  int64_t step = layout == "sliced" ? 2 : 1;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const size_t d = layout == "transposed" ? i : sizes.size() - 1 - i;
-    strides[d] = step;
-    step *= std::max<int64_t>(sizes[d], 1);
-  }
-  const int64_t offset = layout == "offset" ? 3 : 0;
-  return at::zeros({step + offset}, tensor.options())
-      .as_strided(sizes, strides, offset)
-      .copy_(tensor);
+/// A copy of the arguments with one in another layout. None if it cannot have that, or has it.
+inline std::optional<Stack> with_layout(const Subject& subject, const Stack& given,
+                                        const Param& param, std::string_view layout) {
+  bool differs = false;
+  Stack arguments = subject.copied(given);
+  arguments[param.index] = map_tensors(arguments[param.index], [&](const at::Tensor& tensor) {
+    if (!is_dense(tensor)) return tensor;
+    // Integers may be offsets or lengths, which make sense only as they were given.
+    const bool are_indices =
+        c10::isIntegralType(tensor.scalar_type(), false) && tensor.itemsize() > 1;
+    if (layout == "expanded" && (param.mutated || (are_indices && subject.has_samples)))
+      return tensor;
+    at::Tensor other = in_layout(layout, tensor);
+    differs = differs || other.strides() != tensor.strides() ||
+              other.storage_offset() != tensor.storage_offset();
+    return other;
+  });
+  return differs ? std::optional(arguments) : std::nullopt;
 }
 
-/// Calls `visit(arguments, param, layout)` with one argument at a time in each layout.
+/// Calls `visit(arguments, param, layout)` with one argument at a time in each other layout.
+/// Returns those that the op refuses, which is no fault.
 template <class Visit>
-void for_each_layout(const Subject& subject, const Stack& given, const Visit& visit) {
+std::string for_each_layout(const Subject& subject, const Stack& given, const Visit& visit) {
+  std::string refused;
   for (const size_t i : subject.self.tensors) {
     const Param& param = subject.op.arguments[i];
     for (const std::string_view layout : kLayouts) {
-      if (param.mutated && layout == "expanded") continue;
-      Stack arguments = subject.copied(given);
-      arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
-        return tensor.defined() ? in_layout(layout, tensor) : tensor;
-      });
-      // To refuse a layout is no fault.
-      if (subject.is_foreign && !subject.takes(arguments)) continue;
-      visit(arguments, param, layout);
+      const std::optional<Stack> arguments = with_layout(subject, given, param, layout);
+      if (!arguments) continue;
+      try {
+        if (refusal(subject, *arguments)) {
+          append_item(refused, {param.name, " ", layout});
+        } else {
+          visit(*arguments, param, layout);
+        }
+      } catch (const Fault& fault) {
+        throw Fault{concat({"with ", param.name, " ", layout, ", ", fault.what()})};
+      }
     }
   }
+  return refused;
 }
 
 inline void check_layout(const Subject& subject, const Stack& given) {
-  for_each_layout(subject, given, [&](const Stack& arguments, const Param& param, auto layout) {
-    const Outcome expected = subject.run(arguments);
-    subject.expect_equal(subject.call(arguments), expected, {"with ", param.name, " ", layout});
-  });
+  const Outcome as_given = subject.run(given);
+  const auto compare = [&](const Stack& arguments, const Param& param, std::string_view layout) {
+    Outcome expected = as_given;
+    if (layout == "expanded") {
+      const Stack written_out =
+          with_layout(subject, arguments, param, "contiguous").value_or(arguments);
+      if (refusal(subject, written_out)) return;
+      expected = subject.run(written_out);
+    }
+    const std::string text = difference(subject.call(arguments), expected, subject.tolerance);
+    if (!text.empty()) throw Fault{text};
+  };
+  const std::string refused = for_each_layout(subject, given, compare);
+  if (!refused.empty()) throw Skip{"the op refuses " + refused};
 }
 
 }  // namespace harness

@@ -8,7 +8,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <ctime>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,8 +18,10 @@
 #include <vector>
 
 #include <opwright/catalog/query.hpp>
+#include <opwright/testing/crash_note.hpp>
 #include <opwright/testing/draw.hpp>
 #include <opwright/testing/fake_check.hpp>
+#include <opwright/testing/foreign.hpp>
 #include <opwright/testing/gradient_check.hpp>
 #include <opwright/testing/memory_checks.hpp>
 #include <opwright/testing/value_checks.hpp>
@@ -41,9 +45,9 @@ struct Report {
 
 namespace detail::inline OPWRIGHT_DETAIL_RELEASE::harness {
 
-inline constexpr std::array<std::string_view, 12> kChecks{
-    "bounds",   "unwritten", "schema",    "version", "fake",    "layout",
-    "gradient", "dtype",     "reference", "device",  "threads", "slices"};
+inline constexpr std::array<std::string_view, 13> kChecks{
+    "bounds",   "unwritten", "rows",      "schema", "version", "fake",  "layout",
+    "gradient", "dtype",     "reference", "device", "threads", "slices"};
 
 inline void require_check(std::string_view check) {
   if (std::ranges::count(kChecks, check) > 0) return;
@@ -54,6 +58,7 @@ inline void require_check(std::string_view check) {
 
 struct Settings {
   std::string name;
+  std::string served_as{};  // The name to call, if the stable adapter has the same code.
   std::vector<Stack> samples{};
   Drawer::Fixed fixed{};
   std::vector<at::ScalarType> dtypes{};
@@ -62,6 +67,12 @@ struct Settings {
   const opwright_signature* reference_signature = nullptr;  // If it is a C++ function.
   std::optional<Tolerance> tolerance{};
   uint64_t seed = 0;
+  bool fake_is_placeholder = false;
+  bool backward_is_placeholder = false;
+  /// Runs a step, so that the text is shown if it ends the process.
+  std::function<void(const std::string&, c10::function_ref<void()>)> watch = &naming_crashes;
+  /// Runs a step in forward mode. The stable adapter sees that mode only if Python has begun it.
+  std::function<void(c10::function_ref<void()>)> in_forward_mode = &run_in_forward_mode;
 };
 
 /// Null if the op is opwright's own.
@@ -69,8 +80,7 @@ inline std::unique_ptr<ForeignOp> find_foreign_op(const Settings& settings) {
   const DispatcherName& name = running_hub().reserve(settings.name);
   if (name.router != nullptr) return nullptr;
   if (!name.handle.hasSchema()) fail({settings.name, " is not a registered op"});
-  return std::make_unique<ForeignOp>(name,
-                                     settings.samples.empty() ? Stack() : settings.samples[0]);
+  return std::make_unique<ForeignOp>(name);
 }
 
 inline const TorchOp& find_torch_op(const std::string& name) {
@@ -79,41 +89,85 @@ inline const TorchOp& find_torch_op(const std::string& name) {
   return *self;
 }
 
+inline Subject subject_of(const TorchOp& self, const Settings& settings) {
+  const std::string& name = settings.served_as.empty() ? settings.name : settings.served_as;
+  return {self,
+          self.op,
+          running_hub().reserve(name).handle,
+          running_hub().reserve(self.wrapped ? name_behind_wrapper(name) : name).handle,
+          !settings.samples.empty(),
+          settings.seed,
+          settings.tolerance,
+          settings.fake_is_placeholder,
+          settings.backward_is_placeholder,
+          settings.in_forward_mode};
+}
+
 class Runner {
  public:
   explicit Runner(const Settings& settings)
       : settings_(settings),
         foreign_(find_foreign_op(settings)),
-        self_(foreign_ ? foreign_->self() : find_torch_op(settings.name)),
-        subject_{self_, self_.op, settings.seed, settings.tolerance, foreign_ != nullptr} {}
+        subject_(subject_of(foreign_ ? foreign_->self() : find_torch_op(settings.name), settings)) {
+  }
 
   testing::Report run() {
     const c10::InferenceMode inference(false);
     const at::NoGradGuard no_gradients;
+    const ThreadCount one_thread(1);  // A race is to fail the threads check, and no other.
     std::atomic<int>& harnesses = subject_.self.findings.harnesses;
     ++harnesses;
     const auto leave = c10::make_scope_exit([&] { --harnesses; });
-    if (settings_.reference_signature != nullptr) {
-      require_same_types(subject_, *settings_.reference_signature);
-    }
-    const std::vector<Stack> all = calls();
-    // A kernel that writes out of bounds must not get at unguarded memory.
-    std::vector<const Stack*> accepted;
-    for (const Stack& arguments : all) {
-      if (accepts(arguments)) accepted.push_back(&arguments);
-    }
-    if (accepted.empty() && report_.failures.empty()) {
-      subject_.self.fail({settings_.dtypes.empty() || !all.empty() || !subject_.op.portable()
+    require_fitting_settings();
+    settings_.samples.empty() ? draw_calls() : take_samples();
+    if (calls_.empty() && report_.failures.empty()) {
+      subject_.self.fail({settings_.dtypes.empty() || !variants().empty() || !subject_.op.portable()
                               ? "there is no input to check it with. Give one with .sample(...), "
                                 "or in Python as args"
                               : "it has no CPU kernel for the dtypes that were asked for"});
     }
-    if (!report_.failures.empty()) return report_;
-    for (const Stack* arguments : accepted) check_all(*arguments);
+    if (subject_.has_portable_cpu_kernel()) {
+      std::erase_if(calls_, [&](const Trial& call) { return !stays_in_bounds(call); });
+    }
+    // A kernel that leaves its bounds must not get at unguarded memory.
+    if (overruns_) return report_;
+    for (const Trial& call : calls_) check_all(call);
     return report_;
   }
 
  private:
+  /// A call to check.
+  struct Trial {
+    enum class Kind : uint8_t {
+      small,      // A sample as it was given, or a drawn call.
+      empty,      // It has a drawn size of 0, which an op may refuse, as a maximum would.
+      converted,  // A sample in another dtype, which an op may refuse too.
+      large,      // Too large for the checks that call the op many times.
+      slow,       // Only for the threads check.
+    };
+
+    Stack arguments;
+    Kind kind = Kind::small;
+  };
+
+  using Kind = Trial::Kind;
+
+  // Of one call, in seconds of CPU time.
+  static constexpr double kInstant = 0.002;
+  static constexpr double kQuick = 0.05;
+  static constexpr double kSlow = 0.4;
+
+  void require_fitting_settings() const {
+    const Op& op = subject_.op;
+    if (settings_.reference_signature != nullptr) {
+      require_same_types(subject_, *settings_.reference_signature);
+    }
+    for (const auto& [name, value] : settings_.fixed) {
+      if (find_param(op.arguments, name) != kNone || op.symbols.find(name) != kNone) continue;
+      subject_.self.fail({name, " is given a value, but names no argument and no dimension"});
+    }
+  }
+
   /// One kernel for each set of dtypes that the CPU takes.
   std::vector<const Kernel*> variants() const {
     std::vector<const Kernel*> variants;
@@ -132,34 +186,61 @@ class Runner {
     return is_floating(a) == is_floating(b) && is_complex(a) == is_complex(b);
   }
 
-  std::vector<Stack> calls() const {
-    const Op& op = subject_.op;
-    for (const auto& [name, value] : settings_.fixed) {
-      if (find_param(op.arguments, name) != kNone || op.symbols.find(name) != kNone) continue;
-      subject_.self.fail({name, " is given a value, but names no argument and no dimension"});
-    }
-    std::vector<Stack> calls;
-    if (settings_.samples.empty()) {
-      Drawer drawer(subject_, settings_.fixed);
-      for (const Kernel* kernel : variants()) {
-        for (Stack& arguments : drawer.draw(*kernel)) calls.push_back(std::move(arguments));
+  void draw_calls() {
+    Drawer drawer(subject_, settings_.fixed);
+    // A race shows in any dtype, so only the first is worth slow calls.
+    double patience = kSlow;
+    for (const Kernel* kernel : variants()) {
+      for (const Stack& arguments : drawer.draw(*kernel)) {
+        add({arguments, has_zero_size(arguments) ? Kind::empty : Kind::small});
       }
+      if (!climb(drawer, *kernel, drawer.large_tensors(), patience) && patience == kSlow) {
+        note("threads", "the op is slow, so its largest call may be too small for several threads");
+      }
+      climb(drawer, *kernel, drawer.long_rows(), kQuick);
+      patience = kQuick;
     }
+  }
+
+  /// Adds the largest call that is quick, and the largest that is not. Returns false if one took
+  /// longer than `patience` before the top.
+  bool climb(const Drawer& drawer, const Kernel& kernel, const Drawer::Ladder& ladder,
+             double patience) {
+    std::optional<Trial> quick;
+    std::optional<Trial> slow;
+    double seconds = 0;
+    size_t done = 0;
+    while (done < ladder.size() && seconds <= patience) {
+      done = std::min(done + (seconds < kInstant ? 3 : 1), ladder.size());
+      const std::optional<Stack> arguments = drawer.draw(kernel, ladder[done - 1]);
+      if (!arguments) continue;
+      const std::clock_t start = std::clock();
+      if (!admits({*arguments, Kind::large})) break;
+      seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+      seconds <= kQuick ? quick = {*arguments, Kind::large} : slow = {*arguments, Kind::slow};
+    }
+    if (quick) calls_.push_back(*quick);
+    if (slow) calls_.push_back(*slow);
+    return done == ladder.size() || seconds <= patience;
+  }
+
+  void take_samples() {
+    const Op& op = subject_.op;
     for (const Stack& given : settings_.samples) {
       const Stack sample = completed(given);
-      calls.push_back(sample);
+      if (!add({sample})) continue;
       if (const Kernel* own = subject_.kernel_for(sample, kAnyDevice)) {
         for (const Kernel* kernel : variants()) {
           if (op.take_same_inputs(*kernel, *own)) continue;
           if (!subject_.all_tensors(*kernel, *own, &are_alike)) continue;
-          calls.push_back(subject_.converted(sample, *kernel));
+          add({subject_.converted(sample, *kernel), Kind::converted});
         }
       } else {
-        for (const auto dtype : settings_.dtypes)
-          calls.push_back(subject_.converted(sample, dtype));
+        for (const at::ScalarType dtype : settings_.dtypes) {
+          add({subject_.converted(sample, dtype), Kind::converted});
+        }
       }
     }
-    return calls;
   }
 
   /// A sample with the defaults, checked against the schema.
@@ -183,73 +264,108 @@ class Runner {
       self.fail({"a sample has ", sample[i].type()->str(), " for ", params[i].name, ", which is ",
                  type_text(type)});
     }
-    if (foreign_) return subject_.copied(sample);  // It may have no kernel for the CPU.
-    sample = subject_.moved_to(sample, at::kCPU);
+    if (subject_.has_portable_cpu_kernel()) sample = subject_.moved_to(sample, at::kCPU);
     subject_.reseed(sample);
     draw_seeds(self, sample.data());
     return sample;
   }
 
-  /// The least and the greatest number of elements.
-  std::pair<int64_t, int64_t> tensor_sizes(const Stack& arguments) const {
-    std::pair<int64_t, int64_t> range{1, 0};
-    for (const auto& [param, tensor] : GivenTensors(subject_.self, arguments.data())) {
-      range = {std::min(range.first, tensor.numel()), std::max(range.second, tensor.numel())};
-    }
-    return range;
-  }
-
-  bool has_portable_cpu_kernel() const {
-    return subject_.op.portable() && subject_.op.function_for(kCpu.name) == nullptr;
-  }
-
-  /// Makes the first call. An op may refuse a drawn size of zero, as a maximum would.
-  bool accepts(const Stack& arguments) {
-    if (foreign_) return attempt("schema", arguments, [&] { subject_.run(arguments); });
-    const bool guarded = has_portable_cpu_kernel();
-    return attempt(guarded ? "bounds" : "schema", arguments, [&] {
-      try {
-        guarded ? check_bounds(subject_, arguments) : check_schema(subject_, arguments);
-      } catch (const Error& error) {
-        if (!settings_.samples.empty() || !has_zero_size(arguments)) throw;
-        throw Skip{concat({"the op refuses a size of 0: ", error.what()})};
-      }
-    });
-  }
-
   bool has_zero_size(const Stack& arguments) const {
-    return tensor_sizes(arguments).first == 0 ||
-           std::ranges::any_of(arguments,
-                               [](const IValue& v) { return v.isInt() && v.toInt() == 0; });
+    const auto is_empty = [](const ParamTensor& each) { return each.tensor.numel() == 0; };
+    const auto is_zero = [&](const Param& param) {
+      const IValue& value = arguments[param.index];
+      return subject_.op.symbols.find(param.name) != kNone && value.isInt() && value.toInt() == 0;
+    };
+    return std::ranges::any_of(GivenTensors(subject_.self, arguments.data()), is_empty) ||
+           std::ranges::any_of(subject_.op.arguments, is_zero);
   }
 
-  void check_all(const Stack& arguments) {
-    const auto run = [&](std::string_view name, void (*check)(const Subject&, const Stack&)) {
+  bool add(const Trial& call) {
+    if (!admits(call)) return false;
+    calls_.push_back(call);
+    return true;
+  }
+
+  /// Makes the first call.
+  bool admits(const Trial& call) {
+    std::optional<std::string> reason;
+    if (!guards(call, [&] { reason = refusal(subject_, call.arguments); })) return false;
+    if (!reason) return true;
+    if (call.kind == Kind::empty) {
+      note("bounds", "the op refuses a size of 0: " + *reason);
+    } else if (call.kind == Kind::converted) {
+      note("dtype", concat({"the op refuses ", subject_.text(call.arguments), ": ", *reason}));
+    } else {
+      blame("call", call.arguments, "the call throws: " + *reason);
+    }
+    return false;
+  }
+
+  bool stays_in_bounds(const Trial& call) {
+    if (is_turned_off("bounds") || call.kind == Kind::slow) return true;
+    return guards(call, [&] { check_bounds(subject_, call.arguments); });
+  }
+
+  /// Runs a step that may find an overrun. Returns whether the call can be checked further.
+  bool guards(const Trial& call, c10::function_ref<void()> step) {
+    const bool is_guarded = subject_.has_portable_cpu_kernel();
+    const char* check = is_guarded ? "bounds" : "call";
+    std::optional<std::string> fault = fault_in(check, call.arguments, step);
+    if (!fault) return true;
+    if (call.kind == Kind::empty) {
+      *fault += ". If the op takes no size of 0, refuse it with ctx.check";
+    } else {
+      overruns_ = is_guarded;
+    }
+    blame(check, call.arguments, *fault);
+    return false;
+  }
+
+  void check_all(const Trial& call) {
+    const Op& op = subject_.op;
+    const Stack& arguments = call.arguments;
+    using Function = void (*)(const Subject&, const Stack&);
+    const auto run = [&](std::string_view name, Function check) {
       return attempt(name, arguments, [&] { check(subject_, arguments); });
     };
+    const auto compare = [&](std::string_view name, Function check) {
+      attempt(name, arguments,
+              [&] { unless_random(arguments, [&] { check(subject_, arguments); }); });
+    };
     // With unwritten memory in its results, the op would fail other checks by chance.
-    if (has_portable_cpu_kernel() && !run("unwritten", check_unwritten)) return;
-    if (has_portable_cpu_kernel() || foreign_) run("schema", check_schema);
-    if (subject_.op.mutates()) run("version", check_version);
-    // These call the op many times, and a large drawn call shows them nothing new.
-    constexpr int64_t kSmall = 8192;
-    if (!settings_.samples.empty() || tensor_sizes(arguments).second <= kSmall) {
-      run("fake", check_fake);
-      run("layout", check_layout);
-      run("gradient", check_gradient);
+    if (call.kind == Kind::slow) {
+      if (!has_failed("unwritten") && !has_failed("rows")) compare("threads", check_threads);
+      return;
     }
-    run("dtype", check_dtype);
-    run("threads", check_threads);
-    const Op& op = subject_.op;
-    if (op.portable() && !op.broadcasts() && !op.draws() && op.first_list == kNone)
-      run("slices", check_slices);
-    if (foreign_) return compare_with_reference(arguments, common_device(self_, arguments.data()));
-    compare_with_reference(arguments, at::kCPU);
+    if (subject_.has_portable_cpu_kernel() && !run("unwritten", check_unwritten)) return;
+    // A debug build would report a broken rule again in each of the other checks.
+    if (subject_.has_portable_cpu_kernel() && !run("rows", check_rows)) return;
+    const bool follows_schema = run("schema", check_schema);
+    if (op.mutates()) run("version", check_version);
+    if (call.kind != Kind::large) run("fake", check_fake);
+    if (!follows_schema) {
+      for (const char* check : {"layout", "gradient"}) note(check, "the op fails the schema check");
+    } else if (call.kind != Kind::large) {
+      compare("layout", check_layout);
+      if (call.kind != Kind::converted) run("gradient", check_gradient);
+    }
+    compare("dtype", check_dtype);
+    compare("threads", check_threads);
+    if (op.portable() && !op.broadcasts() && !op.draws() && op.first_list == kNone) {
+      compare("slices", check_slices);
+    }
+    check_devices(arguments);
+  }
+
+  void check_devices(const Stack& arguments) {
+    const c10::Device own = subject_.device_of(arguments);
+    compare_with_reference(arguments, own);
+    if (!own.is_cpu()) return note("device", "the sample is not on the CPU");
     for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
       attempt("device", arguments, [&] {
         const c10::Device device = usable_device(subject_, arguments, type);
         compare_with_reference(arguments, device);
-        check_device(subject_, arguments, device);
+        unless_random(arguments, [&] { check_device(subject_, arguments, device); });
       });
     }
   }
@@ -260,39 +376,72 @@ class Runner {
             [&] { check_reference(subject_, settings_.reference, arguments, device); });
   }
 
-  /// Runs a check unless it has failed before. Returns whether nothing speaks against the call.
-  bool attempt(std::string_view check, const Stack& arguments, c10::function_ref<void()> body) {
-    const auto has_failed = [&](const testing::Failure& failure) { return failure.check == check; };
-    if (std::ranges::any_of(report_.failures, has_failed)) return false;
-    if (std::ranges::count(settings_.skipped, check) > 0) {
-      add_once(report_.skipped, concat({check, ": turned off"}));
-      return true;
-    }
-    std::string message;
+  /// Which element gets which of a generator's numbers may depend on the layout, for one.
+  void unless_random(const Stack& arguments, c10::function_ref<void()> comparison) const {
     try {
-      body();
-      return true;
-    } catch (const Skip& skip) {
-      add_once(report_.skipped, concat({check, ": ", skip.what()}));
-      return false;
-    } catch (const Fault& fault) {
-      message = fault.what();
-    } catch (const c10::Error& error) {
-      message = concat({"the call throws: ", error.what_without_backtrace()});
-    } catch (const std::exception& error) {
-      message = concat({"the call throws: ", error.what()});
+      comparison();
+    } catch (const Fault&) {
+      if (!subject_.is_random(arguments)) throw;
+      throw Skip{"the op is random, and draws other numbers"};
     }
+  }
+
+  /// Runs a check unless it has failed before. Returns whether nothing speaks against the call.
+  bool attempt(std::string_view check, const Stack& arguments, c10::function_ref<void()> step) {
+    if (has_failed(check)) return false;
+    if (is_turned_off(check)) return true;
+    const std::optional<std::string> fault = fault_in(check, arguments, step);
+    if (fault) blame(check, arguments, *fault);
+    return !fault;
+  }
+
+  std::optional<std::string> fault_in(std::string_view check, const Stack& arguments,
+                                      c10::function_ref<void()> step) {
+    std::optional<std::string> fault;
+    const std::string what = concat(
+        {"the check of ", subject_.self.name, " (", check, "), with ", subject_.text(arguments)});
+    settings_.watch(what, [&] {
+      try {
+        step();
+      } catch (const Skip& skip) {
+        note(check, skip.what());
+      } catch (const Fault& found) {
+        fault = found.what();
+      } catch (const std::exception& error) {
+        fault = "the call throws: " + message_of(error);
+      }
+    });
+    return fault;
+  }
+
+  bool has_failed(std::string_view check) const {
+    return std::ranges::count(report_.failures, check, &testing::Failure::check) > 0;
+  }
+
+  /// If so, the report says it.
+  bool is_turned_off(std::string_view check) {
+    const bool is_off = std::ranges::count(settings_.skipped, check) > 0;
+    if (is_off) note(check, "turned off");
+    return is_off;
+  }
+
+  void note(std::string_view check, std::string_view reason) {
+    add_once(report_.skipped, concat({check, ": ", reason}));
+  }
+
+  void blame(std::string_view check, const Stack& arguments, std::string_view fault) {
+    if (has_failed(check)) return;
     report_.failures.push_back(
         {std::string(check),
-         concat({subject_.self.name, " fails the ", check, " check: ", message, "\n  inputs  ",
+         concat({subject_.self.name, " fails the ", check, " check: ", fault, "\n  inputs  ",
                  subject_.text(arguments), "\n  seed    ", std::to_string(settings_.seed)})});
-    return false;
   }
 
   const Settings& settings_;
   std::unique_ptr<ForeignOp> foreign_;
-  const TorchOp& self_;
   Subject subject_;
+  std::vector<Trial> calls_;
+  bool overruns_ = false;
   testing::Report report_;
 };
 

@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
+#include <functional>
+#include <initializer_list>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -15,7 +18,7 @@
 
 #include <opwright/hosts/torch/run/wrapper.hpp>
 #include <opwright/testing/compare.hpp>
-#include <opwright/testing/foreign.hpp>
+#include <opwright/testing/layouts.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace harness {
@@ -30,11 +33,20 @@ struct Skip : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline std::string message_of(const std::exception& error) {
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+}
+
 /// Adds the tensors and numbers in `value` to an outcome.
 inline void add_outputs(Outcome& outcome, const Param& param, const std::string& name,
                         const IValue& value) {
-  if (value.isList()) {
-    const c10::ArrayRef<IValue> items = value.toListRef();
+  if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) {
+      add_outputs(outcome, param, c10::str(name, "[", entry.key(), "]"), entry.value());
+    }
+  } else if (value.isList() || value.isTuple()) {
+    const c10::ArrayRef<IValue> items = items_of(value);
     for (size_t i = 0; i < items.size(); ++i) {
       add_outputs(outcome, param, concat({name, "[", i, "]"}), items[i]);
     }
@@ -53,24 +65,37 @@ struct Subject {
     return arguments;
   }
 
-  /// Contiguous copies, which a kernel may write to.
+  /// Copies in the same layouts, which a kernel may write to.
   Stack copied(const Stack& arguments) const {
-    return mapped(arguments, [](const Param&, const at::Tensor& tensor) {
-      return copy_to(tensor.detach(), tensor.device());
-    });
+    return mapped(arguments,
+                  [](const Param&, const at::Tensor& tensor) { return replica(tensor); });
   }
 
   Stack moved_to(const Stack& arguments, c10::Device device) const {
     return mapped(arguments, [&](const Param& param, const at::Tensor& tensor) {
-      return copy_to(tensor, param.stays_on_cpu ? at::kCPU : device);
+      return replica(tensor, tensor.scalar_type(), param.stays_on_cpu ? at::kCPU : device);
     });
   }
 
-  /// The results, then the mutated arguments.
+  /// That of the first tensor which is not on the CPU, or else the CPU.
+  c10::Device device_of(const Stack& arguments) const {
+    for (const auto& [param, tensor] : GivenTensors(self, arguments.data())) {
+      if (!tensor.is_cpu()) return tensor.device();
+    }
+    return at::kCPU;
+  }
+
+  /// Takes the results of the inner op, and trims them. The mutated arguments follow them.
   Outcome outcome(const Stack& arguments, const Stack& results) const {
     Outcome outcome;
     for (size_t i = 0; i < results.size(); ++i) {
-      add_outputs(outcome, op.results[i], op.results[i].name, results[i]);
+      const Param& result = *self.inner_results[i];
+      const auto count = std::ranges::find(self.inner_results, result.cut_to, &Param::index);
+      add_outputs(outcome, result, result.name,
+                  result.cut_to == kNone
+                      ? results[i]
+                      : trimmed(self, result, results[i].toTensor(),
+                                results[count - self.inner_results.begin()].toTensor()));
     }
     add_mutated(outcome, arguments);
     return outcome;
@@ -83,33 +108,66 @@ struct Subject {
     }
   }
 
-  /// Calls the op on these very tensors.
+  /// Calls the op on these very tensors, as a user would.
+  Outcome call_public(const Stack& arguments) const {
+    reseed(arguments);
+    Stack stack = arguments;
+    outer.callBoxed(stack);
+    Outcome outcome;
+    const IValue* next = stack.data();
+    for (const Param& result : op.results) {
+      if (!result.hidden) add_outputs(outcome, result, result.name, *next++);
+    }
+    add_mutated(outcome, arguments);
+    return outcome;
+  }
+
+  /// Likewise, and it gives hidden results too.
   Outcome call(const Stack& arguments) const {
     reseed(arguments);
     Stack stack = arguments;
-    call_with_hidden(self, stack);
+    if (self.anchored) stack.insert(stack.begin(), anchor_for(self, arguments.data()));
+    inner.callBoxed(stack);
     return outcome(arguments, stack);
   }
 
   /// Calls the op on copies.
   Outcome run(const Stack& arguments) const { return call(copied(arguments)); }
 
-  /// Whether a call returns.
-  bool takes(const Stack& arguments) const {
-    try {
-      call(arguments);
-      return true;
-    } catch (const std::exception&) {
-      return false;
+  static std::vector<at::Generator> generators(const Stack& arguments) {
+    std::vector<at::Generator> all{at::globalContext().defaultGenerator(at::kCPU)};
+    for (const IValue& value : arguments) {
+      if (value.isGenerator()) all.push_back(value.toGenerator());
     }
+    return all;
   }
 
   /// Makes a random op repeat itself.
   void reseed(const Stack& arguments) const {
-    at::Generator(at::globalContext().defaultGenerator(at::kCPU)).set_current_seed(seed);
-    for (const IValue& value : arguments) {
-      if (value.isGenerator()) value.toGenerator().set_current_seed(seed);
-    }
+    for (at::Generator& generator : generators(arguments)) generator.set_current_seed(seed);
+  }
+
+  /// Whether a call takes numbers from one of PyTorch's generators.
+  bool is_random(const Stack& arguments) const {
+    const auto states = [&] {
+      Tensors all;
+      for (const at::Generator& each : generators(arguments)) all.push_back(each.get_state());
+      return all;
+    };
+    reseed(arguments);
+    const Tensors before = states();
+    run(arguments);
+    return !std::ranges::equal(before, states(), &at::Tensor::equal);
+  }
+
+  bool has_kernel_for_any(std::initializer_list<c10::DispatchKey> keys) const {
+    return std::ranges::any_of(
+        keys, [&](c10::DispatchKey key) { return inner.hasKernelForDispatchKey(key); });
+  }
+
+  bool has_portable_cpu_kernel() const {
+    return op.portable() && op.function_for(kCpu.name) == nullptr &&
+           std::ranges::count(op.kernels, kCpu.name, &Kernel::device) > 0;
   }
 
   /// Throws a Fault that starts with `situation` if the outcomes differ.
@@ -128,7 +186,7 @@ struct Subject {
   /// The arguments in the dtypes that a portable kernel takes.
   Stack converted(const Stack& arguments, const Kernel& kernel) const {
     Stack fitted = mapped(arguments, [&](const Param& param, const at::Tensor& tensor) {
-      return tensor.to(kScalarTypes.to_host(kernel.dtype(param)));
+      return replica(tensor, kScalarTypes.to_host(kernel.dtype(param)), tensor.device());
     });
     if (op.out_dtype != kNone) {
       fitted[op.out_dtype] = kScalarTypes.to_host(kernel.dtype(op.results[op.chosen_result]));
@@ -138,17 +196,13 @@ struct Subject {
 
   Stack converted(const Stack& arguments, at::ScalarType floating) const {
     return mapped(arguments, [&](const Param&, const at::Tensor& tensor) {
-      return tensor.is_floating_point() ? tensor.to(floating) : tensor;
+      return tensor.is_floating_point() ? replica(tensor, floating, tensor.device()) : tensor;
     });
   }
 
-  /// The same values in the most precise dtypes that the op takes on the CPU.
+  /// The same values in the most precise dtypes that the op may take on the CPU.
   Stack widened(const Stack& arguments) const {
-    if (!op.portable()) {
-      const Stack wide = converted(arguments, at::kDouble);
-      // An ATen kernel tells its dtypes only by refusing one.
-      return takes(copied(wide)) ? wide : arguments;
-    }
+    if (!op.portable()) return converted(arguments, at::kDouble);
     const Kernel* widest = kernel_for(arguments, kAnyDevice);
     for (const Kernel& kernel : op.kernels) {
       if (widest == nullptr || kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
@@ -179,8 +233,11 @@ struct Subject {
       std::string value;
       for (const at::Tensor& tensor : TensorsIn(arguments[i])) {
         if (!tensor.defined()) continue;
-        append_item(value, {dtype_name(tensor.scalar_type()), " ", sizes_text(tensor.sizes())},
-                    "; ");
+        append_item(value, {dtype_name(tensor.scalar_type())}, "; ");
+        if (!tensor.is_nested()) append(value, {" ", sizes_text(tensor.sizes())});
+        if (is_dense(tensor) && !tensor.is_contiguous()) {
+          append(value, {" with strides ", sizes_text(tensor.strides())});
+        }
       }
       append_item(items,
                   {op.arguments[i].name, ": ", value.empty() ? c10::str(arguments[i]) : value});
@@ -188,11 +245,18 @@ struct Subject {
     return items;
   }
 
+  // These two describe the op. Calls go through the two handles, which another host may serve.
   const TorchOp& self;
   const Op& op;
+  c10::OperatorHandle outer;
+  c10::OperatorHandle inner;
+  bool has_samples;
   uint64_t seed;
   std::optional<Tolerance> tolerance;
-  bool is_foreign;  // No host of opwright stands between a call and its kernel.
+  // `torch.library.custom_op` registers a fake and a backward that raise until it is given some.
+  bool fake_is_placeholder;
+  bool backward_is_placeholder;
+  std::function<void(c10::function_ref<void()>)> in_forward_mode;
 };
 
 }  // namespace harness

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cstddef>
 #include <functional>
 #include <string>
@@ -12,14 +13,49 @@
 
 #include <opwright/catalog/read_kernels.hpp>
 #include <opwright/hosts/torch/api/device_info.hpp>
-#include <opwright/testing/subject.hpp>
+#include <opwright/testing/guarded_call.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace harness {
 
+/// Where the terms of a sum cancel, its rounding errors follow the size of the terms, and not its
+/// own. A call on the inputs' absolute values shows that size. An element of `got` that is off by
+/// no more than such an error gets its expected value.
+inline void forgive_cancellation(const Subject& subject, const Stack& arguments, Outcome& got,
+                                 const Outcome& expected) {
+  constexpr double kRoundings = 4;
+  const Stack absolute = subject.mapped(arguments, [](const Param&, const at::Tensor& tensor) {
+    return is_dense(tensor) && tensor.is_floating_point() && tensor.itemsize() > 1 ? tensor.abs()
+                                                                                   : tensor;
+  });
+  if (got.size() != expected.size() || refusal(subject, absolute)) return;
+  const Outcome terms = subject.run(absolute);
+  for (size_t i = 0; i < got.size(); ++i) {
+    const auto sum = std::ranges::find(terms, got[i].name, &Output::name);
+    const at::ScalarType dtype = got[i].tensor.scalar_type();
+    if (sum == terms.end() || (dtype != at::kFloat && dtype != at::kDouble)) continue;
+    const at::Tensor found = values_of(got[i].tensor);
+    const at::Tensor wanted = values_of(expected[i].tensor).to(dtype);
+    const at::Tensor size = values_of(sum->tensor).abs().nan_to_num(0, 0);
+    if (found.sizes() != wanted.sizes() || found.sizes() != size.sizes()) continue;
+    const double step = dtype == at::kFloat ? FLT_EPSILON : DBL_EPSILON;
+    got[i].tensor = wanted.where(found.sub(wanted).abs().le(size.mul(kRoundings * step)), found);
+  }
+}
+
+/// For two outcomes of `arguments`, whose sums may have been made in different orders.
+inline void expect_same_sums(const Subject& subject, const Stack& arguments, Outcome got,
+                             const Outcome& expected, Pieces situation) {
+  if (difference(got, expected, subject.tolerance).empty()) return;
+  if (!subject.tolerance) forgive_cancellation(subject, arguments, got, expected);
+  subject.expect_equal(got, expected, situation);
+}
+
 inline void check_dtype(const Subject& subject, const Stack& arguments) {
-  subject.expect_equal(subject.run(arguments), subject.run(subject.widened(arguments)),
-                       {"against the same values in the widest dtype"});
+  const Stack wide = widest_accepted(subject, arguments);
+  if (subject.text(wide) == subject.text(arguments)) return;
+  expect_same_sums(subject, arguments, subject.run(arguments), subject.run(wide),
+                   {"against the same values in the widest dtype"});
 }
 
 /// Takes the op's arguments, and returns its visible results.
@@ -28,8 +64,7 @@ using Reference = std::function<Stack(Stack& arguments)>;
 inline void check_reference(const Subject& subject, const Reference& reference, const Stack& given,
                             c10::Device device) {
   const Op& op = subject.op;
-  Stack arguments =
-      subject.copied(subject.converted(subject.moved_to(given, at::kCPU), at::kDouble));
+  Stack arguments = subject.converted(subject.moved_to(given, at::kCPU), at::kDouble);
   subject.reseed(arguments);
   const Stack results = reference(arguments);
   Outcome expected;
@@ -39,9 +74,10 @@ inline void check_reference(const Subject& subject, const Reference& reference, 
   }
   subject.add_mutated(expected, arguments);
 
-  Outcome got = subject.call(subject.moved_to(given, device));
-  std::erase_if(got, [](const Output& output) { return output.param->hidden; });
-  subject.expect_equal(got, expected, {"on ", device.str(), " against the reference"});
+  const bool stays = device == subject.device_of(given);
+  const Outcome got =
+      subject.call_public(stays ? subject.copied(given) : subject.moved_to(given, device));
+  expect_same_sums(subject, given, got, expected, {"on ", device.str(), " against the reference"});
 }
 
 inline void require_same_types(const Subject& subject, const opwright_signature& reference) {
@@ -62,16 +98,19 @@ inline void require_same_types(const Subject& subject, const opwright_signature&
 inline c10::Device usable_device(const Subject& subject, const Stack& arguments,
                                  c10::DeviceType type) {
   const Op& op = subject.op;
-  const std::string backend = c10::toString(c10::computeDispatchKey({}, {}, c10::Device(type)));
+  const c10::DispatchKey key = c10::computeDispatchKey({}, {}, c10::Device(type));
+  const std::string backend = c10::toString(key);
   const DeviceInfo info(type);
   if (!info.available()) throw Skip{concat({"no ", backend, " device is available"})};
   for (const auto& [param, tensor] : GivenTensors(subject.self, arguments.data())) {
     if (info.supports(tensor.scalar_type())) continue;
     throw Skip{concat({backend, " has no ", dtype_name(tensor.scalar_type())})};
   }
-  const bool any_dtype = op.mode != Op::Mode::kernels || op.cpu_fallback ||
-                         op.function_for(backend) != nullptr ||
-                         (type == at::kMPS && op.metal != nullptr);
+  const bool any_dtype =
+      op.mode != Op::Mode::kernels || op.cpu_fallback || op.function_for(backend) != nullptr ||
+      (type == at::kMPS && op.metal != nullptr) ||
+      (!op.portable() && subject.has_kernel_for_any({key})) ||
+      (op.as_is && subject.has_kernel_for_any({c10::DispatchKey::CompositeExplicitAutograd}));
   if (!any_dtype && subject.kernel_for(arguments, backend) == nullptr) {
     throw Skip{concat({"the op has no ", backend, " kernel for some or all dtypes"})};
   }
@@ -79,8 +118,8 @@ inline c10::Device usable_device(const Subject& subject, const Stack& arguments,
 }
 
 inline void check_device(const Subject& subject, const Stack& arguments, c10::Device device) {
-  subject.expect_equal(subject.call(subject.moved_to(arguments, device)), subject.run(arguments),
-                       {"on ", device.str(), " against the CPU"});
+  expect_same_sums(subject, arguments, subject.call(subject.moved_to(arguments, device)),
+                   subject.run(arguments), {"on ", device.str(), " against the CPU"});
 }
 
 class ThreadCount {
@@ -101,7 +140,8 @@ inline void check_threads(const Subject& subject, const Stack& arguments) {
   };
   const Outcome expected = run_on(1);
   for (const int threads : {2, 3}) {
-    subject.expect_equal(run_on(threads), expected, {"on ", threads, " threads against one"});
+    expect_same_sums(subject, arguments, run_on(threads), expected,
+                     {"on ", threads, " threads against one"});
   }
 }
 

@@ -51,7 +51,7 @@ def check(
         raise TypeError(f"tolerance is a pair, relative and absolute, not {tolerance!r}")
     torch = private.torch()
     _load_checks()
-    shown, name = _names_of(op)
+    shown, name, served_as = _names_of(op)
     schema = private.schema_of(name)
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
@@ -64,18 +64,20 @@ def check(
             results = [private.type_text(result) for result in schema.returns]
             call = functools.partial(_call_like, schema, reference)
             expected = stack.enter_context(_as_op(arguments, results, call))
-        failures, skipped = _naming_crashes(
-            shown,
-            lambda: torch.ops.opwright_testing.check(
-                name,
-                sample,
-                expected,
-                dict(fixed or {}),
-                [_as_dtype(dtype) for dtype in listed(dtypes)],
-                tolerance or (),
-                seed,
-                listed(skip),
-            ),
+        stack.enter_context(_showing_crashes())
+        failures, skipped = torch.ops.opwright_testing.check(
+            name,
+            served_as,
+            *private.placeholders_of(name),
+            stack.enter_context(_as_op(["str", "int"], [], _run_step)),
+            stack.enter_context(_as_op(["int"], [], _run_in_forward_mode)),
+            sample,
+            expected,
+            dict(fixed or {}),
+            [_as_dtype(dtype) for dtype in listed(dtypes)],
+            tolerance or (),
+            seed,
+            listed(skip),
         )
     if failures:
         raise AssertionError("\n".join(failures))
@@ -88,8 +90,9 @@ def _load_checks() -> None:
     private.torch().ops.load_library(str(compile.harness_library()))
 
 
-def _names_of(op: Any) -> tuple[str, str]:
-    """The op's name, and that under which the dispatcher has this very code in the full host."""
+def _names_of(op: Any) -> tuple[str, str, str]:
+    """The op's name, that under which the full host describes this very code, and that which its
+    callers reach. The last is the stable adapter's if that serves the op."""
     if isinstance(op, Function):
         library = op._library
         names = [name for name in library if op._name in (name, name.partition(".")[0])]
@@ -109,8 +112,8 @@ def _names_of(op: Any) -> tuple[str, str]:
             library._binary if isinstance(op, Function) else torch_libraries.stable_binary_of(name)
         )
         if binary is None or full.owns(binary, names):
-            return name, name
-        return name, full.own_name(binary, name)
+            return name, name, name
+        return name, full.own_name(binary, name), torch_libraries.naming(binary, names)(name)
 
 
 def _bound(name: str, schema: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -142,7 +145,15 @@ def _as_tensor(value: Any) -> Any:
         return value
     # PyTorch cannot import the dtypes of ml_dtypes.
     data = torch.tensor(value.astype(value.dtype.name).flatten().view("uint8"))
-    return data.view(_as_dtype(value.dtype)).view(value.shape)
+    tensor = data.view(_as_dtype(value.dtype)).view(value.shape)
+    steps = [divmod(stride, value.dtype.itemsize) for stride in getattr(value, "strides", ())]
+    if not steps or any(step < 0 or rest for step, rest in steps):
+        return tensor  # PyTorch has no such strides.
+    strides = [step for step, _ in steps]
+    once = tuple(slice(None if stride else 1) for stride in strides)
+    strided = torch.empty_strided(value.shape, strides, dtype=tensor.dtype)
+    strided[once] = tensor[once]
+    return strided
 
 
 def _call_like(schema: Any, function: Callable[..., Any], *values: Any) -> Any:
@@ -183,18 +194,29 @@ def _as_op(
         yield f"opwright_checked::{name}"
 
 
-def _naming_crashes(name: str, run: Callable[[], Any]) -> Any:
-    """If the op crashes the process, Python's last traceback has a function called like this."""
+def _run_step(what: str, step: int) -> None:
+    """If the op crashes the process, Python's last traceback has a function called `what`."""
 
-    def named(function: Callable[[], Any]) -> Any:
-        return function()
+    def named(run: Callable[[int], None], step: int) -> None:
+        run(step)
 
-    code = named.__code__.replace(co_name=f"the check of {name}")
+    function = types.FunctionType(named.__code__.replace(co_name=what), {})
+    function(private.torch().ops.opwright_testing.run_step, step)
+
+
+def _run_in_forward_mode(step: int) -> None:
+    torch = private.torch()
+    with torch.autograd.forward_ad.dual_level():
+        torch.ops.opwright_testing.run_step(step)
+
+
+@contextmanager
+def _showing_crashes() -> Iterator[None]:
     was_enabled = faulthandler.is_enabled()  # As under pytest, which hides what is printed.
     if not was_enabled and sys.__stderr__ is not None:
         faulthandler.enable(sys.__stderr__)
     try:
-        return types.FunctionType(code, {})(run)
+        yield
     finally:
         if not was_enabled:
             faulthandler.disable()
