@@ -90,7 +90,7 @@ inline nb::tuple ask_jvp(const Op& op, const nb::set& flowing) {
 }
 
 inline const char* ask_tangent(const Op& op, size_t result) {
-  static constexpr std::array kNames{"computed", "none", "poisoned"};
+  static constexpr std::array kNames{"computed", "repeated", "none", "poisoned"};
   return kNames[static_cast<size_t>(plan_tangent(op, op.results.at(result)))];
 }
 

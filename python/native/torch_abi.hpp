@@ -19,7 +19,7 @@ struct String;
 struct Library;
 struct Guard;
 
-/// A number's bits, or a handle that its receiver owns. An optional is null, or a `new` Boxed.
+/// A number's bits, or a handle that its receiver owns. An optional is null, or points to a Boxed.
 using Boxed = uint64_t;
 using BoxedKernel = void (*)(Boxed* stack, uint64_t arguments, uint64_t results);
 
@@ -30,13 +30,15 @@ inline constexpr uint64_t kVersion = uint64_t{2} << 56U | uint64_t{10} << 48U;
 template <class... Params>
 class Function {
  public:
-  Function(const SharedLibrary& library, const char* name) : name_(name) {
+  Function(const SharedLibrary& library, const char* name)
+      : name_(name),
+        reason_(library.find<const char*()>("torch_exception_get_what_without_backtrace")) {
     library.require(name, function_);
   }
 
-  /// PyTorch only prints why one has failed.
   void operator()(Params... arguments) const {
-    if (function_(arguments...) != 0) fail({"PyTorch's ", name_, " failed"});
+    if (function_(arguments...) == 0) return;
+    fail({"PyTorch's ", name_, " failed", reason_ != nullptr ? concat({": ", reason_()}) : ""});
   }
 
   /// For a destructor.
@@ -44,6 +46,7 @@ class Function {
 
  private:
   const char* name_;
+  const char* (*reason_)();  // Null before PyTorch 2.13, which only prints it.
   int32_t (*function_)(Params...) = nullptr;
 };
 
@@ -108,6 +111,10 @@ struct Abi {
   Getter<size_t, List*> list_size{library, "torch_list_size"};
   Function<List*, size_t, Boxed*> list_item{library, "torch_list_get_item"};
   Function<List*> delete_list{library, "torch_delete_list"};
+
+  // Null before 2.13, where both sides take an optional's memory from C++'s `new`.
+  int32_t (*new_boxed)(Boxed**) = library.find<int32_t(Boxed**)>("torch_new_stable_ivalue");
+  int32_t (*delete_boxed)(Boxed*) = library.find<int32_t(Boxed*)>("torch_delete_stable_ivalue");
 
   Getter<size_t, String*> string_size{library, "torch_string_length"};
   Getter<const char*, String*> string_data{library, "torch_string_c_str"};

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <string>
 #include <utility>
@@ -42,7 +43,12 @@ struct Deleter<Guard> {
   void operator()(Guard* guard) const { gpu_abi().delete_guard.unchecked(guard); }
 };
 template <>
-struct Deleter<Boxed> : std::default_delete<Boxed> {};
+struct Deleter<Boxed> {
+  void operator()(Boxed* boxed) const {
+    if (abi->delete_boxed == nullptr) return std::default_delete<Boxed>()(boxed);
+    abi->delete_boxed(boxed);
+  }
+};
 
 template <class Handle>
 using Owned = std::unique_ptr<Handle, Deleter<Handle>>;
@@ -55,6 +61,18 @@ Owned<Handle> take(Boxed boxed) {
 template <class Handle>
 Boxed give(Owned<Handle> handle) {
   return std::bit_cast<Boxed>(handle.release());
+}
+
+/// An optional that has a value. PyTorch frees it, and on Windows may have a heap of its own.
+inline Boxed give_optional(Owned<Tensor> tensor) {
+  Boxed* optional = nullptr;
+  if (abi->new_boxed == nullptr) {
+    optional = new Boxed;
+  } else if (abi->new_boxed(&optional) != 0) {
+    throw std::bad_alloc();
+  }
+  *optional = give(std::move(tensor));
+  return std::bit_cast<Boxed>(optional);
 }
 
 struct Place {
@@ -73,6 +91,14 @@ struct Place {
   }
 };
 
+/// The stable ABI drops the type of an exception. Python finds it, and gives the reason, if any.
+OPWRIGHT_DETAIL_NO_INLINE inline std::string explain_allocation(size_t bytes, Place place) {
+  if (Py_IsInitialized() == 0) return {};
+  const nanobind::gil_scoped_acquire acquired;
+  const auto memory = nanobind::module_::import_("opwright.hosts.torch.memory");
+  return nanobind::str(memory.attr("explain")(bytes, place.str().c_str())).c_str();
+}
+
 inline Owned<Tensor> new_tensor(const TensorRef& type, Place place) {
   const Buffer<int64_t, 8> strides(type.rank(), [&](size_t d) {
     if (type.strides != nullptr) return type.strides[d];
@@ -81,8 +107,14 @@ inline Owned<Tensor> new_tensor(const TensorRef& type, Place place) {
     return stride;
   });
   Tensor* tensor = nullptr;
-  abi->empty(static_cast<int64_t>(type.rank()), type.sizes.data(), strides.data(),
-             abi->dtypes[type.dtype], place.type, place.index, &tensor);
+  try {
+    abi->empty(static_cast<int64_t>(type.rank()), type.sizes.data(), strides.data(),
+               abi->dtypes[type.dtype], place.type, place.index, &tensor);
+  } catch (const Error&) {
+    const std::string reason = explain_allocation(type.bytes(), place);
+    if (reason.empty()) throw;
+    fail({reason});
+  }
   return Owned<Tensor>(tensor);
 }
 
@@ -249,9 +281,19 @@ class StableAdapter final : public Adapter {
                            [&](Slot slot) { abi->append(list, give(std::move(results_[slot]))); });
       return give(std::move(owned));
     }
-    const Boxed tensor = give(std::move(results_[{result}]));
-    return result.type.is_optional() && tensor != 0 ? give(Owned<Boxed>(new Boxed(tensor)))
-                                                    : tensor;
+    Owned<Tensor> tensor = std::move(results_[{result}]);
+    return result.type.is_optional() && tensor ? give_optional(std::move(tensor))
+                                               : give(std::move(tensor));
+  }
+
+  /// The stable ABI cannot ask for this setting.
+  Varying varying_calls() const override {
+    if (Py_IsInitialized() == 0) return Varying::runs;
+    const nanobind::gil_scoped_acquire acquired;
+    static const nanobind::handle mode =
+        nanobind::object(nanobind::module_::import_("torch").attr("get_deterministic_debug_mode"))
+            .release();
+    return static_cast<Varying>(nanobind::cast<int>(mode()));
   }
 
   bool allocates_any_layout() const override { return true; }

@@ -193,6 +193,7 @@ inline nb::dict describe_dispatching(const Op& op) {
   fields["is_random"] = is_random;
   fields["has_anchor"] = needs_anchor(op);
   fields["has_fake"] = op.has_fake();
+  fields["shows_wrapper"] = shows_wrapper(op);
   fields["only_hides_results"] = only_hides_results(op);
   fields["has_stand_ins"] = nb::make_tuple(can_need_stand_in(op, is_random, false),
                                            can_need_stand_in(op, is_random, true));

@@ -71,7 +71,22 @@ OPWRIGHT_KERNEL(running_sum, (In<float, "... n"> x, Out<float, "... n"> out)) {
   }
 }
 
+// Their rules see only a smaller tensor than the one that they are for.
+OPWRIGHT_ELEMENTWISE(shift, (auto x, auto by)) { return x + by; }
+OPWRIGHT_ELEMENTWISE(shift_jvp, (auto tangent_x)) { return tangent_x; }
+
+OPWRIGHT_KERNEL(row_sums, (In<float, "m n"> x, Out<float, "m", zeroed> out)) {
+  for (int64_t i = 0; i < x.numel(); ++i) out[i / x.size(1)] += x[i];
+}
+
+OPWRIGHT_ELEMENTWISE(unchanged, (auto value)) { return value; }
+
 OPWRIGHT_LIBRARY(gradients, m) {
+  m.def(shift).dtypes<float>().non_differentiable("by").jvp(shift_jvp);
+  m.def(unchanged).dtypes<float>();
+  m.def(row_sums)
+      .backward("unchanged", opwright::bind("value", "grad_out"))
+      .jvp("unchanged", opwright::bind("value", "tangent_x"));
   const auto define = [&](const char* name) {
     return m.def(positives).name(name).trim("values", "count").trim("index", "count");
   };

@@ -75,3 +75,18 @@ def test_the_batch_of_a_vmap_rule_does_not_pass_for_a_named_dimension(lib, host)
     assert host.vmap(lib.running_sum)(x[None]).tolist() == [[1, -1, 2]]
     with pytest.raises(RuntimeError, match="running_sum: x has rank 0"):
         host.vmap(lib.running_sum)(x)
+
+
+@pytest.mark.parametrize("host", [torch.func, jax], ids=["torch", "jax"])
+def test_a_tangent_is_broadcast_with_its_input(lib, host):
+    ones = torch.ones if host is torch.func else jnp.ones
+    jacobian = host.jacfwd(lambda x: lib.shift(x, ones((4, 3))))(ones(3))
+    assert jacobian.tolist() == [torch.eye(3).tolist()] * 4
+
+
+@pytest.mark.parametrize("host", [torch.func, jax], ids=["torch", "jax"])
+def test_a_derivative_of_another_shape_is_refused(lib, host):
+    x = (torch.ones if host is torch.func else jnp.ones)((3, 3))
+    for jacobian in (host.jacfwd, host.jacrev):
+        with pytest.raises(RuntimeError, match=r"shape|size"):
+            jacobian(lib.row_sums)(x)

@@ -27,6 +27,16 @@ void copy_first(Tensor target, Tensor& source) {  // NOLINT(performance-unnecess
   target.copy_(source);
 }
 
+// It writes to none of its arguments.
+Tensor rebinds(Tensor& x, std::optional<Tensor>& bias, std::vector<Tensor>& more) {
+  const auto sizes = x.sizes().vec();
+  x = x.contiguous().view(-1).to(at::kDouble);
+  bias = bias ? bias->contiguous().view(-1) : x.new_ones({1});
+  more.push_back(*bias);
+  for (Tensor& each : more) x = x.add(each.reshape(-1));
+  return x.to(at::kFloat).view(sizes);
+}
+
 Tensor doubled(const Tensor& x, std::optional<Tensor>& out) {
   return out ? out->copy_(x * 2) : x * 2;
 }
@@ -202,6 +212,15 @@ TORCH_LIBRARY(checked, m) {
   ow::def<&copy_first>(m, "copy_first")
       .schema("(Tensor! target, Tensor! source) -> ()")
       .reads("source");
+  constexpr const char* kRebinds = "(Tensor x, Tensor? bias, Tensor[] more) -> Tensor";
+  ow::def<&rebinds>(m, "rebinds").schema(kRebinds).fake(ow::like("x"));
+  ow::def<&rebinds>(m, "rebinds_strided").schema(kRebinds).strided().fake(ow::like("x"));
+  ow::def<&rebinds>(m, "rebinds_read", ow::arg("x"), ow::arg("bias"), ow::arg("more"))
+      .reads("x")
+      .reads("bias")
+      .reads("more")
+      .any_device();
+  ow::def<&rebinds>(m, "rebinds_mutated", ow::arg("x"), ow::arg("bias"), ow::arg("more"));
 
   ow::def<&doubled_backward>(m, "twice_backward")
       .schema("(Tensor dy, Tensor(dx!)? dx) -> Tensor(dx!)")

@@ -1,6 +1,7 @@
 // ATen ops for the tests of calls, mutation, derivatives and transforms.
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/rand.h>
 #include <ATen/ops/zeros.h>
 
 #include <cstdint>
@@ -145,6 +146,11 @@ OPWRIGHT_OP(row_sums, (const Tensor& x) -> Tensor) {
   return x.sum(-1);
 }
 
+OPWRIGHT_OP(jitter, (const Tensor& x) -> Tensor) { return x + at::rand(x.sizes()); }
+OPWRIGHT_OP(retype, (const Tensor& x, std::optional<at::ScalarType> dtype = std::nullopt) -> Tensor) {
+  return x.to(dtype.value_or(x.scalar_type())).clone();
+}
+
 OPWRIGHT_LIBRARY(aten_ops, m) {
   m.def(reverse_into);
   m.def(bump);
@@ -168,6 +174,9 @@ OPWRIGHT_LIBRARY(aten_ops, m) {
   m.def(gram).name("gram_low").any_device().autocast(ow::Autocast::lower_precision);
   m.def(gram).name("gram_full").any_device().autocast(ow::Autocast::float32);
   m.def(gram).name("gram_composite").composite();
+  m.def(gram).name("gram_composite_full").composite().autocast(ow::Autocast::float32);
+  m.def(jitter).composite();
+  m.def(retype).any_device().autocast(ow::Autocast::float32, ow::cast_back);
   m.def(tile).fake(tile_fake);
   m.def(positives).returns("values", "count").trim("values", "count").fake([](const Tensor& x) {
     return Pair(at::empty_like(x), x.new_empty({}, at::kLong));

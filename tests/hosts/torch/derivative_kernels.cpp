@@ -105,7 +105,55 @@ OPWRIGHT_KERNEL(sine_jvp, (In<T, "..."> tangent_x, In<T, "..."> slope, Out<T, ".
   for (int64_t i = 0; i < slope.numel(); ++i) tangent_out[i] = tangent_x[i] * slope[i];
 }
 
+// Three ops that are wrappers, each for another reason. They count the runs of their kernels.
+static int64_t runs = 0;
+
+OPWRIGHT_KERNEL(run_count, (Out<int64_t, ""> out)) { out() = runs; }
+
+OPWRIGHT_KERNEL(hiding, (In<float, "n"> x, Out<float, "n"> out,
+                         Out<float, "n", opwright::saved_only> slope)) {
+  ++runs;
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    out[i] = x[i] * x[i];
+    slope[i] = 2 * x[i];
+  }
+}
+
+OPWRIGHT_KERNEL(hiding_backward,
+                (In<float, "n"> grad_out, In<float, "n"> slope, Out<float, "n"> grad_x)) {
+  for (int64_t i = 0; i < slope.numel(); ++i) grad_x[i] = grad_out[i] * slope[i];
+}
+
+OPWRIGHT_KERNEL(drawing, (In<float, "n"> x, Out<float, "n"> out, opwright::Random random)) {
+  ++runs;
+  for (int64_t i = 0; i < x.numel(); ++i) out[i] = x[i] * random.uniform(i);
+}
+
+OPWRIGHT_KERNEL(drawing_backward,
+                (In<float, "n"> grad_out, Out<float, "n"> grad_x, opwright::Random random)) {
+  for (int64_t i = 0; i < grad_x.numel(); ++i) grad_x[i] = grad_out[i] * random.uniform(i);
+}
+
+// It leaves out the last element.
+OPWRIGHT_KERNEL(trimming, (In<float, "n"> x, Out<float, "n"> out, Out<int64_t, ""> count)) {
+  ++runs;
+  count() = x.numel() - 1;
+  std::copy_n(x.data(), count(), out.data());
+}
+
+OPWRIGHT_KERNEL(trimming_backward, (In<float, "c"> grad_out, Out<float, "n", zeroed> grad_x,
+                                    [[maybe_unused]] int64_t n)) {
+  std::copy_n(grad_out.data(), grad_out.numel(), grad_x.data());
+}
+
+OPWRIGHT_ELEMENTWISE(times, (auto a, auto b)) { return a * b; }
+
 OPWRIGHT_LIBRARY(portable, m) {
+  m.def(run_count);
+  m.def(hiding).backward(hiding_backward);
+  m.def(drawing).backward(drawing_backward).autocast(opwright::Autocast::float32);
+  m.def(trimming).trim("out", "count").backward(trimming_backward);
+  m.def(times).dtypes<double>();
   m.def(affine).dtypes<float, double>().backward(affine_backward).jvp(affine_jvp);
   m.def(exponential).dtypes<double>().backward(exponential_backward);
   m.def(exponential_backward).dtypes<double>().backward(exponential_backward_backward);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <opwright/opwright.hpp>
@@ -80,7 +81,30 @@ OPWRIGHT_KERNEL(scaled, (In<T, "n"> x, In<float, ""> gain, Out<T, "n"> out)) {
 OPWRIGHT_KERNEL(square_zeros, ([[maybe_unused]] Out<float, "n n", opwright::zeroed> out,
                                [[maybe_unused]] int64_t n)) {}
 
+OPWRIGHT_KERNEL_TEMPLATE((T, O), convert, (In<T, "n"> x, Out<O, "n"> out, Out<T, "n"> same)) {
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    out[i] = O(x[i]);
+    same[i] = x[i];
+  }
+}
+
+OPWRIGHT_KERNEL(with_total,
+                (In<T, "n"> x, Out<T, "n"> same, Out<float, "", opwright::zeroed> total)) {
+  for (int64_t i = 0; i < x.numel(); ++i) total() += same[i] = x[i];
+}
+
+OPWRIGHT_KERNEL(exchange, (InOut<T, "n"> a, InOut<T, "n"> b)) {
+  for (int64_t i = 0; i < a.numel(); ++i) std::swap(a[i], b[i]);
+}
+
 OPWRIGHT_LIBRARY(portable, m) {
+  using Narrow = opwright::Types<float, opwright::bfloat16>;
+  m.def(convert).dtypes<Narrow, Narrow>().autocast(opwright::Autocast::lower_precision,
+                                                   opwright::cast_back);
+  m.def(with_total)
+      .dtypes<float, opwright::bfloat16>()
+      .autocast(opwright::Autocast::float32, opwright::cast_back);
+  m.def(exchange).dtypes<opwright::complex<float>>();
   m.def(accumulate).dtypes<float, double>();
   m.def(address_seen);
   m.def(window_sums).dtypes<float>().shape([](opwright::Dims& d) {

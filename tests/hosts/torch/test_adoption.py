@@ -209,6 +209,22 @@ def test_a_schema_can_be_corrected(run):
     assert (x.tolist(), y.tolist()) == ([1, 0, 0, 0], [1, 1, 1, 1])
 
 
+@pytest.mark.parametrize("name", ["rebinds", "rebinds_strided", "rebinds_read"])
+def test_to_assign_to_an_input_is_no_write(name, run):
+    op = getattr(checked, name)
+    x = torch.arange(6.0).view(2, 3).t()
+    before = x.clone()
+    assert_close(run(lambda x: op(x, None, []))(x), before + 1)
+    assert_close(run(lambda x: op(x, x, [x]))(x), before * 3)
+    assert_close(x, before, check_stride=True)
+    assert x._version == 0
+
+
+def test_to_assign_to_a_mutated_argument_is_refused_with_the_fix():
+    with pytest.raises(RuntimeError, match=r'another tensor to x.* say \.reads\("x"\)'):
+        checked.rebinds_mutated(torch.ones(2, 2), None, [])
+
+
 def test_bound_sizes_save_no_tensor(leaf):
     x, rows = leaf(5, 3), torch.tensor([4, 0, 4])
     assert torch.autograd.gradcheck(lambda x: checked.pick(x, rows), x)

@@ -40,3 +40,20 @@ def test_a_view_with_a_fixed_type_keeps_it(ops):
 def test_without_a_policy_only_a_composite_body_is_cast(ops):
     assert ops.aten_ops.gram(torch.ones(2, 2)).dtype == torch.float32
     assert ops.aten_ops.gram_composite(torch.ones(2, 2)).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("asked", [torch.bfloat16, torch.float32])
+def test_cast_back_leaves_the_dtype_that_is_asked_for(ops, asked):
+    out, same = ops.portable.convert(torch.ones(2), out_dtype=asked)
+    assert (out.dtype, same.dtype) == (asked, torch.float32)
+    assert ops.aten_ops.retype(torch.ones(2).bfloat16(), asked).dtype == asked
+
+
+def test_cast_back_leaves_a_fixed_dtype(ops):
+    same, total = ops.portable.with_total(torch.ones(257).bfloat16())
+    assert (same.dtype, total.item()) == (torch.bfloat16, 257)
+    assert ops.aten_ops.retype(same).dtype == torch.bfloat16
+
+
+def test_a_composite_op_keeps_its_policy_under_vmap(ops):
+    assert torch.vmap(ops.aten_ops.gram_composite_full)(torch.ones(2, 2, 2)).dtype == torch.float32

@@ -164,3 +164,14 @@ def test_torchscript(ops):
     before = ops.aten_ops.tick_count()
     assert torch.jit.script(function)(torch.ones(1)).item() == 3
     assert ops.aten_ops.tick_count() == before + 1
+
+
+@pytest.mark.parametrize("view", [torch.conj, torch._neg_view])
+def test_a_conjugated_or_negated_view_does_not_hide_an_overlap(ops, view):
+    a, b = torch.tensor([1j, 2j]), torch.tensor([3j, 4j])
+    with pytest.raises(RuntimeError, match="exchange: a and b are both mutated, but they overlap"):
+        ops.portable.exchange(view(a), a)
+    with pytest.raises(RuntimeError, match="several of its elements share memory"):
+        ops.portable.exchange(view(a[:1].expand(2)), b)
+    ops.portable.exchange(view(a), b)
+    assert (a.tolist(), b.tolist()) == ([-3j, -4j], [-1j, -2j])

@@ -95,3 +95,45 @@ def test_a_random_op_is_refused(ops):
     x = torch.zeros(2)
     with pytest.raises(RuntimeError, match="schemas::noise: it is random"):
         vmap(lambda y: y + ops.schemas.noise(x), randomness="different")(x)
+    with pytest.raises(RuntimeError, match="suspect::draw: it is random"):
+        vmap(lambda y: y + ops.suspect.draw(x), randomness="different")(x)
+
+
+def test_a_composite_op_follows_randomness_with_no_batched_tensor(ops):
+    x = torch.zeros(8)
+    draw = vmap(lambda y: y + ops.aten_ops.jitter(x), randomness="different")
+    assert not torch.equal(*draw(torch.zeros(2)))
+
+
+@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+def test_a_vectorized_jacobian(ops, leaf, strategy):
+    """It uses PyTorch's older vmap."""
+    jacobian = torch.autograd.functional.jacobian
+    for op, inputs in [
+        (ops.portable.times, (leaf(2, 3), leaf(3))),
+        (ops.portable.affine, (leaf(2, 3), leaf(3), leaf(3))),
+        (ops.portable.sine, (leaf(3),)),
+    ]:
+        got = jacobian(op, inputs, vectorize=True, strategy=strategy)
+        assert_close(got, jacobian(op, inputs))
+
+
+def test_batched_gradients_of_lists_and_of_gradients(ops, leaf):
+    def weigh(a, b, weight):
+        return tuple(ops.aten_ops.weigh([a, b], weight))
+
+    def total(x):
+        return ops.portable.exponential(x).sum()
+
+    x = leaf(3)
+    torch.autograd.gradcheck(weigh, (x, leaf(3), leaf()), check_batched_grad=True)
+    assert_close(torch.autograd.functional.hessian(total, x, vectorize=True), x.exp().diag())
+
+
+@pytest.mark.filterwarnings("ignore:Please use")
+def test_the_older_vmap_nests(ops, leaf):
+    from torch._vmap_internals import vmap as older
+
+    a, b = leaf(2, 4), leaf(3, 4)
+    got = older(lambda a: older(lambda b: ops.portable.times(a, b))(b))(a)
+    assert_close(got, a[:, None] * b)

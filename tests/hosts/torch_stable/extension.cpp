@@ -1,10 +1,13 @@
 // An extension that uses only PyTorch's stable ABI.
 #include <torch/csrc/stable/ops.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include <opwright/torch_stable.hpp>
@@ -32,7 +35,21 @@ void fill(Tensor& out, double value) { torch::stable::fill_(out, value); }
 
 void fill_const(const Tensor& out, double value) { torch::stable::fill_(out, value); }
 
+template <class T>
+T same(const Tensor& /*x*/, T value) noexcept {
+  return value;
+}
+
+template <class T>
+void define_same(torch::stable::detail::StableLibrary& m, const char* name) {
+  ow::def<&same<T>>(m, name, ow::arg("x"), ow::arg("value"));
+}
+
 }  // namespace
+
+OPWRIGHT_OP(narrow_pair, (const Tensor& x, int8_t add, uint64_t scale) -> std::pair<float, uint64_t>) {
+  return {static_cast<float>(x.numel() + add) / 2, 2 * scale};
+}
 
 STABLE_TORCH_LIBRARY(stable_ops, m) {
   ow::def(m, "stable_ops::scale", scale);
@@ -42,5 +59,22 @@ STABLE_TORCH_LIBRARY(stable_ops, m) {
       .runs_on("CUDA");
   ow::def(m, "stable_ops::describe", describe);
   ow::def(m, "stable_ops::forgets", forgets);
+  ow::def(m, "stable_ops::narrow_pair", narrow_pair);
+  using std::array, std::optional, std::vector, torch::headeronly::HeaderOnlyArrayRef;
+  define_same<int>(m, "stable_ops::same_int32");
+  define_same<uint8_t>(m, "stable_ops::same_uint8");
+  define_same<float>(m, "stable_ops::same_float32");
+  define_same<long double>(m, "stable_ops::same_long_double");
+  define_same<optional<int16_t>>(m, "stable_ops::same_optional");
+  define_same<optional<bool>>(m, "stable_ops::same_optional_bool");
+  define_same<optional<std::string_view>>(m, "stable_ops::same_optional_text");
+  define_same<array<int64_t, 1>>(m, "stable_ops::same_array");
+  define_same<optional<array<float, 2>>>(m, "stable_ops::same_optional_array");
+  define_same<vector<optional<int>>>(m, "stable_ops::same_optionals");
+  define_same<vector<array<int8_t, 2>>>(m, "stable_ops::same_nested");
+  define_same<vector<std::string_view>>(m, "stable_ops::same_texts");
+  define_same<optional<HeaderOnlyArrayRef<double>>>(m, "stable_ops::same_borrowed");
+  define_same<vector<torch::headeronly::ScalarType>>(m, "stable_ops::same_dtypes");
+  define_same<optional<torch::stable::Device>>(m, "stable_ops::same_device");
   ow::def(m, "scale_without_a_namespace", scale);
 }

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+from core.compile_errors.driver import Checker, read_cases
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +33,53 @@ def test_calls(ops):
     assert ops.describe(x, [5, 10], flag=False) == (14, False)
     ops.fill(x)
     assert x.tolist() == [1.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("int32", [-1, 2**31 - 1]),
+        ("uint8", [255]),
+        ("float32", [1.5, -float("inf")]),
+        ("long_double", [0.1]),
+        ("optional", [None, -3, 0]),
+        ("optional_bool", [None, False, True]),
+        ("optional_text", [None, "", "longer than a short string"]),
+        ("array", [[7]]),
+        ("optional_array", [None, [0.5, -2.0]]),
+        ("optionals", [[], [-1, None, 0]]),
+        ("nested", [[[1, -2], [-128, 127]]]),
+        ("texts", [["a", "longer than a short string"]]),
+        ("borrowed", [None, [], [0.1, 0.2]]),
+        ("dtypes", [[15, 1]]),  # PyTorch returns bfloat16 and int8 as these numbers.
+        ("device", [None, torch.device("cpu"), torch.device("cuda", 1)]),
+    ],
+)
+def test_values_of_every_type_arrive_and_return(ops, name, values):
+    assert [getattr(ops, f"same_{name}")(torch.ones(1), value) for value in values] == values
+
+
+def test_a_value_that_does_not_fit_is_refused(ops):
+    x = torch.ones(1)
+    assert ops.narrow_pair(x, -4, 2**61) == (-1.5, 2**62)
+    for call, text in [
+        (lambda: ops.narrow_pair(x, 128, 1), "add: expected an integer from -128 to 127"),
+        (lambda: ops.narrow_pair(x, 0, -1), "scale: expected an integer from 0"),
+        (lambda: ops.narrow_pair(x, 0, 2**62), "does not fit into the 64 signed bits"),
+        (lambda: ops.same_float32(x, 1e39), "range of float32"),
+        (lambda: ops.same_array(x, [1, 2]), "expected a list of 1, got 2"),
+        (lambda: ops.same_nested(x, [[1, 200]]), "argument 1: expected an integer"),
+    ]:
+        with pytest.raises(RuntimeError, match=text):
+            call()
+
+
+@pytest.mark.slow
+def test_a_type_that_cannot_cross_does_not_compile(source_dir, torch_includes, tmp_path):
+    cases = Path(__file__).with_name("refused_types.hpp")
+    checker = Checker(cases, tmp_path, [f"-I{source_dir}/include", *torch_includes])
+    for case in read_cases(cases):
+        checker.check(case)
 
 
 def test_a_function_serves_only_its_device(ops):

@@ -1,6 +1,8 @@
 """Ops on JAX arrays, eagerly and under jit."""
 
 import os
+from functools import partial
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -165,6 +167,69 @@ def test_a_check_runs_even_if_the_result_is_empty(probe):
     for histogram in (probe.histogram, jax.jit(probe.histogram, static_argnums=1)):
         with pytest.raises(Exception, match="probe::histogram: a value is in no bin"):
             jax.block_until_ready(histogram(jnp.ones(1, jnp.int32), 0))
+    with pytest.raises(Exception, match="a value is in no bin"):
+        probe.histogram(jnp.ones(1, jnp.int32), 0)
+
+
+@pytest.fixture
+def compilations():
+    events = []
+
+    def note(event, *_, **__):
+        events.extend([event] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+def test_new_numbers_arrive_exactly_and_compile_nothing(probe, compilations):
+    for step in range(8):
+        if step == 2:
+            assert compilations
+            compilations.clear()
+        count, rate = 2**30 + step, 0.1 + step
+        found = probe.echo(NOTHING, count, rate, step % 2 == 0, "", [step, -(2**40)], [1e300])
+        assert text(found).startswith(
+            f"{count} {rate} {step % 2 == 0} '' [{step}, {-(2**40)}] [1e+300]"
+        )
+    assert not compilations
+
+
+@pytest.mark.parametrize(
+    ("transform", "expected"),
+    [
+        (lambda f: jax.grad(lambda x: f(x).sum()), lambda by: np.full(X.shape, by)),
+        (lambda f: lambda x: jax.jvp(f, (x,), (x,))[1], lambda by: by * np.asarray(X)),
+        (jax.vmap, lambda by: by * np.asarray(X)),
+    ],
+    ids=["grad", "jvp", "vmap"],
+)
+def test_nor_do_they_under_a_transform(scale, compilations, transform, expected):
+    for by in range(8):
+        if by == 2:
+            compilations.clear()
+        assert_array_equal(transform(partial(scale, by=by / 2))(X), expected(by / 2))
+    assert not compilations
+
+
+@pytest.fixture(scope="module")
+def scale():
+    Given, Filled = Annotated[opwright.In, "..."], Annotated[opwright.Out, "..."]
+
+    @opwright.op("numbers::scale", dtypes=["float32"])
+    def scale(x: Given, out: Filled, by: float):
+        out[...] = by * x
+
+    @scale.backward
+    def _(grad_out: Given, grad_x: Filled, by: float):
+        grad_x[...] = by * grad_out
+
+    @scale.jvp
+    def _(tangent_x: Given, tangent_out: Filled, by: float):
+        tangent_out[...] = by * tangent_x
+
+    return scale
 
 
 def test_a_renamed_argument_still_sets_a_size(tmp_path):

@@ -38,7 +38,9 @@ OPWRIGHT_OUT_OF_LINE inline bool start_torch_host() noexcept {
       const std::string errors = LocalCatalog()->update(/*more_will_come=*/!kBlocksAreCounted);
       running_hub().report(errors);
     });
-    announce_to_python(build_of(Registry::local().exported()));
+    // Its own build counts too, since it may only add kernels to the ops of another.
+    static const Build build = build_of(Registry::local().exported());
+    Announcement::start([] { return concat({build, ",", Installed::local().hash_of_builds()}); });
     return true;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "opwright: no op is registered: %s\n", error.what());

@@ -1,7 +1,6 @@
 // Defines single ops inside a STABLE_TORCH_LIBRARY block.
 #pragma once
 
-#include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -11,7 +10,7 @@
 #include <opwright/catalog/read_op.hpp>
 #include <opwright/catalog/schema.hpp>
 #include <opwright/define/library.hpp>
-#include <opwright/hosts/torch_stable/types.hpp>
+#include <opwright/hosts/torch_stable/function.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -26,7 +25,7 @@ class StableDefinition {
       : library_(library),
         space_(name.name.substr(0, name.name.find("::"))),
         block_(space_),
-        boxed_(Function::kBoxed) {
+        boxed_(Function::boxed()) {
     using Signature = typename Function::Signature;
     Signature::template require_defaults<(0 + ... + std::is_same_v<Args, ArgWithDefault>)>();
     const bool has_space = space_.size() != name.name.size();
@@ -91,7 +90,7 @@ class StableDefinition {
   StableLibrary& library_;
   std::string space_;
   Block block_;
-  void (*boxed_)(StableIValue* stack, uint64_t arguments, uint64_t results);
+  StableKernel boxed_;
   Declaration* op_;
 };
 

@@ -100,15 +100,31 @@ class _Linear:
             [fetch(p, *source) for p, source in zip(callee.arguments, sources, strict=True)],
             sums_over_shards=is_backward and site.op.backward_runs_on_shards,
         )
-        found = {i: jax.tree.leaves(x) for i, x in zip(rule.outputs, outputs, strict=True)}
+        found = {i: iter(jax.tree.leaves(x)) for i, x in zip(rule.outputs, outputs, strict=True)}
         owners = site.operand_params if is_backward else site.output_params
-        return {
-            place: _as_gradient(found[p.index].pop(0), self.operand_types[place])
-            if is_backward
-            else _as_tangent(p, found[p.index].pop(0), self.output_types[place])
-            for place, p in enumerate(owners)
-            if found.get(p.index)
-        }
+        wholes = self.operand_types if is_backward else self.output_types
+        derivatives = {}
+        for place, (param, whole) in enumerate(zip(owners, wholes, strict=True)):
+            if (array := next(found.get(param.index, iter(())), None)) is None:
+                continue
+            array = _as_gradient(array, whole) if is_backward else self._as_tangent(place, array)
+            if array.shape != whole.shape:
+                raise RuntimeError(
+                    f"{site.op.full_name}: {rule.name} gives a derivative of the shape "
+                    f"{list(array.shape)} for {param.name}, which has {list(whole.shape)}"
+                )
+            derivatives[place] = sharding.placed_like(array, whole)
+        return derivatives
+
+    def _as_tangent(self, place: int, tangent: Any) -> Any:
+        result, whole = self.site.output_params[place], self.output_types[place]
+        if result.cut_to is not None:
+            # A jvp may give only the valid rows of a trimmed result, which here still has all.
+            return jnp.zeros(whole.shape, whole.dtype).at[: len(tangent)].set(tangent)
+        is_repeated = self.site.op.native.plan_tangent(result.index) == "repeated"
+        if is_repeated and tangent.shape != whole.shape:
+            return jnp.broadcast_to(tangent, whole.shape)
+        return tangent
 
 
 def _seed_for_kernel(is_backward: bool, seed: Any) -> Any:
@@ -150,7 +166,7 @@ def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
     found = linear.call(site.op.jvp, sources, given[:-count], seeds)
     return [
         found[place]
-        if kind == "computed"
+        if kind in ("computed", "repeated")
         else ad.zeros_like_aval(linear.output_types[place]) + (jnp.nan if kind == "poisoned" else 0)
         for place, kind in kinds.items()
     ]
@@ -178,18 +194,9 @@ def _as_gradient(gradient: Any, whole: Any) -> Any:
     """As in PyTorch, the gradient of an input that was broadcast is summed."""
     extra = gradient.ndim - whole.ndim
     ones = [extra + d for d, size in enumerate(whole.shape) if size == 1]
-    if gradient.shape != whole.shape:
-        gradient = gradient.sum(ones, keepdims=True).sum(range(extra))
-    if jnp.iscomplexobj(gradient):
-        gradient = jnp.conj(gradient)
-    return sharding.placed_like(gradient, whole)
-
-
-def _as_tangent(result: Param, tangent: Any, whole: Any) -> Any:
-    if result.cut_to is not None:
-        # A jvp may give only the valid rows of a trimmed result, which here still has all.
-        tangent = jnp.zeros(whole.shape, whole.dtype).at[: len(tangent)].set(tangent)
-    return sharding.placed_like(tangent, whole)
+    if extra >= 0 and gradient.shape != whole.shape:
+        gradient = gradient.sum([*range(extra), *ones], keepdims=True).squeeze(tuple(range(extra)))
+    return jnp.conj(gradient) if jnp.iscomplexobj(gradient) else gradient
 
 
 @contextmanager

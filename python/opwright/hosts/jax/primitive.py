@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 from jax._src.dispatch import prim_requires_devices_during_lowering
@@ -37,11 +38,27 @@ def run(site: Site, *operands: Any) -> Arrays:
 
 
 _compiled = jax.jit(run, static_argnums=0)
+_first_numbers: WeakKeyDictionary[Op, list[bytes]] = WeakKeyDictionary()
 
 
 def _run_now(*operands: Any, site: Site) -> Any:
+    """Only an op's first numbers are compiled in. Any others share one program, which takes them
+    as operands. On a GPU, that one must wait for the stream to read them."""
+    numbers = [number.tobytes() for number in site.numbers.values()]
     with jax.disable_jit(False):
-        return _compiled(site, *operands)
+        if not numbers or _first_numbers.setdefault(site.op, numbers) == numbers:
+            outputs = _compiled(site, *operands)
+        else:
+            site, operands = site.with_numbers_as_operands(tuple(map(_as_jax_array, operands)))
+            with jax.enable_x64(True):
+                outputs = _compiled(site, *operands)
+    # Nobody ever waits for an empty array, so a failed check would go unseen.
+    return outputs if any(each.size for each in outputs) else jax.block_until_ready(outputs)
+
+
+def _as_jax_array(operand: Any) -> Any:
+    """It then has its dtype, whatever `enable_x64` says later."""
+    return operand if isinstance(operand, jax.Array) else jax.numpy.asarray(operand)
 
 
 def _typed_call(site: Site, *operands: Any) -> Arrays:

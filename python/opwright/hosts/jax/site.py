@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -89,6 +89,22 @@ class Site:
                 )
         types += [(param, x.shape, x.dtype) for param, x in given if param.mutated]
         return [jax.ShapeDtypeStruct(shape, dtype) for _, shape, dtype in types]
+
+    @functools.cached_property
+    def numbers(self) -> dict[int, Any]:
+        """By argument: the constants that could be operands too, in all their 64 bits."""
+        given = {name: (value, dtype) for name, value, dtype in self._attributes}
+        return {
+            param.index: np.array(*given[param.name])
+            for param in self.op.arguments
+            if param.name in given and param.numeric and not param.sets_size
+        }
+
+    def with_numbers_as_operands(self, operands: Arrays) -> tuple["Site", Arrays]:
+        given = [*zip(self.positions, operands, strict=True), *self.numbers.items()]
+        positions, operands = zip(*sorted(given, key=lambda pair: pair[0]), strict=True)
+        constants = tuple(None if i in positions else x for i, x in enumerate(self.constants))
+        return replace(self, positions=positions, constants=constants), operands
 
     def custom_call(self, *operands: Any) -> Arrays:
         types = self.output_types(operands)

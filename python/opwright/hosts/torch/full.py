@@ -21,7 +21,7 @@ def load() -> None:
 
 
 def ask(name: str, *arguments: object) -> Any:
-    with private.unseen_by_modes():
+    with private.unseen():
         return private.function_called(f"opwright::{name}")(*arguments)
 
 

@@ -3,7 +3,7 @@
 A library goes to one of two adapters: the full C++ host, or the one on the stable ABI.
 """
 
-import importlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -14,10 +14,8 @@ from weakref import WeakKeyDictionary
 from ... import _native
 from ..._binary import Binary, File
 from ...build import cache
-from . import full, private, routes
+from . import compiled, full, private, routes
 from .private import runs_while_tracing
-
-_TAG = " opwright:"
 
 
 class Adapter(Protocol):
@@ -180,13 +178,21 @@ def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[
     _tag_compile_caches()
     for name in names:
         others = _native.name_behind_wrapper(name), *_native.stand_in_names(name)
-        for each in {name, _native.python_name(name), *others}:
+        forms = {name, _native.python_name(name), *others}
+        for each in forms:
             private.refresh(each)
+        has_names, rename = partial(_owns, binary, [name]), partial(_renamed, binary, name)
+        compiled.watch(name, binary.content, compiled.Definition(forms, has_names, rename))
 
 
+def _renamed(binary: Binary, full_name: str, form: str) -> str:
+    with routes.lock:
+        return naming(binary, [full_name])(form)
+
+
+@functools.cache
 def _tag_compile_caches() -> None:
     """torch.compile's caches on disk know an op only by name, and would outlive a change to it."""
-    config = importlib.import_module("torch.compiler.config")
-    own = config.cache_key_tag.partition(_TAG)[0]
-    tag = own + _TAG + cache.digest("".join(_contents.values()).encode())
-    config.cache_key_tag = tag  # type: ignore[attr-defined]
+    private.extend_cache_key(
+        lambda: " opwright:" + cache.digest("".join(_contents.values()).encode())
+    )

@@ -3,15 +3,19 @@
 Importing this does not import PyTorch.
 """
 
+import atexit
 import functools
 import importlib
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NoReturn, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _schemas: dict[str, tuple[str, list[Any]]] = {}  # With the tags, by full name.
+_retired: list[object] = []  # Guards and code that another thread may be looking at.
+atexit.register(_retired.clear)  # To free them, PyTorch needs its modules.
 
 
 def torch() -> Any:
@@ -48,9 +52,13 @@ def function_called(name: str) -> Any:
     return torch()._C._get_operation_overload(name, "")[0]
 
 
-def unseen_by_modes() -> AbstractContextManager[None]:
-    guard: AbstractContextManager[None] = torch()._C._DisableTorchDispatch()
-    return guard
+@contextmanager
+def unseen() -> Iterator[None]:
+    """Hides calls from modes, tracers and transforms."""
+    native = torch()._C
+    no_keys = native.DispatchKeySet(native.DispatchKey.Undefined)
+    with native.DisableTorchFunction(), native._ForceDispatchKeyGuard(no_keys, no_keys):
+        yield
 
 
 def arguments_of(op: Any) -> list[Any]:
@@ -69,6 +77,12 @@ def type_text(argument: Any) -> str:
     bare = torch()._C.Argument("", argument.real_type, None, None, False, None)
     schema = str(torch()._C.FunctionSchema("f", "", [bare], [], False, False))
     return schema.removeprefix("f(").removesuffix(") -> ()").strip()
+
+
+def placeholders_of(full_name: str) -> tuple[bool, bool]:
+    """Whether it is a `custom_op` that was given no fake, and one that was given no backward."""
+    made = torch()._library.custom_ops.OPDEFS.get(full_name)
+    return (made._abstract_fn is None, made._backward_fn is None) if made else (False, False)
 
 
 def scoped_library(space: str) -> Any:
@@ -94,6 +108,62 @@ def refresh(name: str) -> None:
     if overload is not None and (str(overload._schema), overload.tags) != _schemas[name]:
         vars(overload).clear()
         overload.__init__(packet, function, keyed_function, schema, tags)
+
+
+def extend_cache_key(suffix: Callable[[], str]) -> None:
+    """Appends to `cache_key_tag` whenever that is read. What is set there is one thread's."""
+    owner = type(importlib.import_module("torch.compiler.config"))  # Each has its own class.
+    earlier = getattr(owner, "cache_key_tag", None)
+
+    def read(config: Any) -> str:
+        tag = earlier.fget(config) if earlier else config.__getattr__("cache_key_tag")
+        return f"{tag}{suffix()}"
+
+    owner.cache_key_tag = property(read)  # type: ignore[attr-defined]
+
+
+def forget_compiled_code() -> None:
+    """Unlike torch.compiler.reset, it frees nothing that a call or a compilation may be using."""
+    if (dynamo := sys.modules.get("torch._dynamo")) is None:
+        return
+    _retired.clear()
+    for code in filter(None, (reference() for reference in dynamo.convert_frame.input_codes.seen)):
+        for entry in dynamo.eval_frame._debug_get_cache_entry_list(code):
+            guards = entry.guard_manager
+            if guards.extra_state is not None:
+                _retired.append((guards, entry.code))
+                failing = dynamo.guards.DeletedGuardManagerWrapper("opwright has replaced an op")
+                guards.extra_state.invalidate(entry, failing)
+
+
+def compiled_functions() -> list[type]:
+    """Each is the torch.autograd.Function of one compiled forward and its backward."""
+    functions = torch().autograd.Function.__subclasses__()
+    return [function for function in functions if hasattr(function, "compiled_bw")]
+
+
+def refuse_compiled_autograd(function: Any, message: str) -> None:
+    """That takes the graph of a compiled function, and never calls its backward."""
+
+    def refuse(_ctx: Any) -> NoReturn:
+        raise RuntimeError(message)
+
+    function._compiled_autograd_key = staticmethod(refuse)
+
+
+def replacing_ops(choose: Callable[[Any], Any]) -> AbstractContextManager[Any]:
+    """A dispatch mode that calls `choose(op)` in place of each op."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Replacing(TorchDispatchMode):
+        supports_higher_order_operators = True
+
+        def __torch_dispatch__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return choose(func)(*args, **(kwargs or {}))
+
+    return Replacing()  # type: ignore[no-untyped-call]
 
 
 def handle_dtensors(overload: Any, handler: Callable[..., Any]) -> None:

@@ -1,5 +1,6 @@
 """The private interfaces of PyTorch that the stable adapter uses. They are bound once."""
 
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from torch.autograd import forward_ad
 _C: Any = torch._C
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Key = _C.DispatchKey
+_key_called = functools.cache(_C._dispatch_key_parse)  # Python's enumeration lacks some.
 
 # Through it, the loader finds the functions of the stable ABI.
 LIBRARY: str = "torch_cpu.dll" if sys.platform == "win32" else _C.__file__
@@ -47,7 +49,7 @@ class Registrations:
 
     def add(self, key: str, kernel: Callable[..., Any]) -> None:
         """The kernel takes the keys of the call first."""
-        self._library.impl(self._name, getattr(_Key, key), kernel, True)
+        self._library.impl(self._name, _key_called(key), kernel, True)
 
     def reserve(self) -> None:
         """Python keeps handles, which stay valid only while something is registered."""
@@ -101,15 +103,26 @@ def backend_of(keys: Any) -> str:
 
 
 def has_key(keys: Any, name: str) -> bool:
-    return bool(keys.has(getattr(_Key, name)))
+    return bool(keys.has(_key_called(name)))
 
 
 def keys_of(tensor: torch.Tensor) -> Any:
     return _C._dispatch_keys(tensor)
 
 
+def is_subclass(tensor: torch.Tensor) -> bool:
+    """Whether it has a `__torch_dispatch__`."""
+    return has_key(keys_of(tensor), "Python")
+
+
+def memory_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """What tells its storage from others, and how many share that."""
+    storage = tensor.untyped_storage()
+    return storage._cdata, _C._storage_Use_Count(storage._cdata)
+
+
 def without_key(name: str) -> Any:
-    return _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(getattr(_Key, name)))
+    return _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(_key_called(name)))
 
 
 def is_functionalizing() -> bool:
@@ -175,19 +188,39 @@ def allowing_single_levels() -> Any:
     return enable_single_level_autograd_function()
 
 
-def vmap_level() -> int:
-    return int(_C._functorch.current_level())
+class Vmap:
+    """The torch.vmap that is at work."""
+
+    def __init__(self, _tensors: Sequence[torch.Tensor]) -> None:
+        self.level = int(_C._functorch.current_level())
+
+    def unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
+        """The whole tensor and its batch dimension, if this vmap has batched it."""
+        unwrapped: tuple[torch.Tensor, int | None]
+        unwrapped = _C._functorch._unwrap_batched(tensor, self.level)
+        return unwrapped
+
+    def wrap(self, tensor: torch.Tensor) -> torch.Tensor:
+        wrapped: torch.Tensor = _C._functorch._add_batch_dim(tensor, 0, self.level)
+        return wrapped
 
 
-def unwrap_batch(tensor: torch.Tensor, level: int) -> tuple[torch.Tensor, int | None]:
-    """The whole tensor and its batch dimension, if the vmap at this level has batched it."""
-    unwrapped: tuple[torch.Tensor, int | None] = _C._functorch._unwrap_batched(tensor, level)
-    return unwrapped
+class LegacyVmap(Vmap):
+    """The older kind, which serves `is_grads_batched`: the innermost that has batched a tensor."""
 
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        self.level = -1
+        while any(has_key(keys_of(tensor), "Batched") for tensor in tensors):
+            self.level += 1
+            tensors = [self.unwrap(tensor)[0] for tensor in tensors]
 
-def wrap_batch(tensor: torch.Tensor, level: int) -> torch.Tensor:
-    wrapped: torch.Tensor = _C._functorch._add_batch_dim(tensor, 0, level)
-    return wrapped
+    def unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
+        # Only a tensor without this batch is expanded to the size that is given.
+        whole, other = (torch._remove_batch_dim(tensor, self.level, size, 0) for size in (0, 1))
+        return (whole, 0) if whole.shape == other.shape else (tensor, None)
+
+    def wrap(self, tensor: torch.Tensor) -> torch.Tensor:
+        return torch._add_batch_dim(tensor, 0, self.level)
 
 
 def behind_vmaps(tensor: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ... import _platform
 from ..._description import Op, Param
-from . import numbers, private
+from . import compiled, memory, numbers, private
 from .numbers import Places
 from .private import runs_while_tracing
 
@@ -66,7 +66,11 @@ class Route:
         for index, name, spelt, default in self.respelt:
             if index >= len(args) and (name in kwargs or default):
                 kwargs[spelt] = kwargs.pop(name) if name in kwargs else default[0]
-        return self.op(*args, **kwargs)
+        try:
+            return self.op(*args, **kwargs)
+        except RuntimeError as error:
+            memory.restore_type(error)
+            raise
 
     def connect(self) -> None:
         with lock:
@@ -115,9 +119,11 @@ def _prepare(key: str) -> None:
 
 def notice_replacements() -> None:
     """A library that registers itself calls this too: see hosts/torch/compat/python.hpp."""
-    for reference in _routes.valuerefs():
-        if (route := reference()) and route.had_name and not route.has_name():
-            route.disconnect()
+    with lock:
+        for reference in _routes.valuerefs():
+            if (route := reference()) and route.had_name and not route.has_name():
+                route.disconnect()
+        compiled.notice_replacements()
 
 
 @contextmanager

@@ -4,6 +4,8 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 
 #include <cstddef>
+#include <memory>
+#include <utility>
 
 #include <opwright/hosts/torch/autograd/forward_mode.hpp>
 #include <opwright/hosts/torch/autograd/node.hpp>
@@ -89,9 +91,10 @@ inline void disown_inputs(const TorchOp& self, const IValue* arguments, bool has
   });
 }
 
-/// `run` replaces the arguments with the results of the inner op.
+/// `run` replaces the arguments with the results of the inner op. The node keeps `held` alive.
 inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
-                                 c10::function_ref<void()> run) {
+                                 c10::function_ref<void()> run,
+                                 std::shared_ptr<void> held = nullptr) {
   const auto [backward, forward] = directions;
   if (self.mutates) {
     if (forward && !self.op.jvp.exists()) self.naming_errors([&] { refuse_forward_mode(self.op); });
@@ -119,6 +122,7 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
   if (forward) set_tangents(self, arguments.data(), results);
   if (!backward) return;
   node->save(arguments.data(), results);
+  node->hold(std::move(held));
   announce_node(NodePointer(node));
 }
 
@@ -140,12 +144,16 @@ inline void run_autograd(const TorchOp& self, const c10::OperatorHandle& handle,
   directions.any() ? run_with_derivatives(self, directions, stack, run) : run();
 }
 
-/// Bumps the versions first, since a kernel that throws may have written too.
-inline void run_mutation(const TorchOp& self, const c10::OperatorHandle& handle,
-                         c10::DispatchKeySet keys, Stack& stack) {
-  for (const auto& [param, tensor] : GivenTensors(self, self.arguments(stack))) {
+/// It comes before the kernel, since one that throws may have written too.
+inline void bump_versions(const TorchOp& self, const IValue* arguments) {
+  for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     if (param.mutated) bump_version(tensor);
   }
+}
+
+inline void run_mutation(const TorchOp& self, const c10::OperatorHandle& handle,
+                         c10::DispatchKeySet keys, Stack& stack) {
+  bump_versions(self, self.arguments(stack));
   const at::AutoDispatchBelowADInplaceOrView below;
   redispatch(self, handle, keys & c10::after_ADInplaceOrView_keyset, stack);
 }

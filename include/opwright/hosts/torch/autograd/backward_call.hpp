@@ -33,6 +33,15 @@ class Positions {
 
 using Needed = c10::SmallVector<bool, 16>;
 
+/// A gradient that is a tensor subclass, or else an undefined tensor. Zeros that join it must be of
+/// its kind: a DTensor refuses to meet a plain tensor.
+inline at::Tensor subclass_among(const Tensors& gradients) {
+  const auto found = std::ranges::find_if(gradients, [](const at::Tensor& gradient) {
+    return is_plain(gradient) && gradient.key_set().has(c10::DispatchKey::Python);
+  });
+  return found != gradients.end() ? *found : at::Tensor();
+}
+
 struct BackwardCall {
   /// Whether each result has a gradient.
   Buffer<bool> flowing(const Tensors& gradients) const {

@@ -100,10 +100,11 @@ class CompiledBackward {
       for (size_t i = 0; i < call.inputs.size(); ++i) {
         if (is_integer(call, i)) call.inputs[i] = *next++;
       }
+      const at::Tensor model = subclass_among(gradients);
       return call.run(gradients, needed_, saved, [&](size_t position) {
         const Result& result = results_[position];
         return zero_tensor(c10::ArrayRef<IValue>(next + result.first_size, result.rank),
-                           result.options);
+                           result.options, model);
       });
     }
 

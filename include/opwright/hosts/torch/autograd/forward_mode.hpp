@@ -75,6 +75,8 @@ inline void set_tangents(const TorchOp& self, const IValue* arguments, const IVa
       const Tangent kind = self.naming_errors([&] { return plan_tangent(op, result); });
       if (kind == Tangent::poisoned) {
         set_tangent(tensor, at::full_like(tensor, std::numeric_limits<double>::quiet_NaN()));
+      } else if (kind == Tangent::repeated && given[at].defined()) {
+        set_tangent(tensor, given[at].expand_as(tensor));
       } else if (kind == Tangent::computed && given[at].defined()) {
         set_tangent(tensor,
                     result.cut_to == kNone

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -61,6 +62,9 @@ class OpNode final : public ReleasingNode<> {
     for (const size_t i : backward.outputs) call_.outputs.push_back(without_tensors(arguments[i]));
   }
 
+  /// Keeps something alive for as long as the node.
+  void hold(std::shared_ptr<void> held) { held_ = std::move(held); }
+
   std::string name() const override { return concat({call_.self->name, "Backward"}); }
 
   void release_variables() override {
@@ -92,9 +96,14 @@ class OpNode final : public ReleasingNode<> {
     const Op& op = call_.self->op;
     const Buffer<bool> flowing = call_.flowing(gradients);
     if (std::ranges::count(flowing, true) == 0) return Tensors(num_outputs());
+    const at::Tensor model = subclass_among(gradients);
     const auto zeros = [&](size_t position) {
       const auto& metadata = input_metadata(position);
-      return metadata.was_default_constructed() ? at::Tensor() : metadata.zeros_like();
+      if (metadata.was_default_constructed()) return at::Tensor();
+      if (!model.defined() || !metadata.is_tensor_subclass() || metadata.is_nested_tensor()) {
+        return metadata.zeros_like();
+      }
+      return model.new_zeros_symint(metadata.shape_as_dim_vector(), metadata.options());
     };
     const bool runs = op.backward.exists() && dropped_gradient(op, flowing) == nullptr;
     Tensors computed =
@@ -149,6 +158,7 @@ class OpNode final : public ReleasingNode<> {
 
   BackwardCall call_;
   std::vector<torch::autograd::SavedVariable> saved_;
+  std::shared_ptr<void> held_;
 };
 
 OPWRIGHT_END_DETAIL

@@ -3,6 +3,8 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_make_dual.h>
+#include <c10/util/FunctionRef.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/function.h>
 
 #include <cstdint>
@@ -82,20 +84,15 @@ inline void set_tangent(const at::Tensor& tensor, const at::Tensor& tangent) {
   tensor._set_fw_grad(tangent, kForwardLevel, /*is_inplace_op=*/false);
 }
 
-/// Forward mode is on while it lives.
-class ForwardLevel {
- public:
-  ForwardLevel() = default;
-  ForwardLevel(const ForwardLevel&) = delete;
-  ForwardLevel& operator=(const ForwardLevel&) = delete;
-  ~ForwardLevel() { torch::autograd::ForwardADLevel::release_idx(index_); }
+inline at::Tensor with_tangent(const at::Tensor& primal, const at::Tensor& tangent) {
+  return at::_make_dual(primal, tangent, kForwardLevel);
+}
 
-  at::Tensor dual(const at::Tensor& primal, const at::Tensor& tangent) const {
-    return at::_make_dual(primal, tangent, static_cast<int64_t>(index_));
-  }
-
- private:
-  uint64_t index_ = torch::autograd::ForwardADLevel::get_next_idx();
-};
+inline void run_in_forward_mode(c10::function_ref<void()> step) {
+  using torch::autograd::ForwardADLevel;
+  const auto leave = c10::make_scope_exit(
+      [level = ForwardADLevel::get_next_idx()] { ForwardADLevel::release_idx(level); });
+  step();
+}
 
 OPWRIGHT_END_DETAIL

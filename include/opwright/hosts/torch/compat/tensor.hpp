@@ -20,6 +20,13 @@ inline const c10::Storage& storage_of(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->unsafe_storage();
 }
 
+/// What tells one storage from another.
+inline const void* identity_of(const c10::Storage& storage) {
+  return storage.unsafeGetStorageImpl();
+}
+
+inline at::Tensor negated_view(const at::Tensor& tensor) { return tensor._neg_view(); }
+
 /// An inference tensor has none, and gives 0.
 inline uint32_t version_of(const at::Tensor& tensor) {
   const c10::VariableVersion& counter = tensor.unsafeGetTensorImpl()->version_counter();

@@ -4,10 +4,13 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/functorch/BatchedTensorImpl.h>
+#include <ATen/ops/_add_batch_dim.h>
+#include <ATen/ops/_remove_batch_dim.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include <opwright/base/config.hpp>
 
@@ -48,10 +51,53 @@ inline const BatchWrapper* batch_wrapper_of(const at::Tensor& tensor) {
   return at::functorch::maybeGetBatchedImpl(tensor);
 }
 
-/// Makes the first dimension the batch of the vmap at `level`.
-inline at::Tensor wrap_batch(const at::Tensor& tensor, int64_t level) {
-  return at::functorch::makeBatched(tensor, 0, level);
-}
+/// A tensor from outside a vmap, and the dimension that the vmap hides.
+struct Batch {
+  at::Tensor whole;
+  int64_t dimension;
+};
+
+/// One torch.vmap. Or one of the older kind, which has the key Batched, and serves
+/// `is_grads_batched` and the `vectorize` of torch.autograd.functional.
+struct Vmap {
+  /// The level of the innermost vmap that has batched a tensor, or -1.
+  static int64_t level_of(at::Tensor tensor, bool is_legacy) {
+    if (!is_legacy) {
+      const BatchWrapper* wrapper = batch_wrapper_of(tensor);
+      return wrapper != nullptr ? wrapper->level() : -1;
+    }
+    Vmap vmap{-1, is_legacy};
+    while (tensor.key_set().has(c10::DispatchKey::Batched)) {
+      ++vmap.level;
+      if (const std::optional<Batch> batch = vmap.unwrap(tensor)) tensor = batch->whole;
+    }
+    return vmap.level;
+  }
+
+  /// Nothing, unless this vmap has batched it.
+  std::optional<Batch> unwrap(const at::Tensor& tensor) const {
+    if (!is_legacy) {
+      const BatchWrapper* wrapper = batch_wrapper_of(tensor);
+      if (wrapper == nullptr || wrapper->level() != level) return std::nullopt;
+      return Batch{wrapper->value(), wrapper->bdim()};
+    }
+    // Only a tensor without this batch is expanded to the size that is given.
+    const auto whole = [&](int64_t size) { return at::_remove_batch_dim(tensor, level, size, 0); };
+    if (!tensor.key_set().has(c10::DispatchKey::Batched) || whole(0).size(0) != whole(1).size(0)) {
+      return std::nullopt;
+    }
+    return Batch{whole(0), 0};
+  }
+
+  /// Makes the first dimension the batch.
+  at::Tensor wrap(const at::Tensor& tensor) const {
+    return is_legacy ? at::_add_batch_dim(tensor, 0, level)
+                     : at::functorch::makeBatched(tensor, 0, level);
+  }
+
+  int64_t level;
+  bool is_legacy;
+};
 
 /// The level of the functorch transform that is at work, given one that is known to exist.
 inline int64_t current_transform_level(int64_t level) {

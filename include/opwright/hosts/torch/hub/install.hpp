@@ -1,9 +1,13 @@
 // Hands ops to the hub, and remembers them for calls from C++.
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -40,6 +44,18 @@ class Installed {
     const TorchOp*& known = by_signature_[&signature];
     if (known == nullptr) known = &find_twin(signature);
     return *known;
+  }
+
+  /// Tells which build each of these ops' names leads to. It is the same in every process.
+  size_t hash_of_builds() {
+    const std::lock_guard lock(mutex_);
+    std::map<std::string_view, Build> builds;
+    for (const TorchOp* each : ops_) {
+      if (is_defined_by(each->inner.name(), each->build)) builds[each->name] = each->build;
+    }
+    std::string text;
+    for (const auto& [name, build] : builds) append(text, {name, " ", build, " "});
+    return std::hash<std::string>()(text);
   }
 
  private:

@@ -36,7 +36,8 @@ class RegisteredOp {
       add_outer(Role::unlisted_wrapper, self_.name);
       add_outer(Role::wrapper, python_name(self_.name));
     } else if (self_.wrapped) {
-      add_outer(hides_in_sight() ? Role::hiding_wrapper : Role::wrapper, self_.name);
+      const bool only_hides = only_hides_results(op) && shows_modes_its_wrapper(op);
+      add_outer(only_hides ? Role::hiding_wrapper : Role::wrapper, self_.name);
     }
   }
 
@@ -47,14 +48,6 @@ class RegisteredOp {
 
  private:
   static constexpr size_t kMostArguments = 64;  // The dispatcher keeps one bit for each.
-
-  /// A function of the user's for a key that is no back end would be passed by.
-  bool hides_in_sight() const {
-    const auto is_for_backend = [](const Kernel& kernel) {
-      return c10::isBackendDispatchKey(key_called(kernel.device));
-    };
-    return only_hides_results(self_.op) && std::ranges::all_of(self_.op.kernels, is_for_backend);
-  }
 
   void add_outer(Role role, const std::string& name) {
     add(role, public_schema(self_.op, self_.registered(name)), schema_text(self_.op),
@@ -77,8 +70,10 @@ class RegisteredOp {
     const bool draws = op.draws() && role != Role::kernels && role != Role::stand_in;
     if ((self_.random || draws) && !has_tag(op, at::Tag::nondeterministic_seeded))
       tags.push_back(at::Tag::nondeterministic_seeded);
-    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
-    if (!op.side_effects || self_.mutates)
+    // TorchScript must be told to trust the schema. It then drops calls that seem to do nothing,
+    // and takes those on constants for constants. A schema with alias marks must be trusted.
+    const bool is_pure = !op.side_effects && !self_.random && !draws;
+    if (is_pure || self_.mutates || op.any_argument(&Param::has_alias_mark))
       schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
     const OpRouter& router = routers_.emplace_front(self_, role);
     std::string name = c10::toString(schema.operator_name());

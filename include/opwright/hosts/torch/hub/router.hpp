@@ -23,15 +23,24 @@ enum class Role : uint8_t {
   kernels,           // The op itself, or the inner op behind a wrapper.
   wrapper,           // PyTorch traces through it.
   unlisted_wrapper,  // The same, but not among the composite ops, which Python must all reach.
-  hiding_wrapper,    // See autograd/hidden_results.hpp.
+  hiding_wrapper,    // It only leaves out results, and stays in graphs without derivatives.
   stand_in,          // See run/stand_in.hpp.
 };
+
+/// It would pass by a function of the user's for a key that is no back end.
+inline bool shows_modes_its_wrapper(const Op& op) {
+  const auto is_for_backend = [](const Kernel& kernel) {
+    return c10::isBackendDispatchKey(key_called(kernel.device));
+  };
+  return shows_wrapper(op) && std::ranges::all_of(op.kernels, is_for_backend);
+}
 
 class OpRouter final : public Router {
  public:
   using Key = c10::DispatchKey;
 
-  OpRouter(const TorchOp& self, Role role) : self_(self), role_(role) {
+  OpRouter(const TorchOp& self, Role role)
+      : self_(self), role_(role), is_shown_(shows_modes_its_wrapper(self.op)) {
     const Op& op = self.op;
     for (const Kernel& kernel : op.kernels) {
       const Key key = key_called(kernel.device);
@@ -45,18 +54,9 @@ class OpRouter final : public Router {
 
   /// The keys to register it for.
   std::vector<Key> keys() const {
-    std::vector<Key> keys;
-    switch (role_) {
-      case Role::stand_in: return {Key::CompositeExplicitAutograd, Key::Autograd};
-      case Role::wrapper:
-        return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
-      case Role::unlisted_wrapper:
-        return {Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatchedDecomposition};
-      case Role::hiding_wrapper:
-        keys = {Key::CompositeExplicitAutograd, Key::Autograd, Key::FuncTorchBatchedDecomposition};
-        break;
-      case Role::kernels: keys = kernel_keys(); break;
-    }
+    if (role_ == Role::stand_in) return {Key::CompositeExplicitAutograd, Key::Autograd};
+    std::vector<Key> keys = role_ == Role::kernels ? kernel_keys() : wrapper_keys();
+    if (role_ != Role::kernels && !is_shown_) return keys;
     // A composite body must run while autocast is still on, which it is not below a tracer.
     if (!self_.op.autocast.empty() || (self_.op.mode == Op::Mode::composite && !self_.op.as_is)) {
       for (const auto& [key, device] : kAutocastKeys) add(keys, key);
@@ -66,13 +66,13 @@ class OpRouter final : public Router {
 
   void call(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
             Stack& stack) const override {
-    switch (role_) {
-      case Role::kernels: return call_kernels(key, handle, keys, stack);
-      case Role::unlisted_wrapper:
-      case Role::wrapper: return run_wrapper(self_, stack, /*keep_hidden=*/false);
-      case Role::hiding_wrapper: return call_hiding_wrapper(key, handle, keys, stack);
-      case Role::stand_in: return call_stand_in_at(key, handle, keys, stack);
+    // torch.compile makes a call on fake tensors before it looks into its caches.
+    if (keys.has(Key::Python) || keys.has_backend(c10::BackendComponent::MetaBit)) {
+      Announcement::finish();
     }
+    if (role_ == Role::kernels) return call_kernels(key, handle, keys, stack);
+    role_ == Role::stand_in ? call_stand_in_at(key, handle, keys, stack)
+                            : call_wrapper(key, handle, keys, stack);
   }
 
   IValue describe() const override {
@@ -100,12 +100,31 @@ class OpRouter final : public Router {
     if (!contains(keys, key)) keys.push_back(key);
   }
 
+  /// vmap does not look into an op that has no batched tensor, unless it has FuncTorchVmapMode. The
+  /// random numbers that are drawn inside would then be the same for all slices.
+  static std::vector<Key> with_vmap_keys(std::vector<Key> keys) {
+    keys.insert(keys.end(),
+                {Key::FuncTorchBatchedDecomposition, Key::FuncTorchVmapMode, Key::Batched});
+    return keys;
+  }
+
+  std::vector<Key> wrapper_keys() const {
+    if (role_ != Role::wrapper)
+      return with_vmap_keys({Key::CompositeExplicitAutograd, Key::Autograd});
+    std::vector<Key> keys = with_vmap_keys({Key::CompositeImplicitAutograd});
+    // That key would win over the alias `Autograd`.
+    if (is_shown_) add_each_autograd_key(keys);
+    return keys;
+  }
+
   std::vector<Key> kernel_keys() const {
     const Op& op = self_.op;
-    if (op.mode == Op::Mode::composite)
-      return {Key::CompositeImplicitAutograd, Key::FuncTorchBatchedDecomposition};
+    if (op.mode == Op::Mode::composite) {
+      if (op.autocast.empty()) return with_vmap_keys({Key::CompositeImplicitAutograd});
+      return with_vmap_keys({Key::CompositeImplicitAutograd, Key::FuncTorchDynamicLayerFrontMode});
+    }
     if (op.as_is) return as_is_keys();
-    std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::FuncTorchBatched};
+    std::vector<Key> keys{Key::CompositeExplicitAutograd, Key::FuncTorchBatched, Key::Batched};
     add_autograd_keys(keys);
     for (const Kernel& kernel : op.kernels) add(keys, key_called(kernel.device));
     if (op.metal != nullptr) add(keys, Key::MPS);
@@ -115,7 +134,9 @@ class OpRouter final : public Router {
     for (const Key key : {Key::ADInplaceOrView, Key::Conjugate, Key::Negative}) {
       if (self_.mutates) add(keys, key);
     }
-    if (has_tag(op, at::Tag::nondeterministic_seeded)) add(keys, Key::FuncTorchVmapMode);
+    for (const Key key : {Key::FuncTorchVmapMode, Key::VmapMode}) {
+      if (self_.random) add(keys, key);
+    }
     return keys;
   }
 
@@ -123,6 +144,10 @@ class OpRouter final : public Router {
     if (!leaves_autograd_open(self_) || direct_kernel(Key::Autograd) != nullptr) {
       return add(keys, Key::Autograd);
     }
+    add_each_autograd_key(keys);
+  }
+
+  static void add_each_autograd_key(std::vector<Key>& keys) {
     for (const Key key : c10::getRuntimeDispatchKeySet(Key::Autograd)) add(keys, key);
   }
 
@@ -151,11 +176,17 @@ class OpRouter final : public Router {
     if (const Kernel* kernel = direct_kernel(key)) {
       return self_.naming_errors([&] { run_unguarded(self_, *kernel, stack); });
     }
+    const bool is_composite = self_.op.mode == Op::Mode::composite;
     // These keys call ops in turn, whose errors have their own names.
     switch (key) {
       case Key::ADInplaceOrView: return run_mutation(self_, handle, keys, stack);
-      case Key::FuncTorchBatched: return BatchedCall(self_, handle, stack).run();
+      case Key::Batched:
+      case Key::FuncTorchBatched:
+        if (is_composite) break;
+        return BatchedCall(self_, key, handle, stack).run();
+      case Key::VmapMode:
       case Key::FuncTorchVmapMode:
+        if (is_composite) break;
         self_.fail({"it is random, and cannot follow vmap's randomness"});
       case Key::Conjugate:
       case Key::Negative: return run_resolved(self_, handle, stack);
@@ -164,6 +195,12 @@ class OpRouter final : public Router {
     if (is_autograd_key(key)) return run_autograd(self_, handle, keys, stack);
     if (const auto device = self_.op.autocast.empty() ? std::nullopt : autocast_device(key)) {
       return run_autocast(self_, key, *device, handle, stack);
+    }
+    // vmap comes before autocast, and never reaches it through a composite op.
+    if (is_composite && !self_.op.autocast.empty()) {
+      for (const auto& [autocast_key, device] : kAutocastKeys) {
+        if (keys.has(autocast_key)) return run_autocast(self_, autocast_key, device, handle, stack);
+      }
     }
     self_.naming_errors([&] { run_function(key, keys, stack); });
   }
@@ -189,17 +226,19 @@ class OpRouter final : public Router {
     handle.redispatchBoxed(keys & c10::after_autograd_keyset, &stack);
   }
 
-  void call_hiding_wrapper(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
-                           Stack& stack) const {
-    if (key == Key::Autograd) return HiddenResults::run_autograd(self_, handle, keys, stack);
-    if (key == Key::CompositeExplicitAutograd) return HiddenResults::run_backend(self_, stack);
+  void call_wrapper(Key key, const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                    Stack& stack) const {
+    if (is_shown_ && is_autograd_key(key)) {
+      return HiddenResults::run_autograd(self_, role_ == Role::hiding_wrapper, handle, keys, stack);
+    }
     if (const auto device = autocast_device(key))
       return run_autocast(self_, key, *device, handle, stack);
-    run_wrapper(self_, stack, /*keep_hidden=*/false);
+    HiddenResults::run(self_, stack);
   }
 
   const TorchOp& self_;
   Role role_;
+  bool is_shown_;  // See autograd/hidden_results.hpp.
   // The kernels of an `.as_is()` op, and any that is for a key which is no back end.
   std::vector<std::pair<Key, const Kernel*>> direct_;
 };

@@ -1,6 +1,7 @@
 // Hands PyTorch's allocator, threads and stream to the engine.
 #pragma once
 
+#include <ATen/Context.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <cstddef>
@@ -24,7 +25,7 @@ OPWRIGHT_BEGIN_DETAIL
 
 /// PyTorch's GPU allocators reuse memory in stream order, so copies and scratch memory can be freed
 /// while the kernel is still queued.
-class TorchAdapter : public Adapter {
+class TorchAdapter final : public Adapter {
  public:
   TorchAdapter(const TorchOp& self, const DeviceKind& kind, c10::Device device, Stack& stack)
       : Adapter(kind), self_(self), device_(device), stack_(stack) {}
@@ -37,10 +38,16 @@ class TorchAdapter : public Adapter {
     self_.finish(stack_, results_.data(), results_.size());
   }
 
-  bool allocates_any_layout() const final { return true; }
+  Varying varying_calls() const override {
+    const at::Context& settings = at::globalContext();
+    if (!settings.deterministicAlgorithms()) return Varying::runs;
+    return settings.deterministicAlgorithmsWarnOnly() ? Varying::warns : Varying::is_refused;
+  }
 
-  void* allocate(Slot result, const TensorRef& type, bool zeroed) final {
-    at::Tensor tensor = new_result(result, type);
+  bool allocates_any_layout() const override { return true; }
+
+  void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
+    at::Tensor tensor = new_result(type);
     if (zeroed) tensor.zero_();
     void* data = tensor.mutable_data_ptr();
     put_result(results_, result, std::move(tensor));
@@ -48,9 +55,9 @@ class TorchAdapter : public Adapter {
   }
 
   /// A backward may read a hidden result.
-  bool wants(const Param& /*result*/) const final { return true; }
+  bool wants(const Param& /*result*/) const override { return true; }
 
-  void* copy_in(Slot argument, const TensorRef& tensor) final {
+  void* copy_in(Slot argument, const TensorRef& tensor) override {
     const c10::IntArrayRef sizes(tensor.sizes.data(), tensor.rank());
     const at::Tensor& own = given(argument);
     at::Tensor& copy = copies_[{argument.param.index, argument.item}];
@@ -58,22 +65,22 @@ class TorchAdapter : public Adapter {
         .mutable_data_ptr();
   }
 
-  void copy_out(Slot argument, const TensorRef& /*tensor*/, void* /*copy*/) final {
+  void copy_out(Slot argument, const TensorRef& /*tensor*/, void* /*copy*/) override {
     given(argument).copy_(copies_.at({argument.param.index, argument.item}));
   }
 
-  void warn(const std::string& text) final { warn_user(text); }
+  void warn(const std::string& text) override { warn_user(text); }
 
-  Stream stream() final { return {current_cuda_stream(device_), device_.index()}; }
+  Stream stream() override { return {current_cuda_stream(device_), device_.index()}; }
 
-  int64_t thread_count() final {
+  int64_t thread_count() override {
     uint32_t count = 1;
     torch_get_num_threads(&count);
     return count;
   }
 
   // at::parallel_for would run on one thread unless every user compiled with -fopenmp.
-  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) final {
+  void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) override {
     struct Work {
       opwright_task task;
       void* data;
@@ -84,28 +91,27 @@ class TorchAdapter : public Adapter {
     if (torch_parallel_for(0, count, grain, run, &work) != 0) fail({"PyTorch's threads failed"});
   }
 
-  void* scratch(size_t bytes) final {
+  void* scratch(size_t bytes) override {
     const at::Tensor block = new_tensor({static_cast<int64_t>(bytes)}, at::kByte, device_);
     const std::lock_guard lock(mutex_);
     return blocks_.emplace_back(block).mutable_data_ptr();
   }
 
-  bool can_hold() const final { return true; }
+  bool can_hold() const override { return true; }
 
-  std::shared_ptr<void> hold() final {
+  std::shared_ptr<void> hold() override {
     auto held = std::make_shared<Stack>(self_.arguments(stack_), stack_.data() + stack_.size());
     held->insert(held->end(), results_.begin(), results_.end());
     for (const auto& [slot, copy] : copies_) held->emplace_back(copy);
     return held;
   }
 
-  void launch(const Frame& frame) final {
+  void launch(const Frame& frame) override {
     device().runs_shaders ? launch_shader(frame) : Adapter::launch(frame);
   }
 
- protected:
-  /// The test harness puts guards around it.
-  virtual at::Tensor new_result(Slot /*result*/, const TensorRef& type) {
+ private:
+  at::Tensor new_result(const TensorRef& type) const {
     const c10::IntArrayRef sizes(type.sizes.data(), type.rank());
     const at::ScalarType dtype = kScalarTypes.to_host(type.dtype);
     if (type.strides == nullptr) return new_tensor(sizes, dtype, device_);
@@ -113,7 +119,6 @@ class TorchAdapter : public Adapter {
                           c10::fromIntArrayRefSlow({type.strides, type.rank()}), dtype, device_);
   }
 
- private:
   const at::Tensor& given(Slot slot) const {
     const IValue& argument = self_.arguments(stack_)[slot.param.index];
     return (slot.item == kNone ? argument : argument.toListRef()[slot.item]).toTensor();

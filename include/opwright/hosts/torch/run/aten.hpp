@@ -29,9 +29,6 @@ inline void replace_arguments(const TorchOp& self, Stack& stack, Results& result
 inline void run_unguarded(const TorchOp& self, const Kernel& kernel, Stack& stack) {
   Results results;
   call_function(self.op, kernel, self.arguments(stack), results);
-  if (self.op.as_is && self.findings.harnesses > 0 && self.op.mode != Op::Mode::composite) {
-    Aliases(self, self.arguments(stack), results).refuse();
-  }
   replace_arguments(self, stack, results);
 }
 

@@ -34,11 +34,13 @@ inline at::Tensor contiguous_copy(const at::Tensor& tensor) {
   return tensor.clone(at::MemoryFormat::Contiguous);
 }
 
-/// Takes one value per size.
-inline at::Tensor zero_tensor(c10::ArrayRef<IValue> sizes, const at::TensorOptions& options) {
+/// Takes one value per size. If `model` is a tensor subclass, so is the result.
+inline at::Tensor zero_tensor(c10::ArrayRef<IValue> sizes, const at::TensorOptions& options,
+                              const at::Tensor& model = {}) {
   SizeVector<c10::SymInt> symbolic;
   for (const IValue& size : sizes) symbolic.push_back(size.toSymInt());
-  return at::zeros_symint(symbolic, options);
+  return model.defined() ? model.new_zeros_symint(symbolic, options)
+                         : at::zeros_symint(symbolic, options);
 }
 
 OPWRIGHT_END_DETAIL

@@ -1,6 +1,7 @@
 // Holds an ATen op's fake function to its kernel, and to the sizes that it was given.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <string>
@@ -14,10 +15,29 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
+/// Whether the function can assign to an argument that the op only reads, as in
+/// `x = x.contiguous()` on a `Tensor&`.
+inline bool can_reassign_input(const Op& op, const Kernel& kernel) {
+  return std::ranges::any_of(op.arguments, [&](const Param& param) {
+    return !param.mutated && param.type.holds_tensors() &&
+           kernel.has(param, OPWRIGHT_PARAM_MUTATED);
+  });
+}
+
 /// Calls the function, and fills the empty `results` with one value for each result of the op.
+/// What it assigns to an input stays its own.
 inline void call_function(const Op& op, const Kernel& kernel, IValue* arguments, Results& results) {
   results.resize(op.results.size());
-  reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments, results.data());
+  const auto call = [&] {
+    reinterpret_cast<Thunk>(kernel.option->function)(kernel.option->data, arguments,
+                                                     results.data());
+  };
+  if (op.portable() || !can_reassign_input(op, kernel)) return call();
+  Stack given(arguments, arguments + op.arguments.size());
+  call();
+  for (const Param& param : op.arguments) {
+    if (!param.mutated) arguments[param.index].swap(given[param.index]);
+  }
 }
 
 /// As in `float32 [2, 3], int64 []`.

@@ -61,7 +61,8 @@ class MutationWatch {
   }
 
   [[noreturn]] static void assigned(const Param& param) {
-    fail({"the kernel assigns another tensor to ", param.name, ". Write into it with copy_"});
+    fail({"the kernel assigns another tensor to ", param.name,
+          ". Write into it with copy_, or say .reads(\"", param.name, "\") if it is only read"});
   }
 
   c10::SmallVector<Noted, 4> noted_;

@@ -50,7 +50,9 @@ inline void draw_seeds(const TorchOp& self, IValue* arguments) {
   }
 }
 
-inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
+/// `run_inner` replaces the arguments with the results of the inner op.
+inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden,
+                        c10::function_ref<void()> run_inner) {
   const Op& op = self.op;
   IValue* arguments = self.arguments(stack);
   draw_seeds(self, arguments);
@@ -61,7 +63,7 @@ inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
   }
   if (self.anchored)
     stack.insert(stack.end() - std::ssize(op.arguments), anchor_for(self, arguments));
-  self.inner.call(stack);
+  run_inner();
   for (size_t i = results.size(); i-- > 0;) {
     if (op.results[i].same_as != kNone) continue;
     if (results[i].isNone()) results[i].swap(stack.back());
@@ -79,8 +81,8 @@ inline void run_wrapper(const TorchOp& self, Stack& stack, bool keep_hidden) {
 
 /// Calls the op through the dispatcher, and leaves all the results that its function has.
 inline void call_with_hidden(const TorchOp& self, Stack& stack) {
-  if (self.wrapped) return run_wrapper(self, stack, /*keep_hidden=*/true);
-  self.inner.call(stack);
+  const auto run_inner = [&] { self.inner.call(stack); };
+  self.wrapped ? run_wrapper(self, stack, /*keep_hidden=*/true, run_inner) : run_inner();
 }
 
 OPWRIGHT_END_DETAIL

@@ -69,6 +69,8 @@ class WriteBacks {
 /// Calls an op that mutates on copies of its conjugated and negated views. PyTorch's own fallback
 /// for those takes every such op to return its mutated argument.
 inline void run_resolved(const TorchOp& self, const c10::OperatorHandle& handle, Stack& stack) {
+  // The copies would hide an overlap.
+  self.naming_errors([&] { separate_writes(self, self.arguments(stack)); });
   WriteBacks write_backs;
   self.map_arguments(self.arguments(stack), [&](const Param& param, const at::Tensor& tensor) {
     if (!tensor.is_conj() && !tensor.is_neg()) return tensor;

@@ -1,6 +1,7 @@
 // Casts an op's floating-point inputs as its autocast policy says.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -33,22 +34,26 @@ inline CastPlan plan_casts(const TorchOp& self, c10::DeviceType device, const IV
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
     operands.push_back({&param, kScalarTypes.from_host(tensor.scalar_type())});
   }
+  const auto asked = std::ranges::find_if(op.arguments, [&](const Param& param) {
+    return param.type.required().is(OPWRIGHT_KIND_DTYPE) && !arguments[param.index].isNone();
+  });
   return {op, operands, kScalarTypes.from_host(get_autocast_dtype(device)),
-          op.out_dtype != kNone ? dtype_name(arguments[op.out_dtype].toScalarType()) : ""};
+          asked != op.arguments.end() ? dtype_name(arguments[asked->index].toScalarType()) : ""};
 }
 
-/// The stack ends in `count` results, which may lack hidden ones.
+/// The stack ends in the results of the inner op, or else of its wrapper.
 inline void cast_results(const TorchOp& self, const CastPlan& plan, const Buffer<bool>& is_argument,
-                         Stack& stack, size_t count) {
-  auto value = stack.end() - static_cast<std::ptrdiff_t>(count);
-  for (const Param* result : self.inner_results) {
-    if (result->hidden && count != self.inner_results.size()) continue;
+                         bool is_inner, Stack& stack) {
+  auto value = stack.rbegin();
+  for (size_t i = self.op.results.size(); i-- > 0;) {
+    const Param& result = self.op.results[i];
+    if (is_inner ? result.same_as != kNone && !self.op.as_is : result.hidden) continue;
     IValue& returned = *value++;
-    if (is_argument[result->index]) continue;
+    if (is_argument[i]) continue;
     returned = map_tensors(returned, [&](const at::Tensor& tensor) {
       if (!tensor.defined()) return tensor;
       const opwright_dtype own = kScalarTypes.from_host(tensor.scalar_type());
-      const opwright_dtype wanted = plan.of_result(*result, own);
+      const opwright_dtype wanted = plan.of_result(result, own);
       return wanted != own ? tensor.to(kScalarTypes.to_host(wanted)) : tensor;
     });
   }
@@ -69,7 +74,7 @@ inline void run_autocast(const TorchOp& self, c10::DispatchKey key, c10::DeviceT
   });
   handle.callBoxed(stack);
   if (!self.op.casts_back) return;
-  cast_results(self, plan, is_argument, stack, handle.schema().returns().size());
+  cast_results(self, plan, is_argument, handle == self.inner.name().handle, stack);
 }
 
 OPWRIGHT_END_DETAIL

@@ -3,7 +3,9 @@
 
 #include <ATen/ops/stack.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include <opwright/call/batching.hpp>
@@ -17,8 +19,10 @@ OPWRIGHT_BEGIN_DETAIL
 
 class BatchedCall {
  public:
-  BatchedCall(const TorchOp& self, const c10::OperatorHandle& handle, Stack& stack)
-      : self_(self), handle_(handle), stack_(stack) {}
+  /// `key` is FuncTorchBatched or Batched.
+  BatchedCall(const TorchOp& self, c10::DispatchKey key, const c10::OperatorHandle& handle,
+              Stack& stack)
+      : self_(self), handle_(handle), stack_(stack), vmap_{-1, key == c10::DispatchKey::Batched} {}
 
   void run() {
     const ExcludeKeys unbatched(c10::DispatchKey::FuncTorchBatched);
@@ -35,7 +39,7 @@ class BatchedCall {
     } else {
       run_loop();
     }
-    self_.map_results(stack_, [&](const at::Tensor& result) { return wrap_batch(result, level_); });
+    self_.map_results(stack_, [&](const at::Tensor& result) { return vmap_.wrap(result); });
   }
 
  private:
@@ -47,38 +51,37 @@ class BatchedCall {
     return call;
   }
 
-  /// The wrapper that this vmap put around a tensor, or null.
-  const BatchWrapper* batched(const at::Tensor& tensor) const {
-    const BatchWrapper* wrapper = batch_wrapper_of(tensor);
-    return wrapper != nullptr && wrapper->level() == level_ ? wrapper : nullptr;
-  }
-
   /// Returns false if only an outer vmap has batched the arguments.
   bool find_batch() {
-    for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
-      const BatchWrapper* wrapper = batch_wrapper_of(tensor);
-      if (wrapper == nullptr || wrapper->level() <= level_) continue;
-      level_ = wrapper->level();
-      size_ = wrapper->value().sym_sizes()[wrapper->bdim()];
+    const GivenTensors given(self_, arguments());
+    for (const auto& [param, tensor] : given) {
+      vmap_.level = std::max(vmap_.level, Vmap::level_of(tensor, vmap_.is_legacy));
     }
-    return level_ == current_transform_level(level_);
+    for (const auto& [param, tensor] : given) {
+      const std::optional<Batch> batch = vmap_.unwrap(tensor);
+      if (!batch) continue;
+      size_ = batch->whole.sym_size(batch->dimension);
+      return vmap_.is_legacy || vmap_.level == current_transform_level(vmap_.level);
+    }
+    return false;
   }
 
   std::vector<BatchOperand> describe_operands() const {
     std::vector<BatchOperand> operands;
     for (const auto& [param, tensor] : GivenTensors(self_, arguments())) {
-      operands.push_back({&param, static_cast<size_t>(tensor.dim()), batched(tensor) != nullptr});
+      operands.push_back(
+          {&param, static_cast<size_t>(tensor.dim()), vmap_.unwrap(tensor).has_value()});
     }
     return operands;
   }
 
   void add_batch_dimension(Batching batching, const std::vector<BatchOperand>& operands) {
     self_.map_arguments(arguments(), [&](const Param& param, const at::Tensor& tensor) {
-      const BatchWrapper* wrapper = batched(tensor);
-      const BatchOperand operand{&param, static_cast<size_t>(tensor.dim()), wrapper != nullptr};
+      const std::optional<Batch> batch = vmap_.unwrap(tensor);
+      const BatchOperand operand{&param, static_cast<size_t>(tensor.dim()), batch.has_value()};
       if (!takes_batch(self_.op, batching, operand)) return tensor;
-      at::Tensor whole = wrapper != nullptr ? wrapper->value().movedim(wrapper->bdim(), 0)
-                                            : tensor.expand_symint(with_batch(tensor.sym_sizes()));
+      at::Tensor whole = batch ? batch->whole.movedim(batch->dimension, 0)
+                               : tensor.expand_symint(with_batch(tensor.sym_sizes()));
       for (size_t i = batch_padding(operands, param.index); i > 0; --i) {
         whole = whole.unsqueeze(1);
       }
@@ -106,8 +109,8 @@ class BatchedCall {
   Stack run_slice(int64_t index) const {
     Stack call(arguments() - (self_.anchored ? 1 : 0), arguments() + self_.op.arguments.size());
     self_.map_arguments(self_.arguments(call), [&](const Param&, const at::Tensor& tensor) {
-      const BatchWrapper* wrapper = batched(tensor);
-      return wrapper != nullptr ? wrapper->value().select(wrapper->bdim(), index) : tensor;
+      const std::optional<Batch> batch = vmap_.unwrap(tensor);
+      return batch ? batch->whole.select(batch->dimension, index) : tensor;
     });
     handle_.callBoxed(anchored(call));
     return call;
@@ -117,9 +120,9 @@ class BatchedCall {
   void separate_slices() {
     self_.naming_errors([&] {
       separate_writes(self_, arguments(), [&](const at::Tensor& tensor) {
-        const BatchWrapper* wrapper = batched(tensor);
-        if (wrapper == nullptr) return tensor.clone();
-        return wrap_batch(wrapper->value().movedim(wrapper->bdim(), 0).clone(), level_);
+        const std::optional<Batch> batch = vmap_.unwrap(tensor);
+        if (!batch) return tensor.clone();
+        return vmap_.wrap(batch->whole.movedim(batch->dimension, 0).clone());
       });
     });
   }
@@ -166,7 +169,7 @@ class BatchedCall {
   const TorchOp& self_;
   const c10::OperatorHandle& handle_;
   Stack& stack_;
-  int64_t level_ = 0;
+  Vmap vmap_;
   c10::SymInt size_;
 };
 

@@ -45,7 +45,8 @@ class Autograd:
         self._has_stand_in = (
             bool(stable.traced_stand_in or stable.pure_stand_in) and not stable.mutates
         )
-        self._apply = _function(stable, run or self.below, self._first_list is not None).apply
+        self._run = run or self.below
+        self._apply = _function(stable, self._run, self._first_list is not None).apply
 
     def run(self, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if in_dual_level() or (is_grad_enabled() and any_requires_grad(*args, **kwargs)):
@@ -75,7 +76,7 @@ class Autograd:
             given = stable.given(values)
             has_tangents = any(has_tangent(tensor) for _, tensor in given)
             if not op.results or not (has_tangents or any(x.requires_grad for _, x in given)):
-                return self.below(keys, values)
+                return self._run(keys, values)
             call = _Transformed(keys, private_dispatch.present_modes(), has_tangents)
             outputs = self._apply(call, *spread(op.arguments, values))
         if self._first_list is None:
@@ -186,11 +187,15 @@ _Overwritten = private_dispatch.single_level_function(
 )
 
 
-def run_mutation(self: StableOp, keys: Any, values: Values) -> Any:
-    """Bumps the versions first, since a kernel that throws may have written too."""
+def bump_versions(self: StableOp, values: Values) -> None:
+    """It comes before the kernel, since one that throws may have written too."""
     written = [tensor for param, tensor in self.given(values) if param.mutated]
     if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in written):
         raise self.error("Inplace update to inference tensor outside InferenceMode is not allowed")
     torch.autograd.graph.increment_version(written)
+
+
+def run_mutation(self: StableOp, keys: Any, values: Values) -> Any:
+    bump_versions(self, values)
     with private_dispatch.below_mutation():
         return wrappers.redispatch(self, keys & private_dispatch.AFTER_MUTATION, values)

@@ -45,11 +45,12 @@ def run_backward(
         )
     except RuntimeError as error:
         raise_original(error)
+    places_needed = set(needed)
     for index, value in zip(op.backward.outputs, given, strict=True):
         param = op.arguments[index]
         own = [place for place, owner in enumerate(ports.inputs) if owner is param]
         for place, gradient in zip(own, spread([param], [value]), strict=True):
-            if place in needed:
+            if place in places_needed:
                 computed[place] = gradient
     return computed
 

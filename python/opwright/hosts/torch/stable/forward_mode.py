@@ -47,10 +47,13 @@ def run_jvp(self: StableOp, ports: Ports, row: Sequence[Any], tangents: Sequence
             tangent = next(computed[result.index]) if result.index in computed else None
             if not carries_derivative(result, tensor):
                 return None
-            if op.native.plan_tangent(result.index) == "poisoned":
+            kind = op.native.plan_tangent(result.index)
+            if kind == "poisoned":
                 return torch.full_like(tensor, torch.nan)
             if tangent is None:
                 return torch.zeros_like(tensor)
+            if kind == "repeated":
+                return tangent.expand_as(tensor)
             if result.cut_to is None or tangent.shape[0] == tensor.shape[0]:
                 return tangent
             # A jvp may give only the valid rows of a trimmed result, which here still has all.

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .... import _native
-from .. import private
+from .. import memory, private
 from ..private_dispatch import Registrations, never_compiled
 
 # Takes the keys, the positional arguments and the keyword ones.
@@ -71,6 +71,10 @@ name_called = functools.cache(Name)
 def _kernel(handlers: dict[str, Handler], key: str) -> Callable[..., Any]:
     @never_compiled
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return handlers[key](keys, args, kwargs)
+        try:
+            return handlers[key](keys, args, kwargs)
+        except RuntimeError as error:
+            memory.restore_type(error)
+            raise
 
     return kernel

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from ...._description import Derivative, Op, Param, grouped
+from ..private_dispatch import is_subclass
 from ..routes import schema_default
 from .op import StableOp, Values
 from .wrappers import trimmed
@@ -120,7 +121,9 @@ class Record:
             return None if value is None else self._size(rule, owner, value.shape, kind, dimension)
         if kind in ("gradient", "tangent"):
             pairs = zip(_items(owner, flowing[owner]), _items(owner, value), strict=True)
-            filled = [_zeros(model) if x is None and model is not None else x for x, model in pairs]
+            given = (x for p, each in flowing.items() for x in p.arrays_in(each) if x is not None)
+            other = next(given, None)
+            filled = [_zeros(m, other) if x is None and m is not None else x for x, m in pairs]
             value = filled if owner.is_tensor_list else filled[0]
         if is_trimmed and owner.cut_to is not None:
             count = self.values[self._stable.op.results[owner.cut_to]]
@@ -142,5 +145,7 @@ def _items(param: Param, value: Any) -> list[Any]:
     return list(value) if param.is_tensor_list else [value]
 
 
-def _zeros(model: torch.Tensor | Outline) -> torch.Tensor:
-    return torch.zeros(model.shape, dtype=model.dtype, device=model.device)
+def _zeros(model: torch.Tensor | Outline, other: torch.Tensor | None) -> torch.Tensor:
+    """They are of the kind of the `other` derivatives: a DTensor refuses to meet a plain tensor."""
+    make = other.new_zeros if other is not None and is_subclass(other) else torch.zeros
+    return make(model.shape, dtype=model.dtype, device=model.device)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import private, private_dispatch
+from ..private_dispatch import LegacyVmap, Vmap
 from . import autocast, backends, schemas, vmap, wrappers, writes
 from .autograd import Autograd, run_mutation
 from .hidden_results import HiddenResults
@@ -35,7 +36,7 @@ def define(self: StableOp) -> None:
     tags = [getattr(torch.Tag, tag) for tag in facts.tags]
     tags += [torch.Tag.pt2_compliant_tag] * facts.has_fake
     # TorchScript must be told to trust the schema. It then drops calls that seem to do nothing.
-    is_trusted = not op.side_effects or self.mutates
+    is_trusted = not (op.side_effects or facts.is_random or op.seeds) or self.mutates
     for name, is_pure in ((self.traced_stand_in, False), (self.pure_stand_in, True)):
         if name:
             schema = schemas.stand_in_schema(op, facts, is_pure)
@@ -67,7 +68,8 @@ def _inner_handlers(self: StableOp) -> dict[str, Handler]:
     inner = self.inner
     handlers = {
         "CompositeExplicitAutograd": _on_keys(inner, partial(backends.run_other_backend, self)),
-        "FuncTorchBatched": _on_values(inner, partial(vmap.run_batched, self)),
+        "FuncTorchBatched": _on_values(inner, partial(vmap.run_batched, self, Vmap)),
+        "Batched": _on_values(inner, partial(vmap.run_batched, self, LegacyVmap)),
         "Autograd": Autograd(self).run,
         **_autocast_handlers(self, inner),
     }
@@ -78,7 +80,7 @@ def _inner_handlers(self: StableOp) -> dict[str, Handler]:
         for key in ("Conjugate", "Negative"):
             handlers[key] = _on_values(inner, partial(writes.run_resolved, self))
     if self.facts.is_random:
-        handlers["FuncTorchVmapMode"] = partial(_refuse_randomness, self)
+        handlers["FuncTorchVmapMode"] = handlers["VmapMode"] = partial(_refuse_randomness, self)
     return handlers
 
 
@@ -87,17 +89,20 @@ def _refuse_randomness(self: StableOp, *_call: Any) -> NoReturn:
 
 
 def _outer_handlers(self: StableOp, callee: Callee) -> dict[str, Handler]:
-    wrapper = _on_values(callee, partial(wrappers.run_wrapper, self))
-    handlers = {"FuncTorchBatchedDecomposition": wrapper}
-    if self.facts.only_hides_results:
-        hidden = HiddenResults(self)
-        autograd = Autograd(self, hidden.run_in_sight)
-        handlers["CompositeExplicitAutograd"] = _on_values(callee, hidden.run_backend)
-        handlers["Autograd"] = _on_keys(callee, partial(hidden.run_autograd, autograd))
-        return handlers | _autocast_handlers(self, callee)
-    if callee is not self.public:  # Python must be able to reach every composite op by its name.
-        return handlers | dict.fromkeys(("CompositeExplicitAutograd", "Autograd"), wrapper)
-    return handlers | {"CompositeImplicitAutograd": wrapper}
+    hidden = HiddenResults(self, callee)
+    wrapper = _on_values(callee, hidden.run)
+    # Without FuncTorchVmapMode, vmap would not see the seed drawn in a call with no batched tensor.
+    keys = ["FuncTorchBatchedDecomposition", "FuncTorchVmapMode", "Batched"]
+    # Python must be able to reach every composite op by its name.
+    if self.facts.only_hides_results or callee is not self.public:
+        keys, autograd_keys = [*keys, "CompositeExplicitAutograd"], ["Autograd"]
+    else:  # This key would win over the alias `Autograd`.
+        keys, autograd_keys = [*keys, "CompositeImplicitAutograd"], ["AutogradCPU", "AutogradCUDA"]
+    if not self.facts.shows_wrapper:
+        return dict.fromkeys(keys + autograd_keys, wrapper)
+    autograd = _on_keys(callee, partial(hidden.run_autograd, Autograd(self, hidden.run_in_sight)))
+    handlers = dict.fromkeys(keys, wrapper) | dict.fromkeys(autograd_keys, autograd)
+    return handlers | _autocast_handlers(self, callee)
 
 
 def _stand_in_handlers(self: StableOp, name: str) -> dict[str, Handler]:

@@ -18,6 +18,7 @@ class Dispatching:
     is_random: bool
     has_anchor: bool
     has_fake: bool
+    shows_wrapper: bool
     only_hides_results: bool
     has_stand_ins: tuple[bool, bool]  # The one for compiled graphs, and the pure one.
     has_autocast: bool

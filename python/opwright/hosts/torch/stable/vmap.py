@@ -6,19 +6,21 @@ import torch
 
 from ...._description import Param, as_returned
 from .. import private_dispatch
+from ..private_dispatch import Vmap
 from . import writes
 from .op import StableOp, Values, mapped_results
 
 
-def run_batched(self: StableOp, values: Values) -> Any:
+def run_batched(self: StableOp, kind: type[Vmap], values: Values) -> Any:
     with private_dispatch.without_key("FuncTorchBatched"):
-        return as_returned(_BatchedCall(self, values).run())
+        return as_returned(_BatchedCall(self, kind, values).run())
 
 
 class _BatchedCall:
-    def __init__(self, stable: StableOp, values: Values) -> None:
+    def __init__(self, stable: StableOp, kind: type[Vmap], values: Values) -> None:
         self._stable, self._values = stable, values
-        self._level = private_dispatch.vmap_level()
+        vmap = kind([tensor for _, tensor in stable.given(values)])
+        self._unwrap, self._wrap = vmap.unwrap, vmap.wrap
 
     def run(self) -> Values:
         stable, op = self._stable, self._stable.op
@@ -42,12 +44,6 @@ class _BatchedCall:
                 lambda result, x: x.flatten(0, result_paddings[result.index]),
             )
         return mapped_results(op.results, results, lambda _, x: self._wrap(x))
-
-    def _unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
-        return private_dispatch.unwrap_batch(tensor, self._level)
-
-    def _wrap(self, tensor: torch.Tensor) -> torch.Tensor:
-        return private_dispatch.wrap_batch(tensor, self._level)
 
     def _batch_first(self, tensor: torch.Tensor, size: int, padding: int | None) -> torch.Tensor:
         if padding is None:

@@ -29,7 +29,8 @@ def visible(self: StableOp, results: Values) -> Any:
     )
 
 
-def run_wrapper(self: StableOp, values: Values) -> Any:
+def with_seeds(self: StableOp, values: Values) -> list[Any]:
+    """Gives each Random without a seed one from the default generator of the call's device."""
     values = list(values)
     for param in self.op.seeds:
         if values[param.index] is None:
@@ -37,9 +38,12 @@ def run_wrapper(self: StableOp, values: Values) -> Any:
             values[param.index] = torch.randint(
                 -(2**31), 2**31, (2,), dtype=torch.int32, device=device
             )
-    if self.facts.has_anchor:
-        values.insert(0, torch.empty(0, device="cpu"))
-    return visible(self, self.inner(values))
+    return values
+
+
+def call_inner(self: StableOp, values: Values) -> Values:
+    anchor = [torch.empty(0, device="cpu")] if self.facts.has_anchor else []
+    return self.inner([*anchor, *with_seeds(self, values)])
 
 
 def stand_in_for(self: StableOp, values: Values) -> str:

@@ -47,4 +47,5 @@ def call_on_copies(
 
 def run_resolved(self: StableOp, values: Values) -> Any:
     """PyTorch's own fallback for such views takes every op to return its mutated argument."""
+    values = separated(self, values)  # The copies would hide an overlap.
     return as_returned(call_on_copies(self, values, lambda x: x.resolve_conj().resolve_neg()))
