@@ -57,8 +57,10 @@ function(_opwright_add_library name)
   # A loop that might set errno or trap is not vectorised. Neither option changes any value.
   foreach(option -fno-math-errno -fno-trapping-math)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:${option}>
-                           $<$<COMPILE_LANGUAGE:HIP>:${option}>
-                           $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>)
+                           $<$<COMPILE_LANGUAGE:HIP>:${option}>)
+    if(NOT MSVC)
+      target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>)
+    endif()
   endforeach()
   _opwright_add_sources(${name} "${arg_SOURCES}" "${arg_CUDA_SOURCES}")
 

@@ -107,6 +107,9 @@ function(_opwright_add_sources target sources cuda_sources)
     target_link_libraries(${target} PRIVATE hip-lang::amdhip64)
   elseif(NOT has_cuda)
     set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+    # A GPU's compiler includes it by itself, and a file must mean the same to both.
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS
+                 $<IF:$<CXX_COMPILER_ID:MSVC>,/FImath.h,--include=math.h>)
   elseif(sources OR cuda_sources)
     target_sources(${target} PRIVATE ${cuda_sources})
     _opwright_use_cuda(${target})

@@ -9,7 +9,7 @@ export OPWRIGHT_CACHE_DIR=$folder/cache
 
 python -m venv "$folder/builder"
 "$folder/builder/bin/pip" install --quiet "$(echo "$folder"/dist/opwright-*-abi3-*.whl)[build]"
-(cd "$folder" && builder/bin/opwright new my_ops && builder/bin/opwright build my_ops/ops.cpp --wheel --name my_ops -o dist)
+(cd "$folder" && builder/bin/opwright new my_ops && builder/bin/opwright build my_ops/ops.cu --wheel --name my_ops -o dist)
 
 # The environment $1 has conda-forge's packages $2 and PyPI's $3. The hosts to run follow.
 check() {

@@ -98,8 +98,12 @@ class RegistryBuilder {
                                           const DeviceKind& device) {
     auto& dtypes = *new std::vector<uint8_t>;
     for (const nb::handle name : given.attr("dtypes")) dtypes.push_back(dtype_of(name));
-    auto* kernel = new opwright_kernel{sizeof(opwright_kernel), dtype_of(given.attr("element")),
-                                       dtypes.data(), nullptr, nullptr};
+    auto* kernel = new opwright_kernel{sizeof(opwright_kernel),
+                                       dtype_of(given.attr("element")),
+                                       dtypes.data(),
+                                       nullptr,
+                                       nullptr,
+                                       nullptr};
     const Instance instance(signature, dtypes.data(), device);
     const nb::handle code = nb::object(given.attr("code")).release();
     if (nb::hasattr(code, "__chandle__")) {

@@ -98,7 +98,7 @@ void define_foreign_kernels(nb::module_& module) {
   module.def("connect_tvm",
              [](const nb::bytes& path) { tvm::runtime = new tvm::Runtime(path_of(path)); });
   module.def("lend_threads_to_tvm",
-             [](const nb::bytes& path) { tvm::Threads::lend(path_of(path)); });
+             [](const nb::bytes& path) { tvm::Loans::offer_threads(path_of(path)); });
 }
 
 void define_module(nb::module_& module) {

@@ -95,8 +95,9 @@ class PythonKernel {
         runner_.attr("run_on_copies")(arguments);
       }
     } catch (const nb::python_error& error) {
-      throw Error(std::string(
-          text_of(runner_.attr("report")(error.value(), error.traceback(), lease.is_possible()))));
+      const std::string text(
+          text_of(runner_.attr("report")(error.value(), error.traceback(), lease.is_possible())));
+      error.matches(PyExc_IndexError) ? blame_kernel({text}) : fail({text});
     }
   }
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class Binary:
     @property
     def is_cached(self) -> bool:
         """Its path then never changes its meaning."""
-        return self.path is not None and self.path.is_relative_to(cache.cache_dir())
+        return self.path is not None and cache.has(self.path)
 
 
 @dataclass(frozen=True)
@@ -66,24 +66,35 @@ class File:
         )
 
     def open(self) -> Binary:
+        """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""
         with naming(self.path):
-            path = self._private_copy()
-            if path is None:
-                path = self.path
-                self._refuse_if_overwritten()
-            binary = Binary.of(path, self.content, _native.open_library(_new_spelling(path)))
-        if binary.is_cached:
-            pruning.hold(path, binary)  # Other hosts open it by its path.
+            if cache.has(self.path):
+                return self._open_cached(self.path)
+            if self.is_movable and not is_loaded(self.path) and (binary := self._open_copy()):
+                return binary
+            self._refuse_if_overwritten()
+            return self._open_at(self.path)
+
+    def _open_copy(self) -> Binary | None:
+        """None if the cache cannot be written, or lets no code run."""
+        try:
+            copy = cache.store(self.path.name, self.path.read_bytes())
+        except cache.UnusableError:
+            return None
+        try:
+            return self._open_cached(copy)
+        except RuntimeError:
+            if is_loaded(copy):
+                raise
+            return None
+
+    def _open_cached(self, path: Path) -> Binary:
+        binary = self._open_at(path)
+        pruning.hold(path, binary)  # Other hosts open it by its path.
         return binary
 
-    def _private_copy(self) -> Path | None:
-        """Overwriting a loaded file would crash the process, so a copy is loaded where possible."""
-        if self.path.is_relative_to(cache.cache_dir()):
-            return self.path
-        if self.is_movable and not _platform.is_loaded(_new_spelling(self.path)):
-            with suppress(OSError):
-                return cache.store(self.path.name, self.path.read_bytes())
-        return None
+    def _open_at(self, path: Path) -> Binary:
+        return Binary.of(path, self.content, _native.open_library(_new_spelling(path)))
 
     def _refuse_if_overwritten(self) -> None:
         status = self.path.stat()
@@ -100,6 +111,11 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise RuntimeError(f"cannot load {path}: {error}") from None
+
+
+def is_loaded(path: Path) -> bool:
+    """Whether the process has the very file that is there now."""
+    return _platform.is_loaded(_new_spelling(path))
 
 
 def _new_spelling(path: Path) -> bytes:

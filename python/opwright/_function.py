@@ -49,15 +49,18 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         index, keyword = self._first_tensor
-        if hasattr(args[index] if len(args) > index else kwargs.get(keyword), "__torch_function__"):
+        first = args[index] if len(args) > index else kwargs.get(keyword)
+        if (keyword or not _is_number(first)) and hasattr(first, "__torch_function__"):
+            is_for_torch = True
+        elif self._call_numpy is None:
+            is_for_torch = self._is_for_torch((*args, *kwargs.values()))
+        elif (result := self._call_numpy(args, kwargs)) is not NotImplemented:
+            return result
+        else:
+            is_for_torch = False
+        if is_for_torch:
             if kwargs and self._up_to_keyword:
                 args = _by_position(self._up_to_keyword, args, kwargs)
-            return self._route.call(args, kwargs)
-        if self._call_numpy is not None:
-            result = self._call_numpy(args, kwargs)
-            if result is not NotImplemented:
-                return result
-        elif self._is_for_torch((*args, *kwargs.values())):
             return self._route.call(args, kwargs)
         if not self._portable:
             raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
@@ -87,6 +90,7 @@ class Function:
 
     def _is_for_torch(self, values: tuple[Any, ...]) -> bool:
         firsts = [v[0] if isinstance(v, list | tuple) and v else v for v in values]
+        firsts = [value for value in firsts if not _is_number(value)]
         if any(arrays.is_torch(value) for value in firsts):
             return True
         if any(arrays.is_foreign(value) for value in firsts):
@@ -111,6 +115,11 @@ class _RuleDecorator:
             return partial(self, kernel=kernel, cuda_kernel=cuda_kernel)
         ops.add_rule(self._function, self._kind, definition.Code.of(body, kernel, cuda_kernel))
         return body
+
+
+def _is_number(value: Any) -> bool:
+    """Also a symbolic one under torch.compile, which cannot ask it for attributes."""
+    return type(value) in (int, float, bool)
 
 
 def _up_to_last_keyword(op: Op) -> tuple[Param, ...]:

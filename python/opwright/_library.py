@@ -45,7 +45,8 @@ class Library:
             self._functions[name] = function
         for name, function in self._functions.items():
             short = name.partition("::")[2]
-            if "." not in short and self._called(short) == [name] and short not in vars(self):
+            is_free = short not in vars(self) and not hasattr(Library, short)
+            if "." not in short and self._called(short) == [name] and is_free:
                 vars(self)[short] = function
         self.__doc__ = "\n".join([f"The ops of {source}:", "", *(s for s, _ in texts.values())])
 

@@ -5,19 +5,21 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ._binary import Binary, File
+from ._binary import Binary, File, is_loaded
 from ._library import Library
 from .build import cache, compile, sources
-from .build.recipe import recipe_for
+from .build import options as compiler_options
+from .build.recipe import Recipe, recipe_for
 from .hosts.torch import full, routes
 from .hosts.torch import libraries as torch_libraries
 
 _latest: dict[str, Library] = {}
+_linked: set[str] = set()  # The names of the shared libraries that sources have brought in.
 
 
 def load(
@@ -66,9 +68,14 @@ def load(
         )
     if not is_compiled and options != Options():
         raise ValueError(f"{source} is not compiled here, so it takes no options")
-    built = options.build(source) if is_compiled else source
-    source = source.parent.resolve() / source.name
-    return _library(str(source), built, is_compiled, partial(load, source, **vars(options)))
+    known_as = source.parent.resolve() / source.name
+    again = partial(load, known_as, **vars(options))
+    if not is_compiled:
+        return _library(str(known_as), source, False, again)
+    recipe = options.added_to(recipe_for(source))
+    library = _library(str(known_as), options.build(source, recipe), True, again)
+    _require_current_libraries(recipe)
+    return library
 
 
 def load_source(text: str, *, name: str = "source", **options: Any) -> Library:
@@ -85,8 +92,12 @@ def load_source(text: str, *, name: str = "source", **options: Any) -> Library:
     chosen = Options(**given)
     again = partial(load_source, text, name=name, **options)
     try:
-        built = replace(chosen, flags=[*chosen.flags, f"-iquote{os.getcwd()}"]).build(path)
-        return _library(f"<{name} {path.parent.name[:8]}>", built, True, again)
+        recipe = chosen.added_to(Recipe([path]))
+        recipe.flags.append(f"-iquote{os.getcwd()}")
+        built = chosen.build(path, recipe)
+        library = _library(f"<{name} {path.parent.name[:8]}>", built, True, again)
+        _require_current_libraries(recipe)
+        return library
     except RuntimeError as error:
         raise type(error)(str(error).replace(str(path), compile.shown(path))) from None
 
@@ -103,15 +114,24 @@ class Options:
     hip: bool | None = None
     debug: bool = False
 
-    def build(self, source: Path) -> Path:
-        recipe = recipe_for(source)
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name.endswith("flags"):
+                compiler_options.check(value, name)
+            elif value not in (None, False, True):
+                raise TypeError(f"{name}: expected True or False, got {value!r}")
+
+    def added_to(self, recipe: Recipe) -> Recipe:
         recipe.flags += self.flags
         recipe.link_flags += self.link_flags
         recipe.cuda_flags += self.cuda_flags
         recipe.hip_flags += self.hip_flags
-        built = compile.library(
-            source.stem, recipe, compile.gpu_for(self.cuda, self.hip), self.debug
-        )
+        return recipe
+
+    def build(self, source: Path, recipe: Recipe) -> Path:
+        """`recipe` has the flags already."""
+        gpu = compile.gpu_for(recipe, self.cuda, self.hip)
+        built = compile.library(source.stem, recipe, gpu, bool(self.debug))
         if b"opwright_registry_v1" not in built.read_bytes():
             raise _no_ops(source)
         return built
@@ -130,6 +150,18 @@ def _library(source: str, built: Path, is_compiled: bool, again: Callable[[], Li
         if python_ops := sys.modules.get("opwright.python_ops.ops"):
             python_ops.replace_prototypes(library)
     return library
+
+
+def _require_current_libraries(recipe: Recipe) -> None:
+    """The system loads a shared library once, and gives that to all who ask for its name."""
+    for path in compiler_options.shared_libraries(recipe.link_flags):
+        if is_loaded(path):
+            _linked.add(path.name)
+        elif path.name in _linked:
+            raise RuntimeError(
+                f"{path} has changed, but this process keeps the {path.name} that it has loaded "
+                "before. Restart Python, or link a static library"
+            )
 
 
 def _words(flags: Sequence[str]) -> Sequence[str]:

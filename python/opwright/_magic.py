@@ -31,8 +31,8 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
     parser = _Parser("%%opwright", add_help=False)
     parser.add_argument("library", nargs="?")
     parser.add_argument("--debug", action="store_true")
-    parser.add_argument("--flags", default="")
-    parser.add_argument("--link-flags", default="")
+    for flags in ("--flags", "--link-flags"):
+        parser.add_argument(flags, action="extend", type=shlex.split, default=[])
     try:
         options = vars(parser.parse_args(shlex.split(line)))
     except ValueError as error:

@@ -32,7 +32,9 @@ class Op:
     def plan_jvp(self, flowing: set[int], /) -> tuple[Source, ...]:
         """Takes the arguments that have tangents."""
 
-    def plan_tangent(self, result: int, /) -> Literal["computed", "none", "poisoned"]: ...
+    def plan_tangent(
+        self, result: int, /
+    ) -> Literal["computed", "repeated", "none", "poisoned"]: ...
     def attribute(self, argument: int, value: Any, /) -> tuple[str, Any] | None:
         """The name and the value of a node's attribute, or None if the node needs none."""
 

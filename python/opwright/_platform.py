@@ -1,10 +1,14 @@
-"""All that Windows does differently: locks, forks and libraries."""
+"""All that systems do differently: locks, forks and libraries."""
 
+import atexit
 import os
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 if sys.platform == "win32":
     import msvcrt
@@ -32,6 +36,9 @@ if sys.platform == "win32":
     def is_loaded(path: bytes) -> bool:
         return False
 
+    def can_run_code_in(folder: Path) -> bool:
+        return True
+
 else:
     import fcntl
 
@@ -56,3 +63,18 @@ else:
             ctypes.CDLL(os.fsdecode(path), os.RTLD_NOLOAD)
             return True
         return False
+
+    def can_run_code_in(folder: Path) -> bool:
+        return not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+
+
+def private_library(data: bytes) -> Path:
+    """A file that this process can load for as long as it lives. On Linux it needs no disk."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        path = Path(f"/proc/self/fd/{os.memfd_create('opwright')}")
+    else:
+        folder = tempfile.mkdtemp(prefix="opwright-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        path = Path(folder, f"library{LIBRARY_SUFFIX}")
+    path.write_bytes(data)
+    return path

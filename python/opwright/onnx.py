@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import _binary, _platform
+from . import _platform
 from ._function import Function
 from ._library import Library
 from ._paths import packaged_host
@@ -38,32 +38,34 @@ def runtime_library(*libraries: Library | Function, domain: str | None = None) -
     """The path to give to ONNX Runtime's `SessionOptions.register_custom_ops_library`.
 
     `domain` is as for `translation_table`. The runtime takes each domain only once, so pass all the
-    libraries that share one in the same call. The file lies in the cache, and needs no compiler.
+    libraries that share one in the same call. The file is for this process, and needs no compiler.
     """
     binaries = dict.fromkeys(library._binary for library in _checked(libraries, domain))
-    declared = tuple(binary.registry for binary in binaries if binary.path is None)
-    bridge = packaged_host("onnx_bridge").read_bytes()
-    comment = f"for bridge {cache.digest(bridge)} and registries {declared}"
-    fields = (comment.encode(), (domain or "").encode(), *map(_loader_path, binaries))
-    listing = cache.store("ops.txt", b"".join(field + b"\0" for field in fields))
-    # The loader tells libraries apart by their files, so each listing needs a copy of its own.
-    path = cache.store(f"libopwright_ops{_platform.LIBRARY_SUFFIX}", bridge, beside=listing)
-    _keep(path, declared)
-    return str(path)
+    # Any file but the cache's may have been replaced since it was loaded.
+    paths = [os.fsencode(f"{each.path}") if each.is_cached else b"" for each in binaries]
+    registries = tuple(each.registry for each in binaries if not each.is_cached)
+    return str(_bridge(((domain or "").encode(), *paths), registries))
 
 
 @functools.cache
-def _keep(path: Path, registries: tuple[int, ...]) -> None:
-    pruning.hold(path, _keep)
-    for registry in registries:
-        ctypes.CDLL(str(path)).opwright_serve(ctypes.c_void_p(registry))
-
-
-@functools.cache
-def _loader_path(binary: _binary.Binary) -> bytes:
-    if binary.path is None:
-        return b""
-    return os.fsencode(binary.path) if binary.is_cached else _binary._new_spelling(binary.path)
+def _bridge(fields: tuple[bytes, ...], registries: tuple[int, ...]) -> Path:
+    """The loader tells libraries apart by their files, so each listing needs a copy of its own."""
+    code = packaged_host("onnx_bridge").read_bytes()
+    comment = f"for bridge {cache.digest(code)} and registries {registries}"
+    listing = b"".join(field + b"\0" for field in (comment.encode(), *fields))
+    try:
+        name = f"libopwright_ops{_platform.LIBRARY_SUFFIX}"
+        path = cache.store(name, code, beside=cache.store("ops.txt", listing))
+        bridge = ctypes.CDLL(str(path))
+        pruning.hold(path, _bridge)
+    except (cache.UnusableError, OSError):
+        path = _platform.private_library(code)
+        bridge = ctypes.CDLL(str(path))
+    addresses = (ctypes.c_void_p * len(registries))(*registries)
+    bridge.opwright_serve(
+        listing, ctypes.c_size_t(len(listing)), addresses, ctypes.c_size_t(len(registries))
+    )
+    return path
 
 
 def _checked(given: tuple[Library | Function, ...], domain: str | None) -> list[Library]:

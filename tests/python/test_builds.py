@@ -3,11 +3,13 @@
 import pickle
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import opwright
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 SOURCE = """
 #include <opwright/kernel.hpp>
@@ -49,7 +51,51 @@ def test_each_library_keeps_its_code(load, second_file):
     second = load(second_file, 3)
     assert (factors(first.times), factors(second.times)) == ({2}, {3})
     assert torch.ops.test_each_library_keeps_its_code.times(x) == 3
-    assert model(x) == torch.autograd.grad(pending[0], x)[0] == 2
+    assert [model(x), *(torch.autograd.grad(y, x)[0] for y in pending)] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_a_compiled_backward_stays_with_the_build_whose_forward_ran(load, backend):
+    def function(x):
+        op = torch.ops.test_a_compiled_backward_stays_with_the_build_whose_forward_ran.times
+        return checkpoint(lambda x: op(x).square(), x, use_reentrant=False)
+
+    model = torch.compile(function, fullgraph=True, backend=backend)
+    x, pending = torch.ones((), requires_grad=True), []
+    for factor in (2, 3, 2, 3):
+        load("a", factor)
+        pending.append(model(x))
+    load("a", 3, more=", double unused = 0")
+    assert [torch.autograd.grad(y, x)[0] for y in pending] == [8, 18, 8, 18]
+
+
+def test_compiled_autograd_never_takes_another_build(load):
+    def gradient(y):
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+            return torch.autograd.grad(y, x)[0]
+
+    first, x = load("a", 2), torch.ones((), requires_grad=True)
+    assert gradient(first.times(x)) == 2
+    eager, compiled = first.times(x), torch.compile(first.times, backend="aot_eager")(x)
+    second = load("a", 3)
+    assert (gradient(eager), gradient(second.times(x))) == (2, 3)
+    with pytest.raises(RuntimeError, match="another build of an op since this forward ran"):
+        gradient(compiled)
+
+
+def test_the_key_of_compile_caches_has_the_build_in_every_thread_and_with_any_tag(load):
+    def tag(own):
+        with torch.compiler.config.patch({"cache_key_tag": own} if own else {}):
+            return torch.compiler.config.cache_key_tag
+
+    found = []
+    with ThreadPoolExecutor(1) as thread:
+        for factor in (2, 3):
+            thread.submit(load, "a", factor).result()
+            found += [tag(""), thread.submit(tag, "mine").result()]
+            assert thread.submit(tag, "").result() == tag("")
+    assert len(set(found)) == 4
+    assert found[1].startswith("mine")
 
 
 def test_a_backward_of_the_same_name_stays_with_its_op(load):
@@ -84,14 +130,24 @@ def test_threads_keep_their_code_while_the_schema_changes(load):
 def test_a_library_that_registers_itself_changes_the_key_of_compile_caches(python, built_library):
     code = """
         import sys, torch
-        torch.ops.load_library(sys.argv[1])
-        print(torch.compiler.config.cache_key_tag)
+        from concurrent.futures import ThreadPoolExecutor
+
+        def load():
+            torch.compiler.config.cache_key_tag = "mine"
+            torch.ops.load_library(sys.argv[1])
+            if sys.argv[2] == "in_a_thread":  # torch.compile begins with such a call.
+                torch.ops.examples.add_constant(torch.ones(1, device="meta"))
+            print(torch.compiler.config.cache_key_tag)
+
+        ThreadPoolExecutor(1).submit(load).result() if sys.argv[2] == "in_a_thread" else load()
     """
-    tags = [python(code, built_library(name)) for name in ("torch_first", "examples_torch") * 2]
-    assert tags[0] == tags[2] != tags[1] == tags[3]
+    loads = [("torch_first", ""), ("examples_torch", ""), ("examples_torch", "in_a_thread")]
+    tags = [python(code, built_library(name), where) for name, where in loads]
+    assert tags[0] != tags[1] == tags[2]
+    assert tags[0].startswith("mine")
 
 
-@pytest.mark.parametrize("name", ["lambda", "name"])
+@pytest.mark.parametrize("name", ["lambda", "name", "_dir"])
 def test_any_identifier_can_name_an_op(load, name):
     op = getattr(load("a", 2, name), name)
     assert factors(op) == {2}
@@ -102,6 +158,18 @@ def test_a_keyword_can_name_a_parameter(load):
     op = load("a", 2, more=", int64_t skipped = 1, double lambda = 0").times
     model = torch.compile(lambda x: op(x, **{"lambda": 1.0}), fullgraph=True, backend="aot_eager")
     assert model(torch.ones(1)) == 2
+
+
+def test_an_op_cannot_hide_what_a_library_needs(load):
+    lib = load("a", 2, "_called")
+    assert factors(lib["test_an_op_cannot_hide_what_a_library_needs::_called"]) == {2}
+    assert not hasattr(lib, "other")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_the_first_call_may_be_traced(load):
+    op, x = load("a", 2).times, torch.ones(1)
+    assert torch.jit.trace(lambda x: op(x), x)(x + 1) == 4
 
 
 def test_an_op_can_be_pickled(load):

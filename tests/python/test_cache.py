@@ -1,5 +1,6 @@
 """The cache, with the real compiler on sources that take it no time."""
 
+import errno
 import os
 import shlex
 import signal
@@ -286,3 +287,64 @@ def test_a_failed_build_starts_with_the_message_and_the_users_line(project):
     assert message.startswith("opwright: ")
     assert message.endswith("(the parameter is text)")
     assert line == f"  {project.source}:3: OPWRIGHT_LIBRARY(wrong, m) {{ m.def(f); }}"
+
+
+@pytest.mark.parametrize("option", ["-I", "-isystem"])
+def test_is_keyed_on_where_a_link_leads(project, option):
+    project.header.write_text("#include <found.h>\n")
+    link = project.folder / "current"
+    for number in (7, 8):
+        (project.folder / f"{number}").mkdir()
+        (project.folder / f"{number}/found.h").write_text(f"#define VALUE {number}\n")
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{number}")
+        assert value(project.build(option, str(link))) == number
+
+
+@pytest.mark.parametrize("name", ['"extra.h"', "<sub/extra.h>", "EXTRA"])
+def test_is_keyed_on_a_file_that_is_only_asked_for(project, name):
+    project.header.write_text(
+        f'#define EXTRA "extra.h"\n#if __has_include({name})\n#define VALUE 2\n'
+        "#else\n#define VALUE 1\n#endif\n"
+    )
+    (project.folder / "sub").mkdir()
+    extra = project.folder / ("sub/extra.h" if "sub" in name else "extra.h")
+    for change, number in ((extra.exists, 1), (extra.touch, 2), (extra.unlink, 1)):
+        change()
+        assert value(project.build(f"-I{project.folder}")) == number
+
+
+def test_a_file_system_without_locks_serves(project, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert [value(project.build()) for _ in range(2)] == [1, 1]
+    assert project.compilations == 1
+
+
+def test_a_cache_that_runs_no_code_or_is_full_is_named(project, monkeypatch):
+    project.set_compiler(after=f"echo 'error: {os.strerror(errno.ENOSPC)}' >&2; exit 1")
+    with pytest.raises(opwright.CompileError, match="Set OPWRIGHT_CACHE_DIR"):
+        project.build()
+    monkeypatch.setattr("opwright._platform.can_run_code_in", lambda _: False)
+    with pytest.raises(opwright.CompileError, match=r"noexec\nSet OPWRIGHT_CACHE_DIR"):
+        project.build()
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "advice"),
+    [
+        ("lerp", "x[i] < INFINITY", 'm.def(lerp_op).name("lerp")'),
+        ("shift", "i ? x[i - 1] : 0", "i > 0 ? x[i - 1] : T(0)"),
+    ],
+)
+def test_a_common_mistake_gets_its_fix(name, formula, advice):
+    text = f"""#include <opwright/kernel.hpp>
+        OPWRIGHT_KERNEL({name}, (opwright::In<T, "n"> x, opwright::Out<T, "n"> out)) {{
+          for (int i = 0; i < x.numel(); ++i) out[i] = {formula};
+        }}
+        OPWRIGHT_LIBRARY(wrong, m) {{ m.def({name}).dtypes<opwright::bfloat16>(); }}"""
+    with pytest.raises(opwright.CompileError) as error:
+        opwright.load_source(text, cuda=False)
+    assert advice in str(error.value).partition("\n\n")[0]

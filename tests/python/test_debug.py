@@ -47,6 +47,46 @@ def test_what_only_looks_unwritten_passes(faulty, ones):
     assert faulty.first(ones(3), needs_copy=False)[0].tolist() == [1]
 
 
+def test_a_summed_tensor_checks_its_index(faulty):
+    assert faulty.adds_at(2).tolist() == [0, 0, 1]
+    with pytest.raises(RuntimeError, match=r"out: the index \[3\] is outside"):
+        faulty.adds_at(3)
+
+
+VARIABLE = "changes a variable of the body.*row.reduce"
+NESTED = "loops do not nest.*plain `for`"
+ROW_FAULTS = {
+    "each sets a variable": VARIABLE,
+    "once sets a variable": VARIABLE,
+    "sum sets a variable": VARIABLE,
+    "scan sets a variable": VARIABLE,
+    "body writes first": "writes to state outside a loop.*row.once",
+    "body writes last": "writes to state outside a loop",
+    "body writes scratch": "writes to scratch memory outside a loop",
+    "loop in once": NESTED,
+    "sum in each": NESTED,
+    "reads the call before": r"out\[2, 1\] of \[4, 9\] depends on their order.*row.scan",
+    "reads the row before": r"state\[2\] of \[4\] depends on their order",
+    "each adds to one element": r"state\[2\] of \[4\] depends on their order",
+}
+
+
+@pytest.mark.parametrize("fault", ROW_FAULTS)
+def test_a_row_that_would_be_wrong_on_a_gpu(faulty, ones, fault):
+    with pytest.raises(RuntimeError, match=f"rows: a row breaks a rule: .*{ROW_FAULTS[fault]}"):
+        faulty.rows(ones(4, 9).cumsum(1), ones(4), fault)
+
+
+@pytest.mark.parametrize("shape", [(4, 0), (4, 9), (3, 40_000), (3000, 20)])
+def test_sound_rows_pass_and_are_right(faulty, shape):
+    x, state = torch.rand(shape), torch.ones(shape[0])
+    expected = x + x.sum(1, keepdim=True) + x.cumsum(1)
+    torch.testing.assert_close(faulty.rows(x, state), expected, rtol=1e-5, atol=0)
+    torch.testing.assert_close(faulty.rows(x, state, "atomic sum"), expected, rtol=1e-5, atol=0)
+    assert state[2].item() == pytest.approx(1 + x[2].sum().item() / 3, rel=1e-4)
+    torch.testing.assert_close(faulty.cpu_rows(x), x.sum(1))
+
+
 def test_only_load_with_debug_checks():
     source = Path(__file__).parent / "sources/faulty.cpp"
     x = np.ones((2, 3), np.float32)

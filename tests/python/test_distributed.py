@@ -118,6 +118,15 @@ def check_dtensor(examples, lib, signatures):
     assert compiled(x, y).placements == (Shard(0),)
     torch.testing.assert_close(compiled(x, y).full_tensor(), chain(a, b))
 
+    # The gradient of the result that is not used is zeros.
+    used, unused = (
+        distribute_tensor(random(4, 2), mesh, [Shard(0)]).requires_grad_() for _ in "ab"
+    )
+    by = distribute_tensor(random(2), mesh, [Replicate()])
+    signatures.scale_rows([used, unused], by)[0].sum().backward()
+    assert torch.equal(used.grad.full_tensor(), random(2).expand(4, 2))
+    assert not unused.grad.full_tensor().any()
+
     longer = distribute_tensor(random(4, 1, 4, 4), mesh, [Shard(0)])
     with pytest.raises(RuntimeError, match=r"y has \.\.\. = \[4, 1, 4, 4\]"):
         examples.add(x, longer)

@@ -207,3 +207,14 @@ def test_an_op_in_python_gets_cupy_arrays_on_the_current_stream(cupy):
     x = np.arange(6.0).reshape(2, 3).T
     assert copy(cupy.ndarray(x, 2)).host.tolist() == x.tolist()
     assert cupy.streams == [2000]
+
+
+def test_an_op_in_python_cannot_change_an_in_on_a_gpu(cupy):
+    @opwright.op("on_cupy::spoil", dtypes=["float64"])
+    def spoil(x: Annotated[opwright.In, "n"], total: Annotated[opwright.InOut, "n"]):
+        x.host[...] += 1
+        total[...] = x
+
+    x, total = np.ones(1), np.zeros(1)
+    spoil(cupy.ndarray(x, 0), cupy.ndarray(total, 0))
+    assert (x, total) == (1, 2)

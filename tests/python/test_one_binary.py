@@ -1,5 +1,6 @@
 """One file, built once with no framework, gives the same bits in every host."""
 
+import os
 import subprocess
 import sys
 
@@ -93,3 +94,28 @@ def test_it_links_no_framework(built_library):
     assert needed
     for word in ("libtorch", "libc10", "libonnx", "libpython", "libjax"):
         assert not any(word in line for line in needed)
+
+
+@pytest.mark.parametrize("fault", ["unwritable", "noexec"])
+def test_it_needs_no_cache(python, built_library, source_dir, tmp_path, fault):
+    pytest.importorskip("jax")
+    code = """
+        import os, sys
+        import numpy as np, opwright
+        from hosts.all.callers import HOSTS
+
+        if sys.argv[2] == "noexec":  # The loader then refuses what lies in the cache.
+            from opwright.build import cache
+
+            store = cache.store
+            cache.store = lambda name, data, beside=None: store(name, b"no code", beside)
+        lib = opwright.load(sys.argv[1])
+        for host in HOSTS:
+            (y,) = host(lib, "add_constant", {"x": np.ones(1), "value": 2.0})
+            assert y == 3, host
+    """
+    (tmp_path / "unwritable").touch()
+    path = os.pathsep.join([str(source_dir / "tests"), *sys.path])
+    settings = {"OPWRIGHT_CACHE_DIR": str(tmp_path / fault), "OPWRIGHT_TORCH_HOST": "stable"}
+    environment = os.environ | settings | {"PYTHONPATH": path}
+    python(code, built_library("examples_portable"), fault, env=environment)

@@ -68,6 +68,35 @@ def test_a_wrong_file_is_named(folder, content, message):
         opwright.load(folder)
 
 
+@pytest.mark.parametrize("name", ["opwright.TOML", "Opwright.toml", "opwright.toml.txt"])
+def test_a_file_under_a_similar_name_is_not_passed_over(folder, name):
+    (folder / name).write_bytes(RECIPE.encode())
+    with pytest.raises(opwright.CompileError, match=f"{name} would not be read"):
+        opwright.load(folder)
+
+
+def test_a_listed_file_gets_the_options_also_alone(folder):
+    text = RECIPE.replace("src/é b.cpp", "alone.cpp")
+    (folder / "opwright.toml").write_bytes(text.encode())
+    (folder / "alone.cpp").write_text(SOURCE)
+    assert opwright.load(folder / "alone.cpp", flags=["-DMORE=1"]).value() == 41
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cuda": True}, "only .cu files get kernels for a GPU"),
+        ({"hip_flags": ["-O2"]}, "only .cu files get kernels for a GPU"),
+        ({"flags": ["-lm"]}, "Move it to link_flags"),
+        ({"link_flags": ["-DMORE=1"]}, "Move it to flags"),
+        ({"flags": ["-DMORE=1 -DBASE=1"]}, "is taken as one word"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(folder, options, message):
+    with pytest.raises(ValueError, match=message):
+        opwright.load(folder / "src", **options)
+
+
 RANDOM = np.random.default_rng(0)
 MATRICES = RANDOM.standard_normal((3, 70, 70), np.float32)
 

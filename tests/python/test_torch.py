@@ -37,6 +37,36 @@ def test_compiles_as_one_graph(lib):
     assert x.grad.tolist() == [2, 4]
 
 
+def test_a_symbolic_size_may_be_the_first_argument(lib):
+    model = torch.compile(
+        lambda x: lib.first(x.shape[0], 2), fullgraph=True, dynamic=True, backend="eager"
+    )
+    assert model(torch.ones(4)).tolist() == [0, 1]
+
+
+def test_a_lack_of_memory_is_reported_as_pytorch_reports_it(lib):
+    with pytest.raises(RuntimeError) as theirs:
+        torch.empty(2**60, dtype=torch.uint8)
+    with pytest.raises(type(theirs.value), match="allocate"):
+        lib.first(2**57, 2)
+
+
+@pytest.mark.skipif(os.environ.get("OPWRIGHT_TORCH_HOST") == "full", reason="C++ keeps the type")
+def test_the_stable_adapter_restores_the_type_of_that_error(lib, monkeypatch):
+    """Only a GPU's allocator has this type, so here the one that is asked again stands in."""
+    empty = torch.empty
+
+    def allocate(size, **options):
+        if size != 0:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return empty(size, **options)
+
+    monkeypatch.setattr(torch, "empty", allocate)
+    for op, mode in ((torch.ops.arrays.first, torch.no_grad), (lib.first, torch.inference_mode)):
+        with mode(), pytest.raises(torch.OutOfMemoryError, match="arrays::first: CUDA out of"):
+            op(2**57, 2)
+
+
 def test_pytorch_may_come_later_and_first_meet_the_op_while_compiling(python, built_library):
     code = """
         import sys, opwright

@@ -9,25 +9,11 @@ import numpy as np
 import opwright
 import pytest
 import torch
-from opwright import In, InOut, Out
+from opwright import In, Out
 
 Vector, Result = Annotated[In, "n"], Annotated[Out, "n"]
 
 
-def rebinds(x: Vector, out: Result):
-    out = x * 2  # noqa: F841
-
-
-def rebinds_and_reads(x: Vector, out: Result):
-    out = np.exp(x)
-    out /= out.sum()
-
-
-def rebinds_in_place(p: Annotated[InOut, "n"], g: Vector):
-    p, g = p - g, None
-
-
-def forgets(x: Vector, out: Result): ...
 def returns(x: Vector) -> Result: ...
 def implicit_none(x: Vector = None): ...
 def two_dtypes(x: Annotated[In, "n", "float32", "float64"]): ...
@@ -58,10 +44,6 @@ def wrong_default(x: Vector, out: Result, count: int = 0.5):
 @pytest.mark.parametrize(
     ("function", "dtypes", "message"),
     [
-        (rebinds, ["float32"], r"only renames another array. Write out\[...\] ="),
-        (rebinds_and_reads, ["float32"], "out = ... only renames"),
-        (rebinds_in_place, ["float32"], "p = ... only renames"),
-        (forgets, ["float32"], "never writes to out"),
         (returns, ["float32"], r"Make each result an Annotated\[Out"),
         (implicit_none, ["float32"], r"x: its default is None, so add \| None"),
         (two_dtypes, [], "x: it has one dtype or none"),

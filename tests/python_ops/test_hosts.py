@@ -171,6 +171,24 @@ def test_every_kind_of_parameter(space, array):
     assert seen == [((2, 3), [1, 2], "é", np.inf), ((2, 3), [], "x", None)]
 
 
+@each_host
+def test_a_string_keeps_its_zero_bytes(space, run):
+    seen = set()
+
+    @opwright.op(f"{space}::text", dtypes=["float32"])
+    def text(
+        x: Annotated[In, "n"],
+        out: Annotated[Out, "n"],
+        one: str = "a\x001",
+        more: list[str] = ("\0",),
+    ):
+        seen.add((one, *more))
+        out[...] = x
+
+    run(text, X)
+    assert seen == {("a\x001", "\0")}
+
+
 def test_jvp_autocast_and_non_differentiable(space):
     @opwright.op(f"{space}::mul", dtypes=["float32"], non_differentiable=["y"], autocast="float32")
     def mul(x: Annotated[In, "..."], y: Annotated[In, "..."], out: Annotated[Out, "..."]):

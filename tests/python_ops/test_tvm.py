@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 import sys
 from typing import Annotated
 
@@ -49,6 +50,40 @@ def test_a_function_that_takes_tensors_as_objects(space):
 
     op = opwright.op(f"{space}::scale", dtypes=["float32"], kernel=tvm_ffi.convert(body))(signature)
     assert op(X[1:3]).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("text", ["", "plain", "a\0b", "longer than a short string\0é"])
+def test_a_string_arrives_whole(space, text):
+    def takes_text(x: Annotated[In, "n"], out: Annotated[Out, "n"], text: str): ...
+
+    seen = []
+    kernel = tvm_ffi.convert(lambda _x, _out, text: seen.append(str(text)))
+    opwright.op(f"{space}::text", dtypes=["float32"], kernel=kernel)(takes_text)(X, text)
+    assert seen == [text]
+
+
+@pytest.mark.parametrize("run", hosts.ALL)
+def test_a_function_gets_a_workspace(space, built_library, run):
+    def reverse(x: Annotated[In, "n"], out: Annotated[Out, "n"], length: int | None = None): ...
+
+    kernel = tvm_ffi.load_module(str(built_library("ffi_function")))["reverse"]
+    op = opwright.op(f"{space}::reverse", dtypes=["float32"], kernel=kernel)(reverse)
+    np.testing.assert_array_equal(run(op, X), X[::-1])
+    with pytest.raises(RuntimeError, match=r"no memory for the \d+ bytes of a workspace"):
+        op(X, 2**60)
+
+
+@needs_tvm
+@pytest.mark.parametrize("run", hosts.ALL)
+def test_more_tasks_than_threads_meet_at_a_barrier(space, built_library, tmp_path, run):
+    def rotate(x: Annotated[In, "n"], out: Annotated[Out, "n"]): ...
+
+    importlib.import_module("opwright.tvm")
+    kernel = tvm_ffi.load_module(shutil.copy(built_library("ffi_function"), tmp_path))["rotate"]
+    op = opwright.op(f"{space}::rotate", dtypes=["float32"], kernel=kernel)(rotate)
+    np.testing.assert_array_equal(run(op, X[:100]), np.roll(X[:100], -2))
+    with pytest.raises(RuntimeError, match="an element is negative"):
+        op(X[:100] - 3)
 
 
 def test_its_error_reaches_the_caller(scale):

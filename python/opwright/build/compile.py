@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
@@ -12,9 +13,9 @@ from typing import Literal
 
 from .. import _platform
 from .._paths import include_dir
-from . import cache, errors, inputs, toolchain
+from . import cache, errors, inputs, nvcc, options, toolchain
 from .recipe import Recipe
-from .sources import check_encoding, include_torch
+from .sources import check_encoding, include_torch, is_for_gpu
 from .toolchain import Compiler
 
 # Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
@@ -29,25 +30,40 @@ _NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
     "-Werror=cross-execution-space-call",
 )
+# Or its list of headers would skip symbolic links, and all behind a precompiled header.
+_GCC_FLAGS = ("-fno-canonical-system-headers", "-fpch-deps")
 _PROGRESS_SECONDS = 10
 _ARCHITECTURE_FLAGS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
 
 Gpu = Literal["cuda", "hip"] | None
 
 
-def gpu_for(cuda: bool | None, hip: bool | None) -> Gpu:
+def gpu_for(recipe: Recipe, cuda: bool | None, hip: bool | None) -> Gpu:
     """What .cu files are compiled for. By default that is the GPU of this machine, if any."""
     if cuda and hip:
         raise ValueError("one library cannot be built for both CUDA and HIP")
-    if hip or (hip is None and cuda is None and toolchain.can_run_hip()):
+    for gpu, is_asked_for in (
+        ("cuda", cuda or recipe.cuda_flags),
+        ("hip", hip or recipe.hip_flags),
+    ):
+        if is_asked_for and not recipe.has_code_for(gpu) and (recipe.is_whole or cuda or hip):
+            raise ValueError(
+                f"there are options for {gpu.upper()}, but only .cu files get kernels for a GPU. "
+                f"Rename {recipe.sources[0].name} to {recipe.sources[0].stem}.cu"
+            )
+    if cuda or hip:
+        return "cuda" if cuda else "hip"
+    if hip is None and cuda is None and recipe.has_code_for("hip") and toolchain.can_run_hip():
         return "hip"
-    return "cuda" if (toolchain.can_run_cuda() if cuda is None else cuda) else None
+    is_cuda = cuda is None and recipe.has_code_for("cuda") and toolchain.can_run_cuda()
+    return "cuda" if is_cuda else None
 
 
 def library(name: str, recipe: Recipe, gpu: Gpu, debug: bool = False) -> Path:
     """Builds a user's sources, with the PyTorch host if they need it."""
     sources = [*recipe.sources, *(recipe.cuda_sources if gpu == "cuda" else ())]
-    flags, link_flags = [*_VECTOR_FLAGS, *_DEBUG_FLAGS * debug, *recipe.flags], recipe.link_flags
+    flags = [*_VECTOR_FLAGS, *_DEBUG_FLAGS * debug, *options.expanded(recipe.flags)]
+    link_flags = options.expanded(recipe.link_flags)
     cxx = toolchain.cxx()
     jobs: list[Callable[[], Path]] = []
     key: list[str] = []
@@ -61,16 +77,19 @@ def library(name: str, recipe: Recipe, gpu: Gpu, debug: bool = False) -> Path:
     for source in sources:
         check_encoding(source)
         compiler, own_flags = cxx, [*flags, "-x", "c++"]
-        if source.suffix.lower() == ".cu" and gpu == "hip":
+        if is_for_gpu(source) and gpu == "hip":
             compiler = linker = toolchain.hip()
-            own_flags = [*flags, *recipe.hip_flags, "-x", "hip"]
-            if not any(flag.startswith("--offload-arch") for flag in own_flags):
+            own_flags = [*flags, *options.expanded(recipe.hip_flags), "-x", "hip"]
+            if not _is_given("--offload-arch", compiler, own_flags):
                 own_flags.append("--offload-arch=native")
-        elif source.suffix.lower() == ".cu" and gpu == "cuda":
+        elif is_for_gpu(source) and gpu == "cuda":
             compiler = linker = toolchain.nvcc()
-            own_flags = [*flags, *_NVCC_FLAGS, *recipe.cuda_flags, "-x", "cu"]
-            if not any(flag.startswith(_ARCHITECTURE_FLAGS) for flag in own_flags):
+            own_flags = [*flags, *_NVCC_FLAGS, *options.expanded(recipe.cuda_flags), "-x", "cu"]
+            if not _is_given(_ARCHITECTURE_FLAGS, compiler, own_flags):
                 own_flags.append("-arch=native")
+        elif is_for_gpu(source):
+            # A GPU's compiler includes it by itself, and a file must mean the same to both.
+            own_flags.append("--include=math.h")
         jobs.append(partial(_object, compiler, source, own_flags, key, shown(source)))
 
     # Options such as -fopenmp and -fsanitize need their run-time libraries.
@@ -88,7 +107,7 @@ def torch_host_library() -> Path:
 
 def shown(source: Path) -> str:
     """A text that was given has only a file in the cache."""
-    return f"<{source.stem}>" if source.is_relative_to(cache.cache_dir()) else str(source)
+    return f"<{source.stem}>" if cache.has(source) else str(source)
 
 
 def harness_library() -> Path:
@@ -109,52 +128,78 @@ def _torch_object(header: str, level: str, what: str) -> Path:
     return _object(toolchain.cxx(), source, flags, [torch.identity], what)
 
 
+def _is_given(option: str | tuple[str, ...], compiler: Compiler, flags: Sequence[str]) -> bool:
+    given = (*compiler.command[1:], *compiler.inherited_flags, *flags)
+    return any(flag.startswith(option) for flag in given)
+
+
 def _object(
     compiler: Compiler, source: Path, flags: Sequence[str], key: Sequence[str], what: str
 ) -> Path:
     if not any(flag.startswith("-O") for flag in flags):  # nvcc would warn of a second one.
         flags = ["-O3", *flags]
-    command = [*compiler.command, *_FLAGS, f"-I{include_dir()}", *flags, "-c", str(source)]
-    folders = [str(source.parent), *inputs.folders_after(("-I", "-iquote"), flags)]
-    folders += _folders_in("CPATH") + _folders_in("CPLUS_INCLUDE_PATH")
+    flags = [*_FLAGS, *_GCC_FLAGS * compiler.is_gcc, f"-I{include_dir()}", *flags]
+    command = [*compiler.command, *flags]
+    given = [*compiler.command[1:], *compiler.inherited_flags, *flags]
+    words = options.all_words(given)
+    own_folders = [source.parent, *options.values_of(("-I", "-iquote"), words)]
 
     def is_users(file: Path) -> bool:
         is_ours = file.is_relative_to(include_dir())
-        return not is_ours and any(file.is_relative_to(folder) for folder in folders)
+        return not is_ours and any(file.is_relative_to(folder) for folder in own_folders)
 
-    def make(output: Path) -> tuple[list[str], list[str]]:
+    def make(output: Path) -> inputs.Reads:
         makefile = output.with_name("headers.d")
-        _run([*command, "-MD", "-MF", str(makefile), "-o", str(output)], is_users)
-        files = inputs.headers_in(makefile)
-        beside = [os.path.dirname(file) for file in files if is_users(Path(file))]
-        searched = [*folders, *beside, *inputs.folders_after(("-isystem",), flags)]
-        return [str(source), *files, *inputs.files_named_in(flags)], searched
+        outputs = ["-MD", "-MF", str(makefile), "-o", str(output)]
+        _run([*command, "-c", str(source), *outputs], is_users, compiler.is_nvcc)
+        headers = [str(source), *inputs.headers_in(makefile)]
+        if compiler.is_nvcc:
+            headers = nvcc.without_stand_in(headers)
+        with _prepared([*command, "-Wp,-v", "-E", os.devnull], compiler.is_nvcc) as question:
+            folders = inputs.folders_in(toolchain.ask(*question))
+        # A quoted name is first looked for beside its file, and that of -include in this folder.
+        folders += [os.path.dirname(header) or os.curdir for header in headers]
+        folders += [os.curdir] if options.values_of(("-include", "-imacros"), words) else []
+        named = options.files_named_in([*given, *words])
+        return inputs.Reads([*headers, *named], folders, inputs.names_sought(headers, words))
 
-    hardware = toolchain.hardware() if any(flag.endswith("native") for flag in flags) else []
+    hardware = toolchain.hardware() if any(word.endswith("native") for word in words) else []
     # With the source's text in the key, undoing an edit finds the earlier build.
-    key = [*command, *compiler.identity, *hardware, *key, cache.digest(source.read_bytes())]
+    text = cache.digest(source.read_bytes())
+    key = [*command, *words, str(source), *compiler.identity, *hardware, *key, text]
     return cache.build(f"{source.stem}.o", key, make, f"compiling {what}")
 
 
 def _link(linker: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]) -> Path:
     command = [*linker.command, *_LINK_FLAGS, *map(str, objects), *flags]
+    given = [*linker.command[1:], *linker.inherited_flags, *flags]
+    words = options.all_words(given)
 
-    def make(output: Path) -> tuple[list[str], list[str]]:
-        trace = _run([*command, "-Wl,-t", "-o", str(output)], lambda _file: False)
-        files = [*inputs.linked_in(trace), *inputs.files_named_in(flags)]
-        return files, inputs.folders_after(("-L",), flags) + _folders_in("LIBRARY_PATH")
+    def make(output: Path) -> inputs.Reads:
+        trace = _run([*command, "-Wl,-t", "-o", str(output)], lambda _file: False, linker.is_nvcc)
+        files = [*inputs.linked_in(trace), *options.files_named_in([*given, *words])]
+        return inputs.Reads(files, options.library_folders(given))
 
-    return cache.build(f"lib{name}{_platform.LIBRARY_SUFFIX}", [*command, *linker.identity], make)
-
-
-def _folders_in(variable: str) -> list[str]:
-    return [folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
+    key = [*command, *words, *linker.identity]
+    return cache.build(f"lib{name}{_platform.LIBRARY_SUFFIX}", key, make)
 
 
-def _run(command: Sequence[str], is_users: Callable[[Path], bool]) -> bytes:
+def _prepared(
+    command: Sequence[str], is_nvcc: bool
+) -> AbstractContextManager[tuple[Sequence[str], Mapping[str, str]]]:
+    """The command to run, and its environment."""
+    return nvcc.shielded(command) if is_nvcc else nullcontext((command, os.environ))
+
+
+def _run(command: Sequence[str], is_users: Callable[[Path], bool], is_nvcc: bool = False) -> bytes:
     """Returns its standard output, and passes its warnings on."""
     started = time.monotonic()
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=PIPE, stderr=PIPE) as process:
+    with (
+        _prepared(command, is_nvcc) as (words, environment),
+        subprocess.Popen(
+            words, env=environment, stdin=subprocess.DEVNULL, stdout=PIPE, stderr=PIPE
+        ) as process,
+    ):
         try:
             while (outputs := _wait_for(process)) is None:
                 print(

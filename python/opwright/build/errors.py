@@ -17,6 +17,29 @@ _ASSERTION = re.compile(
     r"static[_ ]assert(?:ion)? failed(?: due to requirement '.*')?(?::| with)? "
 )
 
+_NARROW_FLOAT = r"(?:detail::Half<|detail::Float8<|\bb?float16\b|\bfloat8_)"
+# What compilers say of common mistakes, and what we say instead.
+_PLAINER = {
+    r"The closure type for a lambda .* cannot be used in the template argument type": (
+        "a lambda that runs on the GPU needs OPWRIGHT_HD, as in [=] OPWRIGHT_HD(int64_t i) { ... }"
+    ),
+    r'calling a __host__ function ?\("(.+?)"\) from a __': (
+        r"a GPU cannot call \1. Put OPWRIGHT_HD before that function, if it is yours"
+    ),
+    rf'(?:operands to .\?:.|conditional expression is|ambiguous "\?" op).*{_NARROW_FLOAT}': (
+        "one side of ?: is a narrow float, such as bfloat16, and the other is not. Give both one "
+        "type, as in i > 0 ? x[i - 1] : T(0)"
+    ),
+}
+# As GCC, Clang and nvcc say that a name is taken.
+_TAKEN = re.compile(
+    r"redeclared as different kind|conflicts with a previous|conflicting declaration"
+    r"|redefinition of '\w+' (?:as|with a) different|declaration conflicts with target"
+    r"|declaration is incompatible with|has already been declared"
+)
+_DECLARATION = re.compile(r"\bOPWRIGHT_[A-Z_]+\(\s*(?:\([^()]*\)\s*,\s*)?(\w+)\s*,\s*\(")
+_DECLARED = re.compile(r"\bopwright_(?:op|formula)_(\w+)>? \1\b")  # As the macros expand.
+
 
 class CompileError(RuntimeError):
     """A source could not be compiled or linked. The message has the compiler's own."""
@@ -34,6 +57,9 @@ def failure(
     if error is None:
         return CompileError(details)
     lines = [_ASSERTION.sub("", error[1], count=1)]
+    for pattern, advice in _PLAINER.items():
+        if found := re.match(pattern, error[1]):
+            lines[0] = found.expand(advice)
     following = _ERROR.search(output, error.end())
     if parameter := _PARAMETER.search(output, 0, following.start() if following else len(output)):
         lines[0] += f" (the parameter is {parameter[1]})"
@@ -42,7 +68,24 @@ def failure(
         if place := _users_line(text, is_users):
             lines.append(place)
             break
+    if _TAKEN.search(error[1]):
+        context = output[error.start() : following and following.start()]
+        lines += _advice_on_name(context)
     return CompileError("\n".join([*lines, "", details]))
+
+
+def _advice_on_name(context: str) -> list[str]:
+    """Nothing unless the error is about the name of an op."""
+    kernel = _DECLARED.search(context) or _DECLARATION.search(context)
+    if kernel is None or not re.search(
+        rf"\b{kernel[1]}\b", context.partition("\n")[0].partition("error")[2]
+    ):
+        return []
+    name = kernel[1]
+    return [
+        f"The name {name} is taken, as by a function of <math.h>. Call the kernel {name}_op in "
+        f'C++, and keep the name of the op with m.def({name}_op).name("{name}")'
+    ]
 
 
 def _users_line(text: str, is_users: Callable[[Path], bool]) -> str | None:

@@ -4,17 +4,29 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 _MOST_HASHED = 16 << 20  # Bytes. A larger file, such as PyTorch's library, is known by its stamp.
+_CONDITION_OR_MACRO = re.compile(rb"#[ \t]*(?:if|elif|define)\b(?:.*\\\r?\n)*.*")
+_HEADER_NAME = re.compile(rb'(?=[<"]([^<>"\n]+\.\w+|[\w/+-]+)[>"])')
+_COMPUTED_NAME = re.compile(rb"__has_include(?:_next)?\s*\(\s*\w+\s*\(")
+
+
+class Reads(NamedTuple):
+    """What a tool has read."""
+
+    files: Sequence[str]
+    folders: Sequence[str]  # Where it has searched.
+    sought: Collection[str] | None = ()  # Other names that it may have looked for. None if unknown.
 
 
 class Record(TypedDict):
     files: dict[str, tuple[str | None, list[int] | None]]  # The hash and the stamp of each.
-    folders: list[str]  # Where a new file could take the place of one of those.
+    folders: list[str]
+    sought: list[str]
     rivals: list[str]
 
 
@@ -22,19 +34,14 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def folders_after(options: Sequence[str], flags: Sequence[str]) -> list[str]:
-    """Finds both `-Ifolder` and `-I folder`."""
-    apart = [value for flag, value in pairwise(flags) if flag in options]
-    joined = [
-        flag[len(option) :] for flag in flags for option in options if flag.startswith(option)
+def folders_in(listing: str) -> list[str]:
+    """Those that a preprocessor's `-v` lists, also if they do not exist yet."""
+    return [
+        searched.removesuffix(" (framework directory)") or ignored
+        for searched, ignored in re.findall(
+            r'^ (\S.*)|^ignoring \w+ directory "(.*)"$', listing, re.MULTILINE
+        )
     ]
-    return [folder for folder in (*apart, *joined) if folder]
-
-
-def files_named_in(flags: Iterable[str]) -> list[str]:
-    """As in `@options` or `-Wl,--version-script=file`."""
-    words = {word for flag in flags for word in (flag, *re.split("[,=@]", flag))}
-    return [word for word in words if os.path.isfile(word)]
 
 
 def headers_in(makefile: Path) -> list[str]:
@@ -51,20 +58,40 @@ def linked_in(trace: bytes) -> list[str]:
     return [word for word in words if os.path.isfile(word)]
 
 
-def record(files: Iterable[str], folders: Iterable[str], started: int) -> Record | None:
-    """None if a file was saved since `started`: it is unknown which version has been read."""
-    known = {file: (_content(file), _stamp(file)) for file in files}
-    if any(not stamp or started < stamp[0] <= time.time_ns() for _, stamp in known.values()):
+def names_sought(headers: Iterable[str], flags: Sequence[str]) -> set[str] | None:
+    """All that `__has_include` may have asked for, which no compiler reports in full.
+
+    Such a name stands in a condition, in a macro or in a `-D`. None if a macro puts one together.
+    """
+    lines = [os.fsencode(flag) for flag in flags]
+    for header in filter(os.path.isfile, headers):
+        lines += _CONDITION_OR_MACRO.findall(Path(header).read_bytes())
+    text = b"\n".join(lines)
+    return (
+        None if _COMPUTED_NAME.search(text) else set(map(os.fsdecode, _HEADER_NAME.findall(text)))
+    )
+
+
+def record(reads: Reads, started: int) -> Record | None:
+    """None if it is unknown what has been read, as when a file was saved since `started`."""
+    known = {file: (_content(file), _stamp(file)) for file in reads.files}
+    if reads.sought is None or not all(stamp for _, stamp in known.values()):
         return None
-    searched = sorted(set(folders))
-    return {"files": known, "folders": searched, "rivals": _rivals(known, searched)}
+    folders, sought = sorted(set(reads.folders)), sorted(reads.sought)
+    rivals = _rivals([*known, *sought], folders)
+    on_the_way = {step for file in map(Path, (*known, *rivals)) for step in (file, *file.parents)}
+    changes = [os.lstat(step).st_ctime_ns for step in on_the_way if step.is_symlink()]
+    changes += [stamp[0] for stamp in map(_stamp, (*known, *rivals)) if stamp]
+    if any(started < change <= time.time_ns() for change in changes):
+        return None
+    return {"files": known, "folders": folders, "sought": sought, "rivals": rivals}
 
 
 def is_current(record: Record) -> bool:
     for file, (content, stamp) in record["files"].items():
         if _stamp(file) != stamp and (content is None or _content(file) != content):
             return False
-    return _rivals(record["files"], record["folders"]) == record["rivals"]
+    return _rivals([*record["files"], *record["sought"]], record["folders"]) == record["rivals"]
 
 
 def _rivals(files: Iterable[str], folders: Sequence[str]) -> list[str]:
@@ -74,17 +101,18 @@ def _rivals(files: Iterable[str], folders: Sequence[str]) -> list[str]:
         name[:-2] + ending for name in names if name.endswith(".a") for ending in (".so", ".dylib")
     }
     names |= {name[:-3] + ".a" for name in names if name.endswith(".so")}
-    entries = {folder: set(os.listdir(folder)) for folder in folders if os.path.isdir(folder)}
-    anywhere = set().union(*entries.values())
+    holders: dict[str, list[str]] = {}
+    for folder in folders:
+        with suppress(OSError):
+            for entry in (*os.listdir(folder), os.curdir, os.pardir):
+                holders.setdefault(entry, []).append(folder)
     candidates = {
-        os.path.join(folder, *parts[first:])
+        os.sep.join([folder, *parts[first:]])
         for parts in (name.split(os.sep) for name in names)
         for first, part in enumerate(parts)
-        if part in anywhere
-        for folder, listed in entries.items()
-        if part in listed
+        for folder in holders.get(part, ())
     }
-    return sorted(filter(os.path.isfile, candidates))
+    return sorted(filter(os.path.isfile, candidates | set(filter(os.path.isabs, names))))
 
 
 def _stamp(path: str) -> list[int] | None:

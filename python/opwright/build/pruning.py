@@ -13,7 +13,7 @@ _DEFAULT_MEGABYTES = 2000
 _GRACE = 120  # Seconds, in which whoever was given a path has opened it.
 _HASH = "[0-9a-f]" * 32
 # The folders that can go, each with all that it holds.
-_ENTRIES = (f"files/{_HASH}", f"builds/{_HASH}/{_HASH}", f"builds/{_HASH}")
+ENTRIES = (f"files/{_HASH}", f"builds/{_HASH}/{_HASH}", f"builds/{_HASH}")
 
 
 def mark_used(*folders: Path) -> None:
@@ -38,7 +38,7 @@ def size_limit() -> int:
 
 def prune(cache: Path, limit: int) -> None:
     entries = []
-    for folder in (folder for pattern in _ENTRIES for folder in cache.glob(pattern)):
+    for folder in (folder for pattern in ENTRIES for folder in cache.glob(pattern)):
         with suppress(OSError):  # Another process may be pruning.
             size = sum(file.stat().st_size for file in folder.iterdir() if file.is_file())
             entries.append((folder.stat().st_mtime, size, folder))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import CompileError
-from .inputs import folders_after
+from .options import values_of
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".cu")
-OTHER_SUFFIXES = (".h", ".hpp", ".cuh", ".c", ".metal", ".py")  # Likely mistakes.
+OTHER_SUFFIXES = (".h", ".hpp", ".cuh", ".c", ".metal", ".py", ".toml")  # Likely mistakes.
 
 # Strings are matched so that "/*" in one starts no comment.
 _INCLUDE_OR_SKIPPED = re.compile(
@@ -22,6 +22,10 @@ _TORCH_FOLDERS = ("ATen/", "c10/", "torch/")
 
 def is_source(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def is_for_gpu(source: Path) -> bool:
+    return source.suffix.lower() == ".cu"
 
 
 def sources_in(folder: Path) -> list[Path]:
@@ -40,7 +44,7 @@ def check_encoding(source: Path) -> None:
 
 def include_torch(sources: Sequence[Path], flags: Sequence[str]) -> bool:
     """Whether a source includes a PyTorch header, itself or through the user's own headers."""
-    folders = [Path(folder) for folder in folders_after(("-I", "-iquote"), flags)]
+    folders = [Path(folder) for folder in values_of(("-I", "-iquote"), flags)]
     waiting = list(sources)
     seen = set()
     while waiting:

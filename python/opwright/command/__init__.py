@@ -3,6 +3,7 @@
 import argparse
 import keyword
 import re
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -10,12 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__, _platform
-from .._load import Options, _words, load
+from .._load import Options, load
 from ..build import sources, toolchain
+from ..build.recipe import Recipe, recipe_for
 from ..hosts.torch import full
 from . import project, wheel
 
 _CUDA_ARCHITECTURES = ("75", "80", "90")
+_OPTIONS: dict[str, Any] = {
+    "action": "extend",
+    "type": shlex.split,
+    "default": [],
+    "metavar": "OPTIONS",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,26 +66,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     build.add_argument("--name", help="of the library or package; default: that of the source")
     build.add_argument("--wheel", action="store_true", help="make a Python package with stubs")
-    build.add_argument(
-        "--version", type=_version, default="0.1.0", help="of the wheel; default: %(default)s"
-    )
+    build.add_argument("--version", type=_version, help=f"of the wheel; default: {wheel.VERSION}")
     build.add_argument("--debug", action="store_true", help="check indices and writes")
     build.add_argument(
         "--flags",
-        default="",
-        metavar="OPTIONS",
+        **_OPTIONS,
         help="for compiling, as in --flags='-Iinclude -DTILE=8'",
     )
-    build.add_argument("--link-flags", default="", metavar="OPTIONS", help="for linking")
+    build.add_argument("--link-flags", **_OPTIONS, help="for linking")
     gpus = build.add_mutually_exclusive_group()
     gpus.add_argument(
         "--cuda-arch",
+        action="extend",
         type=_architectures(r"\d+[af]?"),
         metavar="LIST",
         help=f"compile .cu files for these; default with nvcc: {','.join(_CUDA_ARCHITECTURES)}",
     )
     gpus.add_argument(
         "--hip-arch",
+        action="extend",
         type=_architectures(r"gfx[\w:+-]+"),
         metavar="LIST",
         help="or for these, as in gfx90a,gfx942",
@@ -134,20 +141,20 @@ def _build(options: argparse.Namespace) -> None:
     if not source.is_dir() and not sources.is_source(source):
         raise ValueError(f"{source} is no source file ({', '.join(sources.SUFFIXES)})")
     name = _package_name(options.name or source.stem, "Give one with --name")
-    uses_nvcc = (
-        not options.hip_arch
-        and not options.cpu_only
-        and (bool(options.cuda_arch) or toolchain.has_nvcc())
-    )
-    built = Options(
-        flags=_words(options.flags),
-        link_flags=_words(options.link_flags),
-        cuda_flags=_cuda_flags(options.cuda_arch or _CUDA_ARCHITECTURES),
+    if options.version and not options.wheel:
+        raise argparse.ArgumentTypeError("only a wheel has a --version. Add --wheel")
+    recipe = recipe_for(source)
+    architectures = options.cuda_arch or _default_architectures(options, recipe)
+    chosen = Options(
+        flags=options.flags,
+        link_flags=options.link_flags,
+        cuda_flags=_cuda_flags(architectures) if architectures else (),
         hip_flags=[f"--offload-arch={each}" for each in options.hip_arch or ()],
-        cuda=uses_nvcc,
+        cuda=bool(architectures),
         hip=bool(options.hip_arch),
         debug=options.debug,
-    ).build(source)
+    )
+    built = chosen.build(source, chosen.added_to(recipe))
     library = load(built)  # It checks the definitions.
     options.output.mkdir(parents=True, exist_ok=True)
     if options.wheel:
@@ -156,6 +163,15 @@ def _build(options: argparse.Namespace) -> None:
         target = options.output / f"lib{name}{_platform.LIBRARY_SUFFIX}"
         target.unlink(missing_ok=True)  # A process may have it loaded.
         print(shutil.copy(built, target))
+
+
+def _default_architectures(options: argparse.Namespace, recipe: Recipe) -> Sequence[str]:
+    if options.hip_arch or options.cpu_only or not recipe.has_code_for("cuda"):
+        return ()
+    if not toolchain.has_nvcc():
+        print("opwright: nvcc was not found, so this is for the CPU only", file=sys.stderr)
+        return ()
+    return _CUDA_ARCHITECTURES
 
 
 def _cuda_flags(architectures: Sequence[str]) -> list[str]:

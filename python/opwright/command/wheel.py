@@ -13,8 +13,10 @@ from .._binary import File
 from .._library import Library
 from . import stubs
 
+VERSION = "0.1.0"
 
-def build(library: Library, built: Path, name: str, version: str, output: Path) -> Path:
+
+def build(library: Library, built: Path, name: str, version: str | None, output: Path) -> Path:
     if importlib.util.find_spec("scikit_build_core") is None:
         raise RuntimeError('a wheel needs a build back end: pip install "opwright[build]"')
     with tempfile.TemporaryDirectory() as folder:
@@ -39,12 +41,13 @@ def build(library: Library, built: Path, name: str, version: str, output: Path) 
         return Path(shutil.copy(made, output))
 
 
-def _project(name: str, version: str, torch_version: str) -> str:
+def _project(name: str, version: str | None, torch_version: str) -> str:
     """A library fits every version of Python. One with ATen ops fits only one of PyTorch."""
     dependencies = [f"opwright>={__version__}"]
     if torch_version:
         dependencies.append(f"torch=={torch_version}.*")
-        version += f"{'.' if '+' in version else '+'}torch{torch_version}"
+    # PyPI refuses such a label, so a version that is given gets none.
+    version = version or (f"{VERSION}+torch{torch_version}" if torch_version else VERSION)
     # JSON's strings and lists are TOML's too.
     return f"""\
 [project]

@@ -48,6 +48,10 @@ class Parameter(NamedTuple):
     default: tuple[Any, ...] = ()  # Empty if it has none.
     keyword_only: bool = False
 
+    @property
+    def is_written(self) -> bool:
+        return Flag.RESULT in self.flags or Flag.MUTATED in self.flags
+
 
 class Kernel(NamedTuple):
     device: str

@@ -12,7 +12,7 @@ from .._binary import Binary
 from ..build import cache
 from .declarations import Declaration, Flag, Kernel, Kind, Option, Parameter, Wrapper
 from .runner import Runner
-from .signature import parameters_of, require_writes_in_place
+from .signature import parameters_of
 
 RULES = {"backward": Option.BACKWARD, "jvp": Option.JVP}
 
@@ -38,9 +38,14 @@ class Code:
     ) -> Declaration:
         try:
             parameters = parameters_of(self.function)
-            kernels = self._kernels(parameters, dtypes)
+            kernels = self._kernels(parameters, dtypes, (Option.SIDE_EFFECTS, "") in options)
         except TypeError as error:
             raise TypeError(f"{full_name}: {error}") from None
+        if not self.compiled:  # A body may add to its results, and so read them.
+            parameters = [
+                p._replace(flags=p.flags | Flag.ZEROED) if Flag.RESULT in p.flags else p
+                for p in parameters
+            ]
         options = [(Option.DOC, inspect.getdoc(self.function) or ""), *options]
         keywords = [p for p in parameters if p.keyword_only and Flag.RESULT not in p.flags]
         if keywords:
@@ -52,7 +57,9 @@ class Code:
         code = inspect.unwrap(self.function).__code__
         return space, name, code.co_filename, code.co_firstlineno
 
-    def _kernels(self, parameters: list[Parameter], dtypes: Sequence[str]) -> list[Kernel]:
+    def _kernels(
+        self, parameters: list[Parameter], dtypes: Sequence[str], has_side_effects: bool
+    ) -> list[Kernel]:
         is_generic = any(p.kind is Kind.TENSOR and p.dtype is None for p in parameters)
         if is_generic and not dtypes:
             raise TypeError('list the dtypes of its tensors, as in dtypes=("float32", "float64")')
@@ -60,8 +67,9 @@ class Code:
             _require_plain(parameters)
             by_device = self.compiled
         else:
-            require_writes_in_place(self.function, parameters)
-            by_device = dict.fromkeys(("CPU", "CUDA"), Runner(self.function, parameters))
+            by_device = dict.fromkeys(
+                ("CPU", "CUDA"), Runner(self.function, parameters, has_side_effects)
+            )
         return [
             Kernel(
                 device,

@@ -1,9 +1,7 @@
 """Reads a kernel's parameters from a function's annotations."""
 
 import collections.abc
-import dis
 import inspect
-import re
 import types
 import typing
 from collections.abc import Callable
@@ -96,25 +94,3 @@ def _read_view(name: str, view: Any, shape: Any, *options: Any) -> Parameter:
         elif not (dtype := dtype_name(option)):
             raise TypeError(f"{name}: {option!r} is no dtype, and none of {', '.join(_OPTIONS)}")
     return Parameter(name, Kind.TENSOR, flags=flags, shape=shape, dtype=dtype)
-
-
-def require_writes_in_place(function: Callable[..., Any], parameters: list[Parameter]) -> None:
-    """`out = x * 2` would leave the result uninitialised."""
-    code = inspect.unwrap(function).__code__
-    used = set(code.co_cellvars)
-    rebound: set[str] = set()
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    for before, each in zip(instructions[-1:] + instructions, instructions, strict=False):
-        # One instruction may load or store two variables.
-        actions = re.findall(r"(LOAD|STORE)_(?:FAST|DEREF)", each.opname)
-        names = each.argval if isinstance(each.argval, tuple) else [each.argval]
-        is_augmented = before.opname.startswith("INPLACE_") or (
-            before.opname == "BINARY_OP" and before.argrepr.endswith("=")
-        )
-        for action, name in zip(actions, names, strict=False):
-            (used if action == "LOAD" or is_augmented else rebound).add(name)
-    for name, flags in ((p.name, p.flags) for p in parameters):
-        if flags & (Flag.RESULT | Flag.MUTATED) and name in rebound:
-            raise TypeError(f"{name} = ... only renames another array. Write {name}[...] = ...")
-        if Flag.RESULT in flags and Flag.ZEROED not in flags and name not in used:
-            raise TypeError(f"the body never writes to {name}. Write {name}[...] = ...")

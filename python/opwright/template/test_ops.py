@@ -3,7 +3,7 @@ from pathlib import Path
 import opwright
 import torch
 
-lib = opwright.load(Path(__file__).with_name("ops.cpp"), debug=True)
+lib = opwright.load(Path(__file__).with_name("ops.cu"), debug=True)
 
 
 def test_swiglu() -> None:

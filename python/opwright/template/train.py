@@ -5,7 +5,7 @@ import onnxruntime
 import opwright
 import torch
 
-lib = opwright.load("ops.cpp")
+lib = opwright.load("ops.cu")
 print(lib.swiglu(np.ones(2), np.ones(2)))
 print(lib.swiglu(torch.ones(2), torch.ones(2)))
 

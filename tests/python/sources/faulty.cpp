@@ -1,6 +1,7 @@
 // Kernels with the faults that a debug build finds, and some that only look like them.
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include <opwright/kernel.hpp>
 
@@ -35,7 +36,58 @@ OPWRIGHT_KERNEL(first, (In<float, "n"> x, Out<float, "n"> out, Out<int64_t, ""> 
   for (int64_t i = 0; copy && i < x.numel(); ++i) (*copy)[i] = x[i];
 }
 
+// Row 2 breaks the rule that `fault` names. With any other name, all rows are sound.
+OPWRIGHT_KERNEL(rows, (In<float, "m n"> x, Out<float, "m n", ow::zeroed> out,
+                       InOut<float, "m"> state, std::string fault = "none")) {
+  const int64_t n = x.size(1);
+  float* const scratch = ctx.template scratch<float>(x.size(0));
+  ctx.for_each_row(x.size(0), [&](ow::Row row) {
+    const int64_t r = row.index();
+    const auto breaks = [&](const char* name) { return r == 2 && fault == name; };
+    float own = 0;
+    const float sum = row.sum(n, [&](int64_t j) {
+      if (breaks("sum sets a variable")) own = x(r, j);
+      return x(r, j);
+    });
+    if (breaks("body writes first")) state[r] += sum;
+    row.once([&] {
+      scratch[r] = sum;
+      if (breaks("once sets a variable")) own = sum;
+      if (breaks("loop in once")) row.each(n, [&](int64_t j) { out(r, j) = 1; });
+      if (breaks("reads the row before")) state[r] = out(1, 0);
+    });
+    if (breaks("body writes scratch")) scratch[r] *= 2;
+    row.each(n, [&](int64_t j) {
+      out(r, j) = x(r, j) + scratch[r];
+      if (breaks("each sets a variable")) own += x(r, j);
+      if (breaks("sum in each")) out(r, j) += row.sum(n, [&](int64_t k) { return x(r, k); });
+      if (breaks("reads the call before") && j > 0) out(r, j) += out(r, j - 1);
+      if (breaks("each adds to one element")) state[r] = state[r] / 2 + x(r, j);
+      if (breaks("atomic sum")) ow::atomic_add(state[r], x(r, j) / 3);
+    });
+    row.scan(
+        n, [&](int64_t j) { return x(r, j); },
+        [&](int64_t j, float total) {
+          out(r, j) += total + own;
+          if (breaks("scan sets a variable")) own = total;
+        });
+    if (breaks("body writes last")) ow::atomic_add(state[0], sum);
+  });
+}
+
+// A kernel for the CPU alone has one thread for each row.
+OPWRIGHT_CPU_KERNEL(cpu_rows, (In<float, "m n"> x, Out<float, "m"> out)) {
+  ctx.for_each_row(x.size(0), [=](ow::Row row) {
+    out[row.index()] = row.sum(x.size(1), [&](int64_t j) { return x(row.index(), j); });
+  });
+}
+
+OPWRIGHT_KERNEL(adds_at, (Out<float, "3", ow::summed> out, int64_t i)) { out[i] += 1; }
+
 OPWRIGHT_LIBRARY(faulty, m) {
+  m.def(rows);
+  m.def(cpu_rows);
+  m.def(adds_at);
   m.def(reads_at);
   m.def(writes_at);
   m.def(fills);

@@ -1,4 +1,4 @@
-"""What was compiled with the previous release, beside what is compiled today."""
+"""What was compiled with each earlier release, beside what is compiled today."""
 
 import os
 import subprocess
@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-PREVIOUS = "7720a1876393eaf3b5575ff48c847e4deb118112"  # Release 0.1.2.
+RELEASES = {
+    "0.1.2": "7720a1876393eaf3b5575ff48c847e4deb118112",
+    "0.2.0": "22cc88e8e1b9c6ff0facad43530fad2fb62480c6",
+}
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++20", "-fPIC"]
 ORDERS = [("previous", "today"), ("today", "previous")]
 
@@ -27,14 +30,15 @@ def python(script):
     return run(sys.executable, "-c", textwrap.dedent(script))
 
 
-@pytest.fixture(scope="module")
-def headers(source_dir, tmp_path_factory):
-    """The include folders of today, and of the previous release."""
-    found = subprocess.run(["git", "cat-file", "-e", PREVIOUS], cwd=source_dir, check=False)
+@pytest.fixture(scope="module", params=RELEASES)
+def headers(request, source_dir, tmp_path_factory):
+    """The include folders of today, and of an earlier release."""
+    commit = RELEASES[request.param]
+    found = subprocess.run(["git", "cat-file", "-e", commit], cwd=source_dir, check=False)
     if found.returncode != 0:
         pytest.skip("this copy lacks the history")
     folder = tmp_path_factory.mktemp("previous")
-    run("git", "archive", "-o", folder / "headers.tar", PREVIOUS, "include", cwd=source_dir)
+    run("git", "archive", "-o", folder / "headers.tar", commit, "include", cwd=source_dir)
     run("tar", "-xf", "headers.tar", cwd=folder)
     return {"previous": folder / "include", "today": source_dir / "include"}
 

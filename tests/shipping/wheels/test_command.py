@@ -1,3 +1,4 @@
+import subprocess
 import zipfile
 
 import pytest
@@ -36,7 +37,7 @@ def test_help_and_wrong_arguments(opwright):
 def test_new(opwright, tmp_path):
     opwright("new", "fast-ops")
     project = tmp_path / "fast-ops"
-    assert "OPWRIGHT_LIBRARY(fast_ops," in (project / "ops.cpp").read_text()
+    assert "OPWRIGHT_LIBRARY(fast_ops," in (project / "ops.cu").read_text()
     assert "--name fast_ops" in (project / ".github/workflows/ci.yml").read_text()
     assert "is no empty folder" in opwright("new", "fast-ops", status=1)
     assert "cannot be the name of a package" in opwright("new", "1 op", status=2)
@@ -60,6 +61,7 @@ def test_failures_have_the_status_1_and_no_traceback(opwright, tmp_path):
     (tmp_path / "text.so").write_text("no library")
     for arguments, message in (
         (["build", "broken.cpp"], "broken.cpp:1: int x = ;"),
+        (["build", "broken.cpp", "--cuda-arch", "90"], "Rename broken.cpp to broken.cu"),
         (["build", "absent.cpp"], "No such file"),
         (["build", "text.so"], "is no source file"),
         (["inspect", "text.so"], "not a shared library"),
@@ -110,3 +112,8 @@ def test_a_wheel_with_aten_ops_names_its_pytorch(opwright, source_dir, tmp_path)
     (wheel,) = tmp_path.glob(f"aten-0.1.0+torch{version}-*.whl")
     metadata = zipfile.ZipFile(wheel).read(f"aten-0.1.0+torch{version}.dist-info/METADATA")
     assert f"Requires-Dist: torch=={version}.*" in metadata.decode()
+    zipfile.ZipFile(wheel).extract("aten/libaten.so", tmp_path)
+    headers = subprocess.check_output(["readelf", "-d", tmp_path / "aten/libaten.so"], text=True)
+    assert "RUNPATH" not in headers
+    opwright("build", source_dir / "tests/python/sources/aten.cpp", "--wheel", "--version", "2")
+    assert any(tmp_path.glob("aten-2-*.whl"))

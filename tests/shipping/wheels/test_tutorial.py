@@ -17,7 +17,9 @@ def follow(run, source_dir):
     def follow(command, folder):
         assert command in tutorial
         program, *arguments = shlex.split(command)
-        return run(*([] if program == "python" else ["-m", program]), *arguments, cwd=folder)
+        module = [] if program == "python" else ["-m", program]
+        # With no toolkit there, nothing waits for nvcc.
+        return run(*module, *arguments, cwd=folder, CUDA_HOME=str(folder), CUDACXX="")
 
     return follow
 
@@ -40,7 +42,7 @@ def test_it_trains_and_exports(follow, project):
 
 
 def test_its_wheel_needs_no_compiler(follow, project, run, install):
-    follow("opwright build ops.cpp --wheel --name my_ops -o dist", project)
+    follow("opwright build ops.cu --wheel --name my_ops -o dist", project)
     platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
     (wheel,) = (project / "dist").glob(f"my_ops-0.1.0-py3-none-{platform.partition('_')[0]}_*.whl")
     bare = {"PATH": "", "CXX": "", "OPWRIGHT_CACHE_DIR": str(project / "cache")}

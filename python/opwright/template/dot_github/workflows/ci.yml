@@ -13,7 +13,7 @@ jobs:
       # Say where opwright comes from, as in "opwright[torch,build] @ git+<url>".
       - run: pip install "opwright[torch,build]" pytest
       - run: pytest
-      - run: opwright build ops.cpp --wheel --name my_ops -o dist
+      - run: opwright build ops.cu --wheel --name my_ops -o dist
       - uses: actions/upload-artifact@v4
         with:
           path: dist
