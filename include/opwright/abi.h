@@ -250,7 +250,7 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_DERIVED_JVP = 29,        /**< Likewise. */
   OPWRIGHT_OPTION_CONDITION = 30,          /**< key: message; value: postfix formula, == or >=. */
   OPWRIGHT_OPTION_OUT_DTYPE = 31,          /**< key: the position of the result that it sets. */
-  OPWRIGHT_OPTION_NEW_SIGNATURE = 32,      /**< No fields. Hosts that would misread it refuse. */
+  /* 32 is taken. Hosts pass over it. */
   OPWRIGHT_OPTION_RUNS_ON = 33,            /**< key: a device that the body is the kernel for. */
   OPWRIGHT_OPTION_AS_IS = 34,              /**< No fields. */
   OPWRIGHT_OPTION_ON_CPU = 35,             /**< key: argument. */

@@ -71,7 +71,6 @@ def test_users_may_define_letters_as_macros():
 
 def test_the_abi_is_c():
     compile_alone("abi.h", language="c", standard="c11")
-    compile_alone("base/abi.h", language="c", standard="c11")
 
 
 def test_an_older_standard_gets_the_fix():

@@ -113,23 +113,9 @@ struct NoVariants {
   static void add(Declaration* /*to*/, auto /*choices*/) {}
 };
 
-/// Whether a host of release 0.1.2 would take the parameter for something else.
-constexpr bool is_new(const opwright_param& param) {
-  const bool is_result = (param.flags & OPWRIGHT_PARAM_RESULT) != 0;
-  return param.kind == OPWRIGHT_KIND_TENSOR &&
-         (param.wrappers == OPWRIGHT_LIST || (is_result && param.wrappers != 0) ||
-          (param.flags & (OPWRIGHT_PARAM_BROADCAST | OPWRIGHT_PARAM_SEED)) != 0);
-}
-
 /// Adds what the host must know of a portable kernel beyond its signature.
 template <class Kernel>
 void describe_body(Declaration* to) {
-  constexpr bool kIsNew = [] {
-    bool any = false;
-    for (const auto& param : PortableSignature<Kernel>::erased.params) any = any || is_new(param);
-    return any;
-  }();
-  if constexpr (kIsNew) add_option(to, OPWRIGHT_OPTION_NEW_SIGNATURE);
   if constexpr (IsFormula<Kernel>) add_option(to, OPWRIGHT_OPTION_ELEMENTWISE, Kernel::Step::kName);
   if constexpr (requires { requires Kernel::kIsTemplate; }) {
     for (const size_t position : free_results<Kernel>(VariablesOf<Kernel>())) {

@@ -87,11 +87,3 @@ OPWRIGHT_DETAIL_EXPORT inline void opwright_xla_attach(const char* name,
                                                        const opwright_registry* registry) noexcept {
   opwright::detail::xla::Libraries::get().attach(name, *registry);
 }
-
-/// Whether the handlers were built with this version of XLA's API. XLA refuses a newer one.
-OPWRIGHT_DETAIL_EXPORT inline int opwright_xla_has_version(int major, int minor) {
-  return major == opwright::detail::xla::kMajorVersion &&
-                 minor == opwright::detail::xla::kMinorVersion
-             ? 1
-             : 0;
-}

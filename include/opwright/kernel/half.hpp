@@ -1,4 +1,0 @@
-// The earlier path of float16 and bfloat16, which <opwright/kernel.hpp> brings.
-#pragma once
-
-#include <opwright/types/half.hpp>  // IWYU pragma: export
