@@ -17,7 +17,7 @@ print(d if os.path.exists(d + "/include/ATen") else sys.prefix)')
   # These load the very library and package that the default PyTorch is tested with.
   "$python" -m pytest -m "not slow" tests/python/test_{one_binary,torch,distributed}.py \
     -k "not library_with_the_host"
-  "$python" -m pytest tests/hosts/torch_stable
+  "$python" -m pytest tests/hosts/torch_extension
   OPWRIGHT_BUILD_DIR=$PWD/$folder OPWRIGHT_TORCH_HOST=stable "$python" -m pytest -m "not slow" \
     tests/hosts/torch/test_{calls,mutation,autograd,forward_mode,vmap,autocast,tools,compile}.py
 }

@@ -60,7 +60,7 @@ foreach(folder core core/compile_errors core/fuzz
                devices/emulator devices/simulated
                examples/llama examples/programs examples/tuned examples/whisper
                harness
-               hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/torch_stable
+               hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/torch_extension
                hosts/xla hosts/all
                kernels
                python python_ops

@@ -5,4 +5,4 @@
 //     STABLE_TORCH_LIBRARY(demo, m) { opwright::def(m, "demo::scale", scale); }
 #pragma once
 
-#include <opwright/hosts/torch_stable/statement.hpp>  // IWYU pragma: export
+#include <opwright/hosts/torch_extension/statement.hpp>  // IWYU pragma: export

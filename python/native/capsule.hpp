@@ -42,9 +42,9 @@ inline dlpack::Array copy_of(const dlpack::Array& array) {
   const dl::Borrowed borrowed(array.borrow<dl::Tensor>());
   const TensorRef tensor = borrowed.describe();
   const Param only;
-  ArrayAdapter adapter;
-  std::memcpy(adapter.allocate({only}, tensor, /*zeroed=*/false), tensor.data, tensor.bytes());
-  return adapter.result({only});
+  ArrayServices services;
+  std::memcpy(services.allocate({only}, tensor, /*zeroed=*/false), tensor.data, tensor.bytes());
+  return services.result({only});
 }
 
 template <class Managed>
@@ -71,11 +71,11 @@ inline nb::object call_dlpack(const Op& op, const Objects& objects, nb::handle w
     return array.describe();
   });
   dl::require_cpu(device);
-  InPython<ArrayAdapter> adapter;
-  Call call(op, operands, adapter);
+  InPython<ArrayServices> services;
+  Call call(op, operands, services);
   call.run();
   return visible_results(op, call.plan(),
-                         [&](Slot result) { return wrap(adapter.result(result)); });
+                         [&](Slot result) { return wrap(services.result(result)); });
 }
 
 OPWRIGHT_END_DETAIL

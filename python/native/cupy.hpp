@@ -36,9 +36,9 @@ inline TensorRef describe_cupy(OperandReader& reader, Slot slot, nb::handle arra
 }
 
 /// Works on the current device and stream.
-class CupyAdapter final : public InPython<Adapter> {
+class CupyServices final : public InPython<Services> {
  public:
-  CupyAdapter(const Objects& objects, const OperandReader& reader, ResultArrays& results)
+  CupyServices(const Objects& objects, const OperandReader& reader, ResultArrays& results)
       : InPython(kCuda), objects_(objects), reader_(reader), results_(results) {}
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
@@ -117,8 +117,8 @@ inline nb::object call_cupy(const Op& op, const Objects& objects) {
     return describe_cupy(reader, slot, array);
   });
   ResultArrays results(op);
-  CupyAdapter adapter(objects, reader, results);
-  Call call(op, operands, adapter);
+  CupyServices services(objects, reader, results);
+  Call call(op, operands, services);
   call.run();
   return visible_results(op, call.plan(), results);
 }

@@ -38,7 +38,7 @@ auto method(Result (*function)(const Op&, Params...)) {
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 nb::tuple read_registry(const opwright_registry& registry) {
-  const auto catalog = std::make_shared<Catalog>(registry, Judge::portable);
+  const auto catalog = std::make_shared<Catalog>(registry, Reported::portable);
   const std::string errors = catalog->update();
   const auto handle = [&](const Op* op) { return OpHandle{catalog, op}; };
   return nb::make_tuple(reinterpret_cast<uintptr_t>(&registry), tuple_of(catalog->ops(), handle),

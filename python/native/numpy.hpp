@@ -17,7 +17,7 @@
 #include <utility>
 
 #include <opwright/call/run.hpp>
-#include <opwright/hosts/dlpack/adapter.hpp>
+#include <opwright/hosts/dlpack/services.hpp>
 
 #include "arguments.hpp"
 
@@ -253,9 +253,9 @@ inline std::shared_ptr<void> hold_arrays(const Objects& objects, const OperandRe
   return std::make_shared<std::pair<nb::list, decltype(more)>>(all, std::move(more));
 }
 
-class NumpyAdapter final : public InPython<CpuArrayAdapter> {
+class NumpyServices final : public InPython<CpuArrayServices> {
  public:
-  NumpyAdapter(const Objects& objects, const OperandReader& reader, ResultArrays& results)
+  NumpyServices(const Objects& objects, const OperandReader& reader, ResultArrays& results)
       : objects_(objects), reader_(reader), results_(results) {}
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
@@ -287,8 +287,8 @@ inline nb::object call_numpy(const Op& op, const Objects& objects) {
     return describe_numpy(reader, slot, array);
   });
   ResultArrays results(op);
-  NumpyAdapter adapter(objects, reader, results);
-  Call call(op, operands, adapter);
+  NumpyServices services(objects, reader, results);
+  Call call(op, operands, services);
   call.run();
   return visible_results(op, call.plan(), results);
 }

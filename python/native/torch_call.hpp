@@ -75,12 +75,12 @@ inline Boxed give_optional(Owned<Tensor> tensor) {
   return std::bit_cast<Boxed>(optional);
 }
 
-struct Place {
+struct TorchDevice {
   int32_t type = abi->cpu;
   int32_t index = -1;
 
-  static Place of(Tensor* tensor) { return {abi->device_type(tensor), abi->device_index(tensor)}; }
-  bool operator==(const Place& other) const {
+  static TorchDevice of(Tensor* tensor) { return {abi->device_type(tensor), abi->device_index(tensor)}; }
+  bool operator==(const TorchDevice& other) const {
     return type == other.type && (is_cpu() || index == other.index);
   }
   bool is_cpu() const { return type == abi->cpu; }
@@ -92,14 +92,14 @@ struct Place {
 };
 
 /// The stable ABI drops the type of an exception. Python finds it, and gives the reason, if any.
-OPWRIGHT_DETAIL_NO_INLINE inline std::string explain_allocation(size_t bytes, Place place) {
+OPWRIGHT_DETAIL_NO_INLINE inline std::string explain_allocation(size_t bytes, TorchDevice device) {
   if (Py_IsInitialized() == 0) return {};
   const nanobind::gil_scoped_acquire acquired;
   const auto memory = nanobind::module_::import_("opwright.hosts.torch.memory");
-  return nanobind::str(memory.attr("explain")(bytes, place.str().c_str())).c_str();
+  return nanobind::str(memory.attr("explain")(bytes, device.str().c_str())).c_str();
 }
 
-inline Owned<Tensor> new_tensor(const TensorRef& type, Place place) {
+inline Owned<Tensor> new_tensor(const TensorRef& type, TorchDevice device) {
   const Buffer<int64_t, 8> strides(type.rank(), [&](size_t d) {
     if (type.strides != nullptr) return type.strides[d];
     int64_t stride = 1;
@@ -109,9 +109,9 @@ inline Owned<Tensor> new_tensor(const TensorRef& type, Place place) {
   Tensor* tensor = nullptr;
   try {
     abi->empty(static_cast<int64_t>(type.rank()), type.sizes.data(), strides.data(),
-               abi->dtypes[type.dtype], place.type, place.index, &tensor);
+               abi->dtypes[type.dtype], device.type, device.index, &tensor);
   } catch (const Error&) {
-    const std::string reason = explain_allocation(type.bytes(), place);
+    const std::string reason = explain_allocation(type.bytes(), device);
     if (reason.empty()) throw;
     fail({reason});
   }
@@ -152,7 +152,7 @@ class Tensors {
       if (own) holder.emplace_back(abi->share(own.get()));
     };
     for (const Owned<Tensor>& single : singles_) add(single);
-    for (const auto& [place, item] : items_) add(item);
+    for (const auto& [key, item] : items_) add(item);
   }
 
  private:
@@ -176,24 +176,24 @@ class Arguments {
 
   /// As with built-in ops, an input of rank 0 on the CPU goes with tensors on any device. It is
   /// moved there.
-  Place gather() {
-    if (anchor_) return Place::of(anchor_.get());
+  TorchDevice gather() {
+    if (anchor_) return TorchDevice::of(anchor_.get());
     const auto is_host_scalar = [](Slot slot, Tensor* tensor) {
-      return !slot.param.mutated && abi->rank(tensor) == 0 && Place::of(tensor).is_cpu();
+      return !slot.param.mutated && abi->rank(tensor) == 0 && TorchDevice::of(tensor).is_cpu();
     };
-    CommonDevice<Place> common;
+    CommonDevice<TorchDevice> common;
     for_each_tensor([&](Slot slot, Owned<Tensor>& tensor) {
-      if (!is_host_scalar(slot, tensor.get())) common.add(slot.param, Place::of(tensor.get()));
+      if (!is_host_scalar(slot, tensor.get())) common.add(slot.param, TorchDevice::of(tensor.get()));
     });
-    const Place place = common.value_or({});
-    if (place.is_cpu()) return place;
+    const TorchDevice device = common.value_or({});
+    if (device.is_cpu()) return device;
     for_each_tensor([&](Slot slot, Owned<Tensor>& tensor) {
       if (!is_host_scalar(slot, tensor.get())) return;
       const Owned<Tensor> scalar =
-          std::exchange(tensor, new_tensor(describe_type(tensor.get()), place));
+          std::exchange(tensor, new_tensor(describe_type(tensor.get()), device));
       abi->copy(tensor.get(), scalar.get(), 0);
     });
-    return place;
+    return device;
   }
 
   Operand operand(const Param& param) {
@@ -262,12 +262,12 @@ class Arguments {
   Buffer<opwright_value> values_;
 };
 
-class StableAdapter final : public Adapter {
+class StableServices final : public Services {
  public:
-  StableAdapter(const Op& op, Tensors& given, Place place)
-      : Adapter(place.is_cpu() ? kCpu : kCuda),
-        place_(place),
-        guard_(place.is_cpu() ? nullptr : gpu_abi().new_guard(place.index)),
+  StableServices(const Op& op, Tensors& given, TorchDevice device)
+      : Services(device.is_cpu() ? kCpu : kCuda),
+        device_(device),
+        guard_(device.is_cpu() ? nullptr : gpu_abi().new_guard(device.index)),
         given_(given),
         copies_(op.arguments.size()),
         results_(op.results.size()) {}
@@ -299,7 +299,7 @@ class StableAdapter final : public Adapter {
   bool allocates_any_layout() const override { return true; }
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
-    Tensor* tensor = (results_[result] = new_tensor(type, place_)).get();
+    Tensor* tensor = (results_[result] = new_tensor(type, device_)).get();
     if (zeroed) abi->zero(tensor);
     return abi->data_to_write(tensor);
   }
@@ -309,7 +309,7 @@ class StableAdapter final : public Adapter {
 
   void* copy_in(Slot argument, const TensorRef& tensor) override {
     Tensor* copy =
-        (copies_[argument] = new_tensor({.dtype = tensor.dtype, .sizes = tensor.sizes}, place_))
+        (copies_[argument] = new_tensor({.dtype = tensor.dtype, .sizes = tensor.sizes}, device_))
             .get();
     abi->copy(copy, given_[argument].get(), 0);
     return abi->data_to_write(copy);
@@ -326,7 +326,7 @@ class StableAdapter final : public Adapter {
     fail({text});
   }
 
-  Stream stream() override { return {gpu_abi().current_stream(place_.index), place_.index}; }
+  Stream stream() override { return {gpu_abi().current_stream(device_.index), device_.index}; }
 
   int64_t thread_count() override {
     uint32_t count = 1;
@@ -345,7 +345,7 @@ class StableAdapter final : public Adapter {
 
   void* scratch(size_t bytes) override {
     const auto size = static_cast<int64_t>(bytes);
-    Owned<Tensor> block = new_tensor({.dtype = OPWRIGHT_UINT8, .sizes = {&size, 1}}, place_);
+    Owned<Tensor> block = new_tensor({.dtype = OPWRIGHT_UINT8, .sizes = {&size, 1}}, device_);
     const std::lock_guard lock(mutex_);
     return abi->data_to_write(blocks_.emplace_front(std::move(block)).get());
   }
@@ -359,7 +359,7 @@ class StableAdapter final : public Adapter {
   }
 
  private:
-  Place place_;
+  TorchDevice device_;
   Owned<Guard> guard_;
   Tensors& given_;
   Tensors copies_;
@@ -371,13 +371,13 @@ class StableAdapter final : public Adapter {
 /// Replaces the arguments on the stack with all results, hidden ones too.
 inline void run(const Op& op, Boxed* stack, size_t count) {
   Arguments arguments(op, stack, count);
-  StableAdapter adapter(op, arguments.tensors(), arguments.gather());
+  StableServices services(op, arguments.tensors(), arguments.gather());
   const Buffer<Operand> operands(op.arguments.size(),
                                  [&](size_t i) { return arguments.operand(op.arguments[i]); });
-  Call call(op, operands, adapter);
+  Call call(op, operands, services);
   call.run();
   for (const Param& result : op.results)
-    stack[result.index] = adapter.boxed_result(call.plan(), result);
+    stack[result.index] = services.boxed_result(call.plan(), result);
 }
 
 }  // namespace stable

@@ -15,7 +15,7 @@ from .hosts.torch import libraries as torch_libraries
 
 if TYPE_CHECKING:
     from ._library import Library
-    from .python_ops.ops import Origin
+    from .python_ops.ops import Parts
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
 PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": "str"}
@@ -24,7 +24,7 @@ PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": 
 class Function:
     """An op, as `load` and `op` give it. torch.compile can trace a call as far as `torch.ops`."""
 
-    _origin: "Origin | None" = None  # If Python has declared any of it.
+    _parts: "Parts | None" = None  # If Python has declared any of it.
 
     def __init__(self, library: "Library", name: str, full_names: Sequence[str]) -> None:
         binary = library._binary

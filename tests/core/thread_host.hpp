@@ -118,13 +118,13 @@ struct Given {
 };
 
 /// It makes no copies, so that tests see when the engine asks for one.
-class __attribute__((visibility("hidden"))) ThreadAdapter final : public opwright::detail::Adapter {
+class __attribute__((visibility("hidden"))) ThreadServices final : public opwright::detail::Services {
   using Slot = opwright::detail::Slot;
   using TensorRef = opwright::detail::TensorRef;
 
  public:
-  explicit ThreadAdapter(ThreadHost& threads)
-      : Adapter(opwright::detail::kCpu), abi_(threads.abi) {}
+  explicit ThreadServices(ThreadHost& threads)
+      : Services(opwright::detail::kCpu), abi_(threads.abi) {}
 
   void* allocate(Slot /*result*/, const TensorRef& type, bool zeroed) override {
     const Numbers sizes(type.sizes.begin(), type.sizes.end());
@@ -168,7 +168,7 @@ inline std::vector<Array> call(const opwright::detail::Op& op, const std::vector
     operands.emplace_back(param, store.from(values[i]));
   }
   ThreadHost threads;
-  ThreadAdapter adapter(threads);
-  Call(op, operands, adapter).run();
-  return adapter.results;
+  ThreadServices services(threads);
+  Call(op, operands, services).run();
+  return services.results;
 }

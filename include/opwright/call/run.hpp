@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/call/adapter.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/call/determinism.hpp>
 #include <opwright/call/nest_plan.hpp>
 #include <opwright/call/plan.hpp>
@@ -21,11 +21,11 @@ OPWRIGHT_BEGIN_DETAIL
 class Call {
  public:
   /// Throws if the arguments do not fit.
-  Call(const Op& op, Operands operands, Adapter& adapter)
+  Call(const Op& op, Operands operands, Services& services)
       : op_(op),
         operands_(operands),
-        adapter_(adapter),
-        plan_(op, operands, device_of_kernels(op, adapter.device())),
+        services_(services),
+        plan_(op, operands, device_of_kernels(op, services.device())),
         frame_(op, plan_) {}
 
   const Plan& plan() const { return plan_; }
@@ -37,12 +37,12 @@ class Call {
     for (const Param& result : op_.results) pass_result(result);
     for (const Operand& operand : operands_) pass_argument(operand, writes);
     note_wanted_results();
-    keep_deterministic(frame_, adapter_);
-    const Adapter::Watches watches = adapter_.watches(op_);
-    const bool is_watched = (watches.rows || watches.writes) && !adapter_.device().runs_shaders;
-    is_watched ? launch_watched(watches) : adapter_.launch(frame_);
+    keep_deterministic(frame_, services_);
+    const Services::Watches watches = services_.watches(op_);
+    const bool is_watched = (watches.rows || watches.writes) && !services_.device().runs_shaders;
+    is_watched ? launch_watched(watches) : services_.launch(frame_);
     for (const auto& [operand, copy] : written_copies_) {
-      adapter_.copy_out(operand->slot(), *operand->tensor, copy);
+      services_.copy_out(operand->slot(), *operand->tensor, copy);
     }
     for (const Param& result : op_.results) {
       if (result.cut_to != kNone) trim(result);
@@ -73,11 +73,11 @@ class Call {
       frame_.set(param, operand.tensor ? nest.add(param, addressable(operand)) : operand.value);
     }
     nest.merge();
-    adapter_.launch(frame_);
+    services_.launch(frame_);
   }
 
-  OPWRIGHT_OUT_OF_LINE void launch_watched(Adapter::Watches watches) {
-    const WatchedCall call(frame_, adapter_);
+  OPWRIGHT_OUT_OF_LINE void launch_watched(Services::Watches watches) {
+    const WatchedCall call(frame_, services_);
     watches.rows ? launch_checking_rows(frame_, call) : call.launch();
     if (!watches.writes) return;
     const WriteWatch writes(call);
@@ -92,17 +92,17 @@ class Call {
 
   TensorRef copy_in(Slot argument, const TensorRef& tensor) {
     tensor.bytes();  // No host is asked for a size that overflows.
-    auto* copy = static_cast<std::byte*>(adapter_.copy_in(argument, tensor));
+    auto* copy = static_cast<std::byte*>(services_.copy_in(argument, tensor));
     return {.dtype = tensor.dtype, .sizes = tensor.sizes, .data = copy};
   }
 
   Layout layout_of(const Param& result) const {
-    return plan_.layout_of(result, adapter_.allocates_any_layout());
+    return plan_.layout_of(result, services_.allocates_any_layout());
   }
 
   std::byte* allocate(Slot result, const TensorRef& type, bool zeroed) {
     type.bytes();  // Likewise.
-    return static_cast<std::byte*>(adapter_.allocate(result, type, zeroed));
+    return static_cast<std::byte*>(services_.allocate(result, type, zeroed));
   }
 
   /// The tensor that `use` gets is valid only until it returns.
@@ -149,7 +149,7 @@ class Call {
     if (is_safe && pass_without_copy(operand.slot(), tensor)) return;
     if (is_written(operand)) {
       const std::string warning = copy_warning(op_, *operand.param, tensor.bytes());
-      if (!warning.empty()) adapter_.warn(warning);
+      if (!warning.empty()) services_.warn(warning);
     }
     void* copy = copy_in(operand.slot(), tensor).data;
     if (is_written(operand)) written_copies_.emplace_back(&operand, copy);
@@ -166,7 +166,7 @@ class Call {
     // A view has one stride for all of `...`, so only that is written out, unless for a shader.
     const Buffer<int64_t, 8> stored(sizes.size(), [&](size_t d) {
       const size_t from_end = sizes.size() - d;
-      if (from_end > slot.param.shape.dimensions.size() || adapter_.device().runs_shaders) {
+      if (from_end > slot.param.shape.dimensions.size() || services_.device().runs_shaders) {
         return sizes[d];
       }
       return from_end <= tensor.rank() ? tensor.sizes[tensor.rank() - from_end] : 1;
@@ -178,13 +178,13 @@ class Call {
   /// Returns false if the kernel needs a copy.
   bool pass_without_copy(Slot slot, const TensorRef& tensor) {
     if (!tensor.is_addressable()) return false;
-    if (adapter_.device().runs_shaders && !tensor.is_contiguous()) return false;
+    if (services_.device().runs_shaders && !tensor.is_contiguous()) return false;
     return frame_.set_strided(slot, tensor);
   }
 
   void note_wanted_results() {
     for (const Param& result : op_.results) {
-      frame_.set_wanted(result, plan_.count_of(result) != 0 && adapter_.wants(result));
+      frame_.set_wanted(result, plan_.count_of(result) != 0 && services_.wants(result));
     }
     for (const Param& result : op_.results) {
       if (result.cut_to != kNone) frame_.set_wanted(op_.results[result.cut_to], true);
@@ -193,15 +193,15 @@ class Call {
 
   void trim(const Param& result) {
     const Param& counter = op_.results[result.cut_to];
-    if (const auto count = adapter_.read_count(counter, frame_.value(counter).data)) {
+    if (const auto count = services_.read_count(counter, frame_.value(counter).data)) {
       const opwright_value& whole = frame_.value(result);
-      adapter_.trim(result, whole.data, kept_rows(op_, result, *count, whole.sizes[0]));
+      services_.trim(result, whole.data, kept_rows(op_, result, *count, whole.sizes[0]));
     }
   }
 
   const Op& op_;
   Operands operands_;
-  Adapter& adapter_;
+  Services& services_;
   Plan plan_;
   Frame frame_;
   std::vector<std::pair<const Operand*, void*>> written_copies_;

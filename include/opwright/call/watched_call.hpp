@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include <opwright/call/adapter.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/call/device_memory.hpp>
 #include <opwright/call/overlap.hpp>
 
@@ -75,18 +75,18 @@ class WatchedCall {
   /// It is NaN in every floating type.
   static constexpr char kMark = '\xFF';
 
-  WatchedCall(const Frame& frame, Adapter& adapter)
+  WatchedCall(const Frame& frame, Services& services)
       : frame_(frame),
-        adapter_(adapter),
-        memory_(frame.op().uses_hip, adapter.device(),
-                adapter.device().has_stream ? adapter.stream().handle : nullptr) {
+        services_(services),
+        memory_(frame.op().uses_hip, services.device(),
+                services.device().has_stream ? services.stream().handle : nullptr) {
     for (const Param& param : frame.op().arguments) add(arguments_, param);
     for (const Param& param : frame.op().results) add(results_, param);
     before_ = snapshots(arguments_);
   }
 
   const Frame& frame() const { return frame_; }
-  const DeviceKind& device() const { return adapter_.device(); }
+  const DeviceKind& device() const { return services_.device(); }
   const DeviceMemory& memory() const { return memory_; }
   const std::vector<WatchedTensor>& arguments() const { return arguments_; }
   const std::vector<WatchedTensor>& results() const { return results_; }
@@ -122,7 +122,7 @@ class WatchedCall {
       const auto byte = static_cast<unsigned char>(is_zeroed(slot.param) ? '\0' : mark);
       memory_.fill(tensor.data, byte, tensor.bytes());
     }
-    adapter_.launch(frame_);
+    services_.launch(frame_);
   }
 
  private:
@@ -139,7 +139,7 @@ class WatchedCall {
   }
 
   const Frame& frame_;
-  Adapter& adapter_;
+  Services& services_;
   DeviceMemory memory_;
   std::vector<WatchedTensor> arguments_;
   std::vector<WatchedTensor> results_;

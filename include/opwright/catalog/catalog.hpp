@@ -40,7 +40,7 @@ struct Installer {
 };
 
 /// Which definitions a catalog reports the errors of.
-enum class Judge : uint8_t {
+enum class Reported : uint8_t {
   all,
   portable,  // Only the PyTorch host can judge every ATen op, and it reports on those itself.
 };
@@ -50,8 +50,8 @@ enum class Judge : uint8_t {
 class Catalog {
  public:
   /// Throws if the registry has a format that this release cannot read.
-  explicit Catalog(const opwright_registry& registry, Judge judge = Judge::all)
-      : registry_(&registry), judge_(judge) {
+  explicit Catalog(const opwright_registry& registry, Reported reported = Reported::all)
+      : registry_(&registry), reported_(reported) {
     if (registry.format_version > OPWRIGHT_FORMAT_VERSION) {
       fail({"the library has format version ", registry.format_version,
             ", but this release of opwright reads up to ", OPWRIGHT_FORMAT_VERSION,
@@ -123,7 +123,7 @@ class Catalog {
     std::vector<Op*> drafts;        // One per definition, null if it was refused.
     std::string waits_for;          // An error that a later declaration can mend.
     bool touched = false;
-    bool is_judged = true;
+    bool is_reported = true;
     bool is_defined_here = false;
   };
 
@@ -166,13 +166,13 @@ class Catalog {
     return concat({declared_name(declaration), " (", place_of(declaration), "): ", message});
   }
 
-  bool is_judged(const opwright_declaration& declaration) const {
+  bool is_reported(const opwright_declaration& declaration) const {
     const opwright_signature* signature = declaration.signature;
-    return judge_ == Judge::all || signature == nullptr || signature->portable != 0;
+    return reported_ == Reported::all || signature == nullptr || signature->portable != 0;
   }
 
   void refuse(const opwright_declaration& declaration, std::string_view message) {
-    if (!is_judged(declaration)) return;
+    if (!is_reported(declaration)) return;
     errors_.push_back(valid_text(located(declaration, message)));
     append_item(news_, {errors_.back()}, "\n");
   }
@@ -199,7 +199,7 @@ class Catalog {
     if (declaration.kind == OPWRIGHT_FAILURE) return refuse(declaration, view(declaration.name));
     note_derivatives(declaration);
     Entry& entry = entry_called(declared_name(declaration));
-    entry.is_judged = entry.is_judged && is_judged(declaration);
+    entry.is_reported = entry.is_reported && is_reported(declaration);
     if (declaration.kind == OPWRIGHT_DEFINITION) {
       entry.definitions.push_back(&declaration);
       entry.is_defined_here = true;
@@ -306,7 +306,7 @@ class Catalog {
       const Op* rule = find_rule(*name);
       if (rule == nullptr) {
         const Entry* entry = find_entry(*name);
-        if (entry == nullptr || entry->is_judged) return name;
+        if (entry == nullptr || entry->is_reported) return name;
         name->clear();  // It is an ATen op, which could not run here anyway.
       } else if (name == &op.vmap) {
         check_vmap_rule(op, *rule);
@@ -341,7 +341,7 @@ class Catalog {
   std::string hand_over(Entry& entry) {
     // Among a library's own ops, an unknown name is more likely misspelt than still to be loaded.
     const bool may_come_later = !defines_ops_in(entry.extensions[0]->space);
-    if (judge_ == Judge::portable && may_come_later) return {};
+    if (reported_ == Reported::portable && may_come_later) return {};
     for (; !entry.extensions.empty(); entry.extensions.erase(entry.extensions.begin())) {
       const opwright_declaration& extension = *entry.extensions[0];
       try {
@@ -383,7 +383,7 @@ class Catalog {
   void finish(Entry& entry, bool more_will_come) {
     const Op* const before = entry.op;
     std::string reason = settle(entry);
-    if (!entry.is_judged) reason.clear();
+    if (!entry.is_reported) reason.clear();
     entry.drafts.clear();
     entry.touched = false;
     if (!reason.empty()) {
@@ -398,7 +398,7 @@ class Catalog {
   }
 
   const opwright_registry* registry_;
-  Judge judge_;
+  Reported reported_;
   const opwright_declaration* last_read_ = nullptr;
   Installer installer_;
   std::list<Entry> entries_;  // In the order of declaration.

@@ -28,7 +28,7 @@ inline std::vector<const Op*> served_ops(const opwright_registry& registry) {
   static std::mutex mutex;
   static auto& catalogs = *new std::map<const opwright_registry*, Catalog>;
   const std::lock_guard lock(mutex);
-  Catalog& catalog = catalogs.try_emplace(&registry, registry, Judge::portable).first->second;
+  Catalog& catalog = catalogs.try_emplace(&registry, registry, Reported::portable).first->second;
   catalog.update();
   require_no_errors(catalog.errors());
   return catalog.ops();

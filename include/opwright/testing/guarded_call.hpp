@@ -32,10 +32,10 @@ struct Marks {
 
 /// A host of its own. It runs the pieces of a loop one after the other, so no race changes what
 /// it sees.
-class GuardedCall final : public Adapter {
+class GuardedCall final : public Services {
  public:
   GuardedCall(const Subject& subject, Marks marks, bool checks_rows = false)
-      : Adapter(kCpu), subject_(subject), marks_(std::move(marks)), checks_rows_(checks_rows) {}
+      : Services(kCpu), subject_(subject), marks_(std::move(marks)), checks_rows_(checks_rows) {}
 
   /// Throws a Fault if the kernel writes to a guard. It does not change `given`.
   Outcome run(const Stack& given) {

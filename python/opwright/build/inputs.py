@@ -23,7 +23,7 @@ class Reads(NamedTuple):
     sought: Collection[str] | None = ()  # Other names that it may have looked for. None if unknown.
 
 
-class Record(TypedDict):
+class Manifest(TypedDict):
     files: dict[str, tuple[str | None, list[int] | None]]  # The hash and the stamp of each.
     folders: list[str]
     sought: list[str]
@@ -72,7 +72,7 @@ def names_sought(headers: Iterable[str], flags: Sequence[str]) -> set[str] | Non
     )
 
 
-def record(reads: Reads, started: int) -> Record | None:
+def record(reads: Reads, started: int) -> Manifest | None:
     """None if it is unknown what has been read, as when a file was saved since `started`."""
     known = {file: (_content(file), _stamp(file)) for file in reads.files}
     if reads.sought is None or not all(stamp for _, stamp in known.values()):
@@ -87,7 +87,7 @@ def record(reads: Reads, started: int) -> Record | None:
     return {"files": known, "folders": folders, "sought": sought, "rivals": rivals}
 
 
-def is_current(record: Record) -> bool:
+def is_current(record: Manifest) -> bool:
     for file, (content, stamp) in record["files"].items():
         if _stamp(file) != stamp and (content is None or _content(file) != content):
             return False

@@ -37,7 +37,7 @@ class PythonFunction(Function):
 
 
 @dataclass(frozen=True)
-class Origin:
+class Parts:
     """What a Function was made of."""
 
     name: str
@@ -100,10 +100,10 @@ def op(
     def define(function: Callable[..., None]) -> Function:
         declaration = Code.of(function, kernel, cuda_kernel).declaration(name, names, options)
         again = functools.partial(_import_library, name, function.__module__)
-        origin = Origin(name, declaration, names, again)
-        defined = origin.library()[name]
+        parts = Parts(name, declaration, names, again)
+        defined = parts.library()[name]
         assert isinstance(defined, PythonFunction)
-        defined._origin, _prototypes[name] = origin, defined
+        defined._parts, _prototypes[name] = parts, defined
         return defined
 
     return define
@@ -117,38 +117,38 @@ def _import_library(name: str, module: str) -> Library:
 
 
 def add_rule(function: Function, kind: str, code: Code) -> None:
-    origin = function._origin or _origin_in_library(function)
-    _rebuild(function, replace(origin, rules={**origin.rules, kind: code}))
+    parts = function._parts or _parts_in_library(function)
+    _rebuild(function, replace(parts, rules={**parts.rules, kind: code}))
 
 
-def _origin_in_library(function: Function) -> Origin:
+def _parts_in_library(function: Function) -> Parts:
     if len(function._portable) != 1:
         raise TypeError(f"{function._name}: Python can give a rule only to one portable op")
     (op,) = function._portable
-    return Origin(op.full_name, function._library, op.dtypes, function._library._load_again)
+    return Parts(op.full_name, function._library, op.dtypes, function._library._load_again)
 
 
-def _rebuild(function: Function, origin: Origin) -> None:
-    if isinstance(origin.forward, Library):
-        again = functools.partial(_with_rules, origin.forward, origin.name, origin.rules)
-        origin = replace(origin, load_again=again)
-    function._become(origin.library()[function._name])
-    function._origin = origin
+def _rebuild(function: Function, parts: Parts) -> None:
+    if isinstance(parts.forward, Library):
+        again = functools.partial(_with_rules, parts.forward, parts.name, parts.rules)
+        parts = replace(parts, load_again=again)
+    function._become(parts.library()[function._name])
+    function._parts = parts
 
 
 def _with_rules(library: Library, name: str, rules: dict[str, Code]) -> Library:
-    return replace(_origin_in_library(library[name]), rules=rules).library()
+    return replace(_parts_in_library(library[name]), rules=rules).library()
 
 
 def replace_prototypes(library: Library) -> None:
     """An op in Python becomes the C++ one of its name, which gets the rules that it lacks."""
     for name in _prototypes.keys() & set(library):
         prototype, function = _prototypes[name], library[name]
-        origin, ops = prototype._origin, function._portable
-        rules = origin.rules if origin and len(ops) == 1 else {}
+        parts, ops = prototype._parts, function._portable
+        rules = parts.rules if parts and len(ops) == 1 else {}
         if rules := {kind: code for kind, code in rules.items() if not getattr(ops[0], kind)}:
             try:
-                _rebuild(function, replace(_origin_in_library(function), rules=rules))
+                _rebuild(function, replace(_parts_in_library(function), rules=rules))
             except RuntimeError as error:
                 warnings.warn(f"{name} does not keep its rules in Python: {error}", stacklevel=4)
         prototype._become(function)

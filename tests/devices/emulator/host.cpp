@@ -71,9 +71,9 @@ void run_metal(const ow::Op& op, const ow::Kernel& kernel, const ow::Frame& fram
 }
 
 /// Its arrays are contiguous, and it has one thread.
-class EmulatedAdapter final : public ow::Adapter {
+class EmulatedServices final : public ow::Services {
  public:
-  explicit EmulatedAdapter(const std::string& device) : Adapter(ow::device_called(device)) {}
+  explicit EmulatedServices(const std::string& device) : Services(ow::device_called(device)) {}
 
   void* allocate(ow::Slot /*result*/, const ow::TensorRef& type, bool zeroed) override {
     Array& result =
@@ -98,7 +98,7 @@ class EmulatedAdapter final : public ow::Adapter {
   }
 
   void launch(const ow::Frame& frame) override {
-    device().runs_shaders ? run_metal(frame.op(), frame.kernel(), frame) : Adapter::launch(frame);
+    device().runs_shaders ? run_metal(frame.op(), frame.kernel(), frame) : Services::launch(frame);
   }
 
   Arrays results;
@@ -188,10 +188,10 @@ Arrays call(const std::string& name, const std::string& device, Arguments argume
       operands.emplace_back(param, value_of(arguments[param.index], items[param.index]));
     }
   }
-  EmulatedAdapter adapter(device);
-  ow::Call(*op, operands, adapter).run();
+  EmulatedServices services(device);
+  ow::Call(*op, operands, services).run();
 
-  Arrays results = std::move(adapter.results);
+  Arrays results = std::move(services.results);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!op->arguments[i].mutated) continue;
     if (const auto* list = std::get_if<Arrays>(&arguments[i])) {

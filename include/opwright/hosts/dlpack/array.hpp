@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <opwright/call/scratch.hpp>
-#include <opwright/hosts/dlpack/adapter.hpp>
+#include <opwright/hosts/dlpack/services.hpp>
 #include <opwright/hosts/dlpack/tensor.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -87,7 +87,7 @@ class OPWRIGHT_VISIBLE Array {
 namespace detail::inline OPWRIGHT_DETAIL_RELEASE {
 
 /// Gives results as Arrays.
-class ArrayAdapter : public CpuArrayAdapter {
+class ArrayServices : public CpuArrayServices {
  public:
   void* allocate(Slot result, const TensorRef& type, bool zeroed) final {
     results_.resize(result.param.index + 1);

@@ -61,11 +61,11 @@ class OPWRIGHT_VISIBLE Function {
   explicit Function(std::shared_ptr<const detail::Op> op) : op_(std::move(op)) {}
 
   std::vector<Array> run(detail::Operands operands) const {
-    detail::ArrayAdapter adapter;
-    detail::Call call(*op_, operands, adapter);
+    detail::ArrayServices services;
+    detail::Call call(*op_, operands, services);
     call.run();
     std::vector<Array> results;
-    const auto add = [&](detail::Slot slot) { results.push_back(adapter.result(slot)); };
+    const auto add = [&](detail::Slot slot) { results.push_back(services.result(slot)); };
     for (const detail::Param& result : op_->results) {
       if (!result.hidden) call.plan().for_each_tensor(result, add);
     }
@@ -100,7 +100,7 @@ class OPWRIGHT_VISIBLE Module {
 
   /// Reads the ops that a program has linked in: `Module(*opwright_registry_v1())`.
   explicit Module(const opwright_registry& registry)
-      : catalog_(std::make_shared<detail::Catalog>(registry, detail::Judge::portable)) {
+      : catalog_(std::make_shared<detail::Catalog>(registry, detail::Reported::portable)) {
     if (const std::string errors = catalog_->update(); !errors.empty()) throw Error(errors);
   }
 

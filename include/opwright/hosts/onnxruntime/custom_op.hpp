@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/onnxruntime/adapter.hpp>
+#include <opwright/hosts/onnxruntime/services.hpp>
 #include <opwright/hosts/onnxruntime/inference.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -106,7 +106,7 @@ class CustomOp : private CustomOpTable {
   static OrtStatus* compute(void* state, OrtKernelContext* context) {
     const Node& node = *static_cast<const Node*>(state);
     try {
-      NodeAdapter(node, context).run();
+      NodeServices(node, context).run();
       return nullptr;
     } catch (const std::exception& error) {
       return status(node.api, node.op, error);

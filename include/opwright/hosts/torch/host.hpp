@@ -8,7 +8,7 @@
 #include <opwright/hosts/torch/api/caller.hpp>
 #include <opwright/hosts/torch/compat/python.hpp>
 #include <opwright/hosts/torch/compat/version.hpp>
-#include <opwright/hosts/torch/hub/hub_ops.hpp>
+#include <opwright/hosts/torch/routing/hub_ops.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

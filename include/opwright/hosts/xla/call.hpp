@@ -11,7 +11,7 @@
 
 #include <opwright/call/run.hpp>
 #include <opwright/call/values.hpp>
-#include <opwright/hosts/xla/adapter.hpp>
+#include <opwright/hosts/xla/services.hpp>
 #include <opwright/hosts/xla/attributes.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -23,7 +23,7 @@ namespace xla {
 class CustomCall {
  public:
   CustomCall(const Op& op, const CallFrame& call, const DeviceKind& device)
-      : op_(op), call_(call), adapter_(op, call, device), arguments_(op.arguments.size()) {}
+      : op_(op), call_(call), services_(op, call, device), arguments_(op.arguments.size()) {}
 
   void run() {
     require_portable(op_);
@@ -38,7 +38,7 @@ class CustomCall {
     });
     const Buffer<Operand> operands(arguments_.size(),
                                    [&](size_t i) { return read(op_.arguments[i]); });
-    Call call(op_, operands, adapter_);
+    Call call(op_, operands, services_);
     size_t outs = 0;
     for (const Param& result : op_.results) outs += call.plan().count_of(result);
     if (outs != first_new_value_) wrong_result_count();
@@ -116,8 +116,8 @@ class CustomCall {
 
   /// The kernel mutates the result. With donation, that already is the operand's memory.
   TensorRef new_value(Slot slot, const TensorRef& operand) {
-    TensorRef result = adapter_.declared_result(next_new_value_++, slot, operand);
-    adapter_.memory().copy(result.data, operand.data, operand.bytes());
+    TensorRef result = services_.declared_result(next_new_value_++, slot, operand);
+    services_.memory().copy(result.data, operand.data, operand.bytes());
     result.access = TensorRef::Access::writable;
     return result;
   }
@@ -126,21 +126,21 @@ class CustomCall {
   TensorRef kept_apart(Slot slot, TensorRef input) {
     for (size_t out = 0; out < first_new_value_; ++out) {
       if (!share_memory(input, describe(call_.results.items[out]))) continue;
-      input.data = static_cast<std::byte*>(adapter_.copy_in(slot, input));
+      input.data = static_cast<std::byte*>(services_.copy_in(slot, input));
     }
     return input;
   }
 
   Value fetch_numbers(const Param& param, TensorRef numbers) {
     Buffer<std::byte> copy(numbers.bytes());
-    adapter_.memory().fetch(copy.data(), numbers.data, copy.size());
+    services_.memory().fetch(copy.data(), numbers.data, copy.size());
     numbers.data = copy.data();
     return numeric_argument(param, Numbers::in(numbers));
   }
 
   const Op& op_;
   const CallFrame& call_;
-  CallAdapter adapter_;
+  CallServices services_;
   std::vector<Argument> arguments_;
   size_t length_ = 0;  // Of each list.
   size_t first_new_value_ = 0;

@@ -18,7 +18,7 @@ from jax.interpreters import ad, batching, mlir
 from ..._description import Derivative, Param
 from . import sharding
 from .primitive import call_p, visible_outputs
-from .site import Arrays, Site, trimmed
+from .static_call import Arrays, StaticCall, trimmed
 
 _CONSTANTS = {"none": None, "yes": True, "no": False}
 
@@ -30,24 +30,24 @@ tangent_p.multiple_results = True
 class _Linear:
     """The operands of `tangent_p` are the saved values, and then one tangent per `flowing`."""
 
-    site: Site
+    static: StaticCall
     operand_types: tuple[Any, ...]
     output_types: tuple[Any, ...]
     flowing: tuple[int, ...]  # The operands that have a tangent.
 
     def __repr__(self) -> str:
-        return repr(self.site)
+        return repr(self.static)
 
     @property
     def carrying(self) -> list[int]:
         """The outputs that get a tangent."""
-        given = enumerate(zip(self.site.output_params, self.output_types, strict=True))
+        given = enumerate(zip(self.static.output_params, self.output_types, strict=True))
         return [
             i for i, (p, x) in given if p.differentiable and jnp.issubdtype(x.dtype, jnp.inexact)
         ]
 
     def saved(self, operands: Arrays, outputs: Arrays) -> list[Any]:
-        params = (*self.site.operand_params, *self.site.output_params)
+        params = (*self.static.operand_params, *self.static.output_params)
         return [x for param, x in zip(params, (*operands, *outputs), strict=True) if param.saved]
 
     def call(
@@ -60,18 +60,18 @@ class _Linear:
         """Calls a derivative. It takes gradients by output and gives them by operand, and tangents
         the other way round."""
         assert rule is not None  # The engine gives no sources otherwise.
-        site, kept = self.site, iter(saved)
-        is_backward = rule is site.op.backward
-        operands = [next(kept) if param.saved else None for param in site.operand_params]
-        given = [next(kept) if param.saved else None for param in site.output_params]
-        results = site.results(given)
-        for place, param in reversed(list(enumerate(site.operand_params))):
+        static, kept = self.static, iter(saved)
+        is_backward = rule is static.op.backward
+        operands = [next(kept) if param.saved else None for param in static.operand_params]
+        given = [next(kept) if param.saved else None for param in static.output_params]
+        results = static.results(given)
+        for place, param in reversed(list(enumerate(static.operand_params))):
             if param.mutated:  # As in PyTorch, a derivative sees the state that the call has left.
                 operands[place] = given.pop()
-        values = {"argument": site.values(operands), "result": results}
+        values = {"argument": static.values(operands), "result": results}
         types = {
-            "argument": site.values(self.operand_types),
-            "result": site.results(self.output_types),
+            "argument": static.values(self.operand_types),
+            "result": static.results(self.output_types),
         }
         seeded = self.output_types if is_backward else self.operand_types
         flows = [seeds.get(place, like) for place, like in enumerate(seeded)]
@@ -89,19 +89,19 @@ class _Linear:
             if kind in values:
                 value = values[kind][index]
             else:
-                flow = (site.results if is_backward else site.values)(flows)[index]
+                flow = (static.results if is_backward else static.values)(flows)[index]
                 value = jax.tree.map(partial(_seed_for_kernel, is_backward), flow)
-            return trimmed(site.op, site.op.results[index], value, results) if is_trimmed else value
+            return trimmed(static.op, static.op.results[index], value, results) if is_trimmed else value
 
-        callee = site.binary.ops[rule.name]
+        callee = static.binary.ops[rule.name]
         outputs = visible_outputs(
-            site.binary,
+            static.binary,
             callee,
             [fetch(p, *source) for p, source in zip(callee.arguments, sources, strict=True)],
-            sums_over_shards=is_backward and site.op.backward_runs_on_shards,
+            sums_over_shards=is_backward and static.op.backward_runs_on_shards,
         )
         found = {i: iter(jax.tree.leaves(x)) for i, x in zip(rule.outputs, outputs, strict=True)}
-        owners = site.operand_params if is_backward else site.output_params
+        owners = static.operand_params if is_backward else static.output_params
         wholes = self.operand_types if is_backward else self.output_types
         derivatives = {}
         for place, (param, whole) in enumerate(zip(owners, wholes, strict=True)):
@@ -110,18 +110,18 @@ class _Linear:
             array = _as_gradient(array, whole) if is_backward else self._as_tangent(place, array)
             if array.shape != whole.shape:
                 raise RuntimeError(
-                    f"{site.op.full_name}: {rule.name} gives a derivative of the shape "
+                    f"{static.op.full_name}: {rule.name} gives a derivative of the shape "
                     f"{list(array.shape)} for {param.name}, which has {list(whole.shape)}"
                 )
             derivatives[place] = sharding.placed_like(array, whole)
         return derivatives
 
     def _as_tangent(self, place: int, tangent: Any) -> Any:
-        result, whole = self.site.output_params[place], self.output_types[place]
+        result, whole = self.static.output_params[place], self.output_types[place]
         if result.cut_to is not None:
             # A jvp may give only the valid rows of a trimmed result, which here still has all.
             return jnp.zeros(whole.shape, whole.dtype).at[: len(tangent)].set(tangent)
-        is_repeated = self.site.op.native.plan_tangent(result.index) == "repeated"
+        is_repeated = self.static.op.native.plan_tangent(result.index) == "repeated"
         if is_repeated and tangent.shape != whole.shape:
             return jnp.broadcast_to(tangent, whole.shape)
         return tangent
@@ -135,17 +135,17 @@ def _seed_for_kernel(is_backward: bool, seed: Any) -> Any:
     return jnp.conj(seed) if is_backward and jnp.iscomplexobj(seed) else seed
 
 
-def _jvp(operands: Arrays, tangents: Arrays, *, site: Site) -> tuple[Arrays, list[Any]]:
-    outputs = call_p.bind(*operands, site=site)
+def _jvp(operands: Arrays, tangents: Arrays, *, static: StaticCall) -> tuple[Arrays, list[Any]]:
+    outputs = call_p.bind(*operands, static=static)
     flowing = tuple(
         place
-        for place, (param, tangent) in enumerate(zip(site.operand_params, tangents, strict=True))
+        for place, (param, tangent) in enumerate(zip(static.operand_params, tangents, strict=True))
         if param.differentiable
         and type(tangent) is not ad.Zero
         and tangent.dtype != jax.dtypes.float0
     )
     linear = _Linear(
-        site, tuple(map(jax.typeof, operands)), tuple(map(jax.typeof, outputs)), flowing
+        static, tuple(map(jax.typeof, operands)), tuple(map(jax.typeof, outputs)), flowing
     )
     found = {}
     if flowing and linear.carrying:
@@ -156,14 +156,14 @@ def _jvp(operands: Arrays, tangents: Arrays, *, site: Site) -> tuple[Arrays, lis
 
 
 def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
-    site, count = linear.site, len(linear.flowing)
+    static, count = linear.static, len(linear.flowing)
     with _missing_derivative():
-        sources = site.op.native.plan_jvp({site.positions[place] for place in linear.flowing})
+        sources = static.op.native.plan_jvp({static.positions[place] for place in linear.flowing})
         kinds = {
-            i: site.op.native.plan_tangent(site.output_params[i].index) for i in linear.carrying
+            i: static.op.native.plan_tangent(static.output_params[i].index) for i in linear.carrying
         }
     seeds = dict(zip(linear.flowing, given[-count:], strict=True))
-    found = linear.call(site.op.jvp, sources, given[:-count], seeds)
+    found = linear.call(static.op.jvp, sources, given[:-count], seeds)
     return [
         found[place]
         if kind in ("computed", "repeated")
@@ -173,7 +173,7 @@ def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
 
 
 def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[Any]:
-    site, count = linear.site, len(linear.flowing)
+    static, count = linear.static, len(linear.flowing)
     tangents = zip(linear.flowing, given[-count:], strict=True)
     wanted = {place for place, tangent in tangents if ad.is_undefined_primal(tangent)}
     arriving = zip(linear.carrying, gradients, strict=True)
@@ -181,11 +181,11 @@ def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[A
     if not seeds:
         return [None] * len(given)
     with _missing_derivative():
-        sources = site.op.native.plan_backward(
-            {site.output_params[place].index for place in seeds},
-            {site.positions[place] for place in wanted},
+        sources = static.op.native.plan_backward(
+            {static.output_params[place].index for place in seeds},
+            {static.positions[place] for place in wanted},
         )
-    found = linear.call(site.op.backward, sources, given[:-count], seeds)
+    found = linear.call(static.op.backward, sources, given[:-count], seeds)
     pulled = [found[place] if place in wanted else None for place in linear.flowing]
     return [None] * (len(given) - count) + pulled
 

@@ -11,7 +11,7 @@ from jax.experimental.custom_partitioning import (
 )
 from jax.sharding import NamedSharding, PartitionSpec
 
-from .site import Arrays, Site
+from .static_call import Arrays, StaticCall
 
 Function = Callable[..., Arrays]
 _Axes = tuple[int | None, ...]
@@ -41,9 +41,9 @@ def _varying_axes(array: Any) -> frozenset[Any]:
 # Explicit axes, which are part of an array's type.
 
 
-def placed(site: Site, operands: Arrays) -> Arrays:
+def placed(static: StaticCall, operands: Arrays) -> Arrays:
     """Moves the operands to where the call needs them."""
-    mesh, layout = _explicit_layout(site, operands)
+    mesh, layout = _explicit_layout(static, operands)
     if mesh is None:
         return operands
     specs = layout.operand_specs
@@ -55,8 +55,8 @@ def placed_like(array: Any, model: Any) -> Any:
     return _moved(array, model.sharding) if model.sharding.mesh.explicit_axes else array
 
 
-def on_explicit_shards(site: Site, function: Function, operands: Arrays) -> Arrays:
-    mesh, layout = _explicit_layout(site, operands)
+def on_explicit_shards(static: StaticCall, function: Function, operands: Arrays) -> Arrays:
+    mesh, layout = _explicit_layout(static, operands)
     if not layout.axes:
         return function(*operands)
     outputs: Arrays = jax.shard_map(
@@ -69,10 +69,10 @@ def on_explicit_shards(site: Site, function: Function, operands: Arrays) -> Arra
     return outputs
 
 
-def _explicit_layout(site: Site, operands: Arrays) -> tuple[Any, "_Layout"]:
+def _explicit_layout(static: StaticCall, operands: Arrays) -> tuple[Any, "_Layout"]:
     shardings = [jax.typeof(operand).sharding for operand in operands]
     mesh = next((each.mesh for each in shardings if each.mesh.explicit_axes), None)
-    return mesh, _Layout(site, operands, [each.spec for each in shardings])
+    return mesh, _Layout(static, operands, [each.spec for each in shardings])
 
 
 def _moved(array: Any, target: NamedSharding) -> Any:
@@ -94,14 +94,14 @@ def is_left_to_xla(lowering: Any) -> bool:
     return len(getattr(lowering.module_context.axis_context, "device_assignment", None) or ()) > 1
 
 
-def on_automatic_shards(site: Site, function: Function, operands: Sequence[Any]) -> Function:
-    operand_axes, output_axes = _shardable_axes(site, operands)
+def on_automatic_shards(static: StaticCall, function: Function, operands: Sequence[Any]) -> Function:
+    operand_axes, output_axes = _shardable_axes(static, operands)
     is_shardable = any(axis is not None for axes in operand_axes for axis in axes)
-    if not is_shardable or not any(output.size for output in site.output_types(operands)):
+    if not is_shardable or not any(output.size for output in static.output_types(operands)):
         return function
 
     def partition(mesh: Any, given: Sequence[Any], _outputs: Any) -> tuple[Any, ...]:
-        layout = _Layout(site, given, [each.sharding.spec for each in given])
+        layout = _Layout(static, given, [each.sharding.spec for each in given])
 
         def on_mesh(specs: Sequence[PartitionSpec]) -> tuple[NamedSharding, ...]:
             return tuple(NamedSharding(mesh, spec) for spec in specs)
@@ -129,22 +129,22 @@ def on_automatic_shards(site: Site, function: Function, operands: Sequence[Any])
     return lambda *operands: tuple(partitioned(*operands))
 
 
-def _shardable_axes(site: Site, operands: Sequence[Any]) -> tuple[list[_Axes], list[_Axes]]:
+def _shardable_axes(static: StaticCall, operands: Sequence[Any]) -> tuple[list[_Axes], list[_Axes]]:
     """The dimension of `...` that each dimension runs along, for the operands and the outputs."""
-    outputs = site.output_types(operands)
-    if not site.op.runs_on_shards and not site.sums_over_shards:
+    outputs = static.output_types(operands)
+    if not static.op.runs_on_shards and not static.sums_over_shards:
         return [(None,) * x.ndim for x in operands], [(None,) * x.ndim for x in outputs]
-    axes = site.op.batch_axes(list(zip(site.operand_params, operands, strict=True)))
-    given = zip(site.output_params, outputs, strict=True)
+    axes = static.op.batch_axes(list(zip(static.operand_params, operands, strict=True)))
+    given = zip(static.output_params, outputs, strict=True)
     return list(axes.by_argument.values()), [axes.of_result(p, x.ndim) for p, x in given]
 
 
 class _Layout:
     """Each leading dimension is sharded like that of the first operand that shards it."""
 
-    def __init__(self, site: Site, operands: Sequence[Any], specs: Sequence[Any]) -> None:
+    def __init__(self, static: StaticCall, operands: Sequence[Any], specs: Sequence[Any]) -> None:
         self._sharded: dict[int | None, tuple[Any, ...]] = {}
-        operand_axes, self._output_axes = _shardable_axes(site, operands)
+        operand_axes, self._output_axes = _shardable_axes(static, operands)
         for own, spec in zip(operand_axes, specs, strict=True):
             for axis, entry in zip(own, spec, strict=False):
                 names = entry if isinstance(entry, tuple) else () if entry is None else (entry,)

@@ -1,4 +1,4 @@
-"""The full C++ host, as an adapter of `libraries`. It speaks through `torch.ops.opwright`."""
+"""The full C++ host, as a Registrar of `libraries`. It speaks through `torch.ops.opwright`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,6 +1,6 @@
 """Hands libraries to PyTorch, which it imports only when one is needed there.
 
-A library goes to one of two adapters: the full C++ host, or the one on the stable ABI.
+A library goes to the full C++ host, or to the stable adapter.
 """
 
 import functools
@@ -18,7 +18,7 @@ from . import compiled, full, private, routes
 from .private import runs_while_tracing
 
 
-class Adapter(Protocol):
+class Registrar(Protocol):
     def register(self, lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
         """Returns the names that it has defined, and the errors. Only a library of the same
         lineage may give a name another schema."""
@@ -31,7 +31,7 @@ class Adapter(Protocol):
 
 
 _waiting: dict[str, tuple[Binary, bool]] = {}  # By source, in order: whether it was compiled here.
-_adapters: WeakKeyDictionary[Binary, Adapter] = WeakKeyDictionary()
+_registrars: WeakKeyDictionary[Binary, Registrar] = WeakKeyDictionary()
 _refused: dict[tuple[str, str], str] = {}  # Errors, by source and content.
 _with_torch_blocks: set[str] = set()
 _contents: dict[str, str] = {}  # Of each source's latest library.
@@ -43,7 +43,7 @@ def is_imported() -> bool:
     return "torch" in sys.modules
 
 
-def _adapter_for(binary: Binary, was_compiled: bool) -> Adapter:
+def _registrar_for(binary: Binary, was_compiled: bool) -> Registrar:
     """The rule of docs/shipping.md."""
     chosen = os.environ.get("OPWRIGHT_TORCH_HOST") or ("full" if was_compiled else "stable")
     if chosen not in ("full", "stable"):
@@ -80,21 +80,21 @@ def naming(binary: Binary, full_names: Sequence[str]) -> Callable[[str], str]:
     """
     if _owns(binary, full_names):
         return str
-    own_name = partial(_adapters[binary].own_name, binary)
+    own_name = partial(_registrars[binary].own_name, binary)
     own_name(full_names[0])  # It registers them.
     _shard(binary, own_name)
     return own_name
 
 
 def _owns(binary: Binary, full_names: Sequence[str]) -> bool:
-    if binary not in _adapters:  # A later library of its source was loaded before it was attached.
-        _adapters[binary] = _adapter_for(binary, was_compiled=False)
-    return _adapters[binary].owns(binary, full_names)
+    if binary not in _registrars:  # A later library of its source was loaded before it was attached.
+        _registrars[binary] = _registrar_for(binary, was_compiled=False)
+    return _registrars[binary].owns(binary, full_names)
 
 
 def stable_binary_of(full_name: str) -> Binary | None:
     """The library whose op the stable adapter has under this public name."""
-    held = (each for each, adapter in _adapters.items() if adapter is not full)
+    held = (each for each, registrar in _registrars.items() if registrar is not full)
     return next((each for each in held if full_name in each.ops and _owns(each, [full_name])), None)
 
 
@@ -143,7 +143,7 @@ def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
             _with_torch_blocks.add(source)
         if not names and not errors:  # It is the first with a host, or has been loaded before.
             names, errors = full.register(_lineage(source), binary)
-        _adapters[binary] = full
+        _registrars[binary] = full
         _finish(source, binary, names, errors)
     attach(source, binary)
     return binary, names
@@ -158,12 +158,12 @@ def _lineage(source: str) -> str:
 def _attach_waiting() -> None:
     """All of them and in order, so that of two definitions the later one wins here too."""
     for source, (binary, was_compiled) in list(_waiting.items()):
-        adapter = _adapters[binary] = _adapter_for(binary, was_compiled)
-        if adapter is full:
+        registrar = _registrars[binary] = _registrar_for(binary, was_compiled)
+        if registrar is full:
             full.load()
         del _waiting[source]
         with routes.closed():
-            _finish(source, binary, *adapter.register(_lineage(source), binary))
+            _finish(source, binary, *registrar.register(_lineage(source), binary))
 
 
 def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[str]) -> None:

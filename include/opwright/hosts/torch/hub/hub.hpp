@@ -17,7 +17,7 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-struct Origin;
+struct Provenance;
 
 /// Tells releases apart.
 inline constexpr int kRelease =
@@ -33,7 +33,7 @@ class Router {
   /// The dictionary that `opwright::describe` returns.
   virtual IValue describe() const = 0;
   /// Its TorchOp. Null unless the op was built with the caller's release, and so has its layout.
-  virtual const Origin* internals(int release) const = 0;
+  virtual const Provenance* internals(int release) const = 0;
 
  protected:
   ~Router() = default;
@@ -46,7 +46,7 @@ struct DispatcherName {
   std::atomic<size_t> fingerprint = 0;  // Of the schema.
 };
 
-struct Registration {
+struct NameDefinition {
   std::string name;
   c10::FunctionSchema schema;
   std::string schema_text;
@@ -65,7 +65,7 @@ class Hub {
   virtual DispatcherName& reserve(const std::string& name) = 0;
   /// Registers all, or throws and registers none. It moves from the list, which callers of every
   /// release pass as a temporary.
-  virtual void bind(std::vector<Registration>&& registrations) = 0;
+  virtual void bind(std::vector<NameDefinition>&& definitions) = 0;
   /// Adds to what `opwright::errors` returns.
   virtual void watch(ErrorSource source) = 0;
   /// Prints errors, unless someone who is loading a library will raise them.
@@ -74,6 +74,12 @@ class Hub {
  protected:
   ~Hub() = default;
 };
+
+/// "demo::add.out" in two parts.
+inline c10::OperatorName operator_name(const std::string& full_name) {
+  const size_t dot = full_name.find('.');
+  return {full_name.substr(0, dot), dot == std::string::npos ? "" : full_name.substr(dot + 1)};
+}
 
 inline size_t fingerprint_of(const std::string& schema_text) {
   return std::hash<std::string>()(schema_text);

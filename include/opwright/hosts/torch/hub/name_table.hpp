@@ -12,7 +12,6 @@
 
 #include <opwright/catalog/query.hpp>
 #include <opwright/hosts/torch/hub/hub.hpp>
-#include <opwright/hosts/torch/hub/schema.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -47,13 +46,13 @@ class NameTable final : public Hub {
     return entry(name).name;
   }
 
-  void bind(std::vector<Registration>&& registrations) override {
+  void bind(std::vector<NameDefinition>&& definitions) override {
     const std::lock_guard lock(mutex_);
-    for (const Registration& registration : registrations) take_from_stable_adapter(registration);
-    for (const Registration& registration : registrations) check(registration);
-    for (Registration& registration : registrations) {
-      install(entry(registration.name), registration);
-      if (!source_.empty() && !registration.inner) add_once(loaded_, registration.name);
+    for (const NameDefinition& definition : definitions) take_from_stable_adapter(definition);
+    for (const NameDefinition& definition : definitions) check(definition);
+    for (NameDefinition& definition : definitions) {
+      install(entry(definition.name), definition);
+      if (!source_.empty() && !definition.inner) add_once(loaded_, definition.name);
     }
   }
 
@@ -153,8 +152,8 @@ class NameTable final : public Hub {
     return entries_.try_emplace(name, operator_name(name)).first->second;
   }
 
-  /// The Python package's adapter gives up all names of an op, or says why it does not.
-  void take_from_stable_adapter(const Registration& next) {
+  /// The stable adapter gives up all names of an op, or says why it does not.
+  void take_from_stable_adapter(const NameDefinition& next) {
     const Entry& first = entry(next.name);
     if (next.inner || first.definition || !first.name.handle.hasSchema()) return;
     const auto release = c10::Dispatcher::singleton().findSchema({"opwright_stable::release", ""});
@@ -165,7 +164,7 @@ class NameTable final : public Hub {
     if (!stack[0].toStringRef().empty()) fail({stack[0].toStringRef()});
   }
 
-  void check(const Registration& next) {
+  void check(const NameDefinition& next) {
     const Entry& first = entry(next.name);
     if (!first.definition) {
       if (!first.name.handle.hasSchema()) return;
@@ -181,7 +180,7 @@ class NameTable final : public Hub {
   }
 
   // With the same schema, tags and keys this only swaps a pointer, so other threads may be calling.
-  void install(Entry& entry, Registration& next) {
+  void install(Entry& entry, NameDefinition& next) {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
     if (entry.schema_text != next.schema_text || entry.tags != next.tags) {
       // If the dispatcher refuses the new schema, the name is left without a definition.

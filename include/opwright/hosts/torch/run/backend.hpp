@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include <opwright/hosts/torch/run/adapter.hpp>
+#include <opwright/hosts/torch/run/services.hpp>
 #include <opwright/hosts/torch/run/aten.hpp>
 #include <opwright/hosts/torch/run/fake.hpp>
 
@@ -19,7 +19,7 @@ inline void run_kernel(const TorchOp& self, const DeviceKind& kind, c10::Device 
   const Op& op = self.op;
   const Kernel* function = kind.name == kCpu.name ? self.cpu_function : op.function_for(kind.name);
   if (function == nullptr) {
-    if (op.portable()) return TorchAdapter(self, kind, device, stack).run();
+    if (op.portable()) return TorchServices(self, kind, device, stack).run();
     if (op.mode != Op::Mode::any_device) no_kernel_for_device(op, kind.name);
     function = &op.body();
   }

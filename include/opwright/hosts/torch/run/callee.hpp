@@ -55,20 +55,20 @@ class Callee {
 };
 
 /// The part of a TorchOp that says where its code comes from.
-struct Origin {
+struct Provenance {
   const opwright_registry& registry;
   Build build;
 };
 
 /// That of a name's present definition. Null if it has none, or one of another release.
-inline const Origin* origin_of(const DispatcherName& name) {
+inline const Provenance* provenance_of(const DispatcherName& name) {
   const Router* router = name.router.load(std::memory_order_acquire);
   return router != nullptr ? router->internals(kRelease) : nullptr;
 }
 
 inline bool is_defined_by(const DispatcherName& name, Build build) {
-  const Origin* origin = origin_of(name);
-  return origin != nullptr && origin->build == build;
+  const Provenance* provenance = provenance_of(name);
+  return provenance != nullptr && provenance->build == build;
 }
 
 /// Registers all of a library's ops under the names of its build, unless they are.

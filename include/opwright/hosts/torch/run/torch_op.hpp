@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <opwright/hosts/torch/compat/python.hpp>
-#include <opwright/hosts/torch/hub/schema.hpp>
+#include <opwright/hosts/torch/run/schema.hpp>
 #include <opwright/hosts/torch/run/callee.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
 
@@ -30,9 +30,9 @@ struct Findings {
 };
 
 /// An Op in PyTorch: where its values lie on the stack, and the ops that it calls.
-struct TorchOp : Origin {
+struct TorchOp : Provenance {
   TorchOp(const Op& description, Hub& hub, Names under, KeepBuild keep)
-      : Origin{*description.registry, build_of(*description.registry)},
+      : Provenance{*description.registry, build_of(*description.registry)},
         op(description),
         name(op.full_name()),
         names(under),

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/hub/router.hpp>
+#include <opwright/hosts/torch/routing/router.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

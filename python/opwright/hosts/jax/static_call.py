@@ -1,4 +1,4 @@
-"""One place where an op is called, and its custom call of XLA."""
+"""The part of a call that is known while it is traced, and its custom call of XLA."""
 
 import functools
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _ATTRIBUTE_DTYPES = {"integer": np.int64, "real": np.float64, "boolean": np.int6
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class StaticCall:
     """All of a call but its operands, which are the tensors and the traced numbers."""
 
     binary: Binary
@@ -29,18 +29,18 @@ class Site:
     sums_over_shards: bool = False  # It is a backward, and its outputs without `...` are sums.
 
     @staticmethod
-    def of(binary: Binary, op: Op, values: Sequence[Any]) -> tuple["Site", Arrays]:
-        """Splits one value per argument into a site and its operands."""
+    def of(binary: Binary, op: Op, values: Sequence[Any]) -> tuple["StaticCall", Arrays]:
+        """Splits one value per argument into the static part and the operands."""
         given = list(zip(op.arguments, values, strict=True))
         operands = [(p.index, x) for p, value in given for x in _as_operands(op, p, value)]
         positions = tuple(index for index, _ in operands)
         constants = tuple(None if p.index in positions else value for p, value in given)
         # JAX keeps it, and lists can change.
         constants = jax.tree.map(lambda leaf: leaf, constants)
-        return Site(binary, op, positions, constants), tuple(x for _, x in operands)
+        return StaticCall(binary, op, positions, constants), tuple(x for _, x in operands)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Site) and self._key == other._key
+        return isinstance(other, StaticCall) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -100,7 +100,7 @@ class Site:
             if param.name in given and param.numeric and not param.sets_size
         }
 
-    def with_numbers_as_operands(self, operands: Arrays) -> tuple["Site", Arrays]:
+    def with_numbers_as_operands(self, operands: Arrays) -> tuple["StaticCall", Arrays]:
         given = [*zip(self.positions, operands, strict=True), *self.numbers.items()]
         positions, operands = zip(*sorted(given, key=lambda pair: pair[0]), strict=True)
         constants = tuple(None if i in positions else x for i, x in enumerate(self.constants))

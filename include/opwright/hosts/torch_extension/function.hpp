@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch_stable/types.hpp>
+#include <opwright/hosts/torch_extension/types.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {

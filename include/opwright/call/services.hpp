@@ -16,7 +16,7 @@
 
 OPWRIGHT_BEGIN_DETAIL
 
-class Adapter {
+class Services {
  public:
   /// Where a GPU queues the call's work.
   struct Stream {
@@ -24,9 +24,9 @@ class Adapter {
     int64_t device_index = 0;
   };
 
-  explicit Adapter(const DeviceKind& device) : device_(device) {}
-  Adapter(const Adapter&) = delete;
-  Adapter& operator=(const Adapter&) = delete;
+  explicit Services(const DeviceKind& device) : device_(device) {}
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
 
   const DeviceKind& device() const { return device_; }
 
@@ -97,41 +97,41 @@ class Adapter {
   }
 
  protected:
-  ~Adapter() = default;
+  ~Services() = default;
 
  private:
   /// No exception may cross the C interface.
   template <class Result, class Action>
   static Result guarded(void* self, Result failed, const Action& action) noexcept {
-    auto& adapter = *static_cast<Adapter*>(self);
+    auto& services = *static_cast<Services*>(self);
     try {
-      return action(adapter);
+      return action(services);
     } catch (...) {
-      if (!adapter.has_failed_.exchange(true)) adapter.failure_ = std::current_exception();
+      if (!services.has_failed_.exchange(true)) services.failure_ = std::current_exception();
       return failed;
     }
   }
 
   static int64_t lend_thread_count(void* self) {
-    return guarded<int64_t>(self, 1, [](Adapter& adapter) { return adapter.thread_count(); });
+    return guarded<int64_t>(self, 1, [](Services& services) { return services.thread_count(); });
   }
 
   static int lend_parallel_for(void* self, int64_t count, int64_t grain, opwright_task task,
                                void* data) {
-    return guarded(self, 1, [&](Adapter& adapter) {
-      adapter.parallel_for(count, grain, task, data);
+    return guarded(self, 1, [&](Services& services) {
+      services.parallel_for(count, grain, task, data);
       return 0;
     });
   }
 
   static void* lend_scratch(void* self, size_t bytes) {
-    return guarded<void*>(self, nullptr, [&](Adapter& adapter) { return adapter.scratch(bytes); });
+    return guarded<void*>(self, nullptr, [&](Services& services) { return services.scratch(bytes); });
   }
 
   using Held = std::shared_ptr<void>;
 
   static void* lend_hold(void* self) {
-    return guarded<void*>(self, nullptr, [](Adapter& adapter) { return new Held(adapter.hold()); });
+    return guarded<void*>(self, nullptr, [](Services& services) { return new Held(services.hold()); });
   }
 
   static void release(void* held) { delete static_cast<Held*>(held); }

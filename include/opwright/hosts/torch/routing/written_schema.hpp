@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <opwright/catalog/read_op.hpp>
-#include <opwright/hosts/torch/hub/schema.hpp>
+#include <opwright/hosts/torch/run/schema.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

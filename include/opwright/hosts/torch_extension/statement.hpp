@@ -10,7 +10,7 @@
 #include <opwright/catalog/read_op.hpp>
 #include <opwright/catalog/schema.hpp>
 #include <opwright/define/library.hpp>
-#include <opwright/hosts/torch_stable/function.hpp>
+#include <opwright/hosts/torch_extension/function.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/hub/extension_table.hpp>
-#include <opwright/hosts/torch/hub/install.hpp>
+#include <opwright/hosts/torch/routing/extension_table.hpp>
+#include <opwright/hosts/torch/routing/install.hpp>
 #include <opwright/hosts/torch/hub/name_table.hpp>
 
 OPWRIGHT_BEGIN_DETAIL

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/torch/hub/install.hpp>
+#include <opwright/hosts/torch/routing/install.hpp>
 #include <opwright/hosts/torch/hub/name_table.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -60,8 +60,8 @@ class ExtensionTable final : public Extensions {
     std::erase_if(offers_, [&](const Offer& earlier) { return replaces(next, earlier); });
     Offer& added = offers_.emplace_back(std::move(next));
     try {
-      const Origin* origin = origin_of(target);
-      origin != nullptr ? define_again(name, origin->registry) : register_plainly(added, target);
+      const Provenance* provenance = provenance_of(target);
+      provenance != nullptr ? define_again(name, provenance->registry) : register_plainly(added, target);
     } catch (...) {
       offers_.pop_back();
       throw;

@@ -1,4 +1,4 @@
-// The adapter for arrays in the CPU's memory, all but their results.
+// The services for arrays in the CPU's memory, all but their results.
 #pragma once
 
 #include <cstddef>
@@ -6,16 +6,16 @@
 #include <memory>
 #include <optional>
 
-#include <opwright/call/adapter.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/call/scratch.hpp>
 #include <opwright/hosts/dlpack/copy.hpp>
 #include <opwright/hosts/dlpack/thread_pool.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
-class CpuArrayAdapter : public Adapter {
+class CpuArrayServices : public Services {
  public:
-  CpuArrayAdapter() : Adapter(kCpu) {}
+  CpuArrayServices() : Services(kCpu) {}
 
   std::optional<int64_t> read_count(const Param& /*count*/, const void* data) final {
     return *static_cast<const int64_t*>(data);
@@ -41,7 +41,7 @@ class CpuArrayAdapter : public Adapter {
   void* scratch(size_t bytes) final { return memory_.allocate(bytes); }
 
  protected:
-  ~CpuArrayAdapter() = default;
+  ~CpuArrayServices() = default;
 
   const std::shared_ptr<Scratch>& copies() const { return copies_; }
 

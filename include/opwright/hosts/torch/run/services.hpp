@@ -25,10 +25,10 @@ OPWRIGHT_BEGIN_DETAIL
 
 /// PyTorch's GPU allocators reuse memory in stream order, so copies and scratch memory can be freed
 /// while the kernel is still queued.
-class TorchAdapter final : public Adapter {
+class TorchServices final : public Services {
  public:
-  TorchAdapter(const TorchOp& self, const DeviceKind& kind, c10::Device device, Stack& stack)
-      : Adapter(kind), self_(self), device_(device), stack_(stack) {}
+  TorchServices(const TorchOp& self, const DeviceKind& kind, c10::Device device, Stack& stack)
+      : Services(kind), self_(self), device_(device), stack_(stack) {}
 
   /// Replaces the arguments on the stack with the results.
   void run() {
@@ -107,7 +107,7 @@ class TorchAdapter final : public Adapter {
   }
 
   void launch(const Frame& frame) override {
-    device().runs_shaders ? launch_shader(frame) : Adapter::launch(frame);
+    device().runs_shaders ? launch_shader(frame) : Services::launch(frame);
   }
 
  private:

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include <opwright/hosts/torch/hub/extensions.hpp>
-#include <opwright/hosts/torch/hub/registered_op.hpp>
-#include <opwright/hosts/torch/hub/written_schema.hpp>
+#include <opwright/hosts/torch/routing/registered_op.hpp>
+#include <opwright/hosts/torch/routing/written_schema.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

@@ -19,11 +19,11 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace ort {
 
-class NodeAdapter final : public Adapter {
+class NodeServices final : public Services {
  public:
-  NodeAdapter(const Node& node, OrtKernelContext* context)
-      : Adapter(node.device), node_(node), api_(node.api), context_(context), tensors_(api_) {}
-  ~NodeAdapter() {
+  NodeServices(const Node& node, OrtKernelContext* context)
+      : Services(node.device), node_(node), api_(node.api), context_(context), tensors_(api_) {}
+  ~NodeServices() {
     // The provider's arena hands a block out again only in the order of this stream.
     for (void* block : gpu_blocks_) {
       api_.succeeds(api_.AllocatorFree(node_.gpu->allocator.get(), block));

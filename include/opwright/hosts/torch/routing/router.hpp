@@ -87,7 +87,7 @@ class OpRouter final : public Router {
     return fields;
   }
 
-  const Origin* internals(int release) const override {
+  const Provenance* internals(int release) const override {
     return release == kRelease ? &self_ : nullptr;
   }
 

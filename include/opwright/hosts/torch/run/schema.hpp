@@ -16,6 +16,7 @@
 
 #include <opwright/call/wrapper.hpp>
 #include <opwright/catalog/schema.hpp>
+#include <opwright/hosts/torch/hub/hub.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -56,12 +57,6 @@ inline IValue default_value(const Value& value, TypeCode type) {
   const TypeCode item = type.required().unwrapped();
   for (const Value& each : value.items) items.emplace_back(default_value(each, item));
   return list_of(item_type(item), std::move(items));
-}
-
-/// "demo::add.out" in two parts.
-inline c10::OperatorName operator_name(const std::string& full_name) {
-  const size_t dot = full_name.find('.');
-  return {full_name.substr(0, dot), dot == std::string::npos ? "" : full_name.substr(dot + 1)};
 }
 
 inline c10::FunctionSchema make_schema(const std::string& full_name,

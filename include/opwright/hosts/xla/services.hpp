@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include <opwright/call/adapter.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/call/device_memory.hpp>
 #include <opwright/call/loop.hpp>
 #include <opwright/call/scratch.hpp>
@@ -18,11 +18,11 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace xla {
 
-class CallAdapter final : public Adapter {
+class CallServices final : public Services {
  public:
-  CallAdapter(const Op& op, const CallFrame& call, const DeviceKind& device)
-      : Adapter(device), op_(op), call_(call) {}
-  ~CallAdapter() {
+  CallServices(const Op& op, const CallFrame& call, const DeviceKind& device)
+      : Services(device), op_(op), call_(call) {}
+  ~CallServices() {
     for (Free& block : gpu_blocks_) {
       succeeds(call_, call_.api->free(&block));
     }
