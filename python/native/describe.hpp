@@ -9,7 +9,6 @@
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <span>
 #include <string>
 
 #include <opwright/call/batching.hpp>
@@ -37,7 +36,6 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   }
   const bool is_argument =
       param.index < op.arguments.size() && &op.arguments[param.index] == &param;
-  const auto kind = is_argument ? Source::Kind::argument : Source::Kind::result;
   bool sets_size =
       is_argument && std::ranges::count(op.results, param.index, &Param::needed_by) > 0;
   for (size_t i = 0; is_argument && i < op.symbols.size(); ++i) {
@@ -55,7 +53,7 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   });
   fields["sets_size"] = sets_size;
   fields["numeric"] = is_numeric(param.type);
-  fields["saved"] = op.backward.reads(kind, param.index) || op.jvp.reads(kind, param.index);
+  fields["saved"] = kept_for(op, op.backward, param) == Kept::whole || kept_for(op, op.jvp, param) == Kept::whole;
   fields["has_default"] = param.default_value.has_value();
   fields["default"] = to_python(param.default_value.value_or(Value{}));
   fields["keyword_only"] = param.keyword_only;
@@ -69,31 +67,26 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   return fields;
 }
 
-inline nb::tuple describe_sources(std::span<const Source> sources) {
-  static constexpr std::array kKinds{"argument",
-                                     "result",
-                                     "gradient",
-                                     "tangent",
-                                     "argument_size",
-                                     "result_size",
-                                     "argument_dtype",
-                                     "result_dtype",
-                                     "argument_shape",
-                                     "result_shape",
-                                     "need",
-                                     "none",
-                                     "yes",
-                                     "no"};
-  return tuple_of(sources, [](const Source& source) {
-    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)], source.index, source.dimension,
-                          source.cut_to != kNone);
-  });
-}
-
-inline nb::object describe_derivative(const Derivative& derivative) {
+inline nb::object describe_derivative(const Op& op, const Derivative& derivative) {
   if (!derivative.exists()) return nb::none();
-  return nb::make_tuple(derivative.name, tuple_of(derivative.outputs, std::identity()),
-                        describe_sources(derivative.inputs));
+  // Python numbers the arguments and then the results.
+  const auto number = [&](bool is_result, size_t index) {
+    return index == kNone ? nb::none() : nb::cast(index + (is_result ? op.arguments.size() : 0));
+  };
+  const auto describe = [&](const Source& source) {
+    static constexpr std::array kKinds{"value", "flow", "size", "shape", "dtype", "need", "none"};
+    return nb::make_tuple(kKinds[static_cast<size_t>(source.kind)],
+                          number(source.is_of_result, source.index), number(true, source.cut_to),
+                          source.dimension, source.is_optional);
+  };
+  const auto kept = [&](const Param& param) {
+    static constexpr std::array kNames{"nothing", "outline", "whole"};
+    return kNames[static_cast<size_t>(kept_for(op, derivative, param))];
+  };
+  const auto target = [&](size_t index) { return number(&derivative == &op.jvp, index); };
+  return nb::make_tuple(derivative.name, tuple_of(derivative.inputs, describe),
+                        tuple_of(derivative.outputs, target),
+                        tuple_of(op.arguments, kept) + tuple_of(op.results, kept));
 }
 
 inline nb::tuple describe_node(const Op& op) {
@@ -131,14 +124,15 @@ inline nb::dict describe_op(const Op& op) {
   fields["devices"] = tuple_of(info.devices, std::identity());
   fields["dtypes"] = tuple_of(info.dtypes, std::identity());
   fields["portable"] = op.portable();
+  fields["has_fake"] = op.has_fake();
   fields["side_effects"] = op.side_effects;
   fields["runs_on_shards"] = runs_on_shards(op);
   fields["has_complex"] = has_complex(op);
   fields["backward_runs_on_shards"] = backward_runs_on_shards(op);
   fields["arguments"] = tuple_of(op.arguments, params);
   fields["results"] = tuple_of(op.results, params);
-  fields["backward"] = describe_derivative(op.backward);
-  fields["jvp"] = describe_derivative(op.jvp);
+  fields["backward"] = describe_derivative(op, op.backward);
+  fields["jvp"] = describe_derivative(op, op.jvp);
   fields["vmap"] = op.vmap.empty() ? nb::none() : nb::cast(op.vmap);
   fields["node"] = describe_node(op);
   return fields;

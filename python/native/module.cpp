@@ -6,8 +6,11 @@
 #include <exception>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 
-#include <opwright/catalog/library_file.hpp>
+#include <opwright/catalog/build.hpp>
+#include <opwright/hosts/torch/compat/announcement.hpp>
 
 #include "arguments.hpp"
 #include "capsule.hpp"
@@ -80,16 +83,17 @@ void define_stable_adapter(nb::module_& module, nb::class_<OpHandle>& ops) {
       .def("serve", [](const stable::Kernels& self, const OpHandle& op) { self.serve(*op.op); })
       .def("add", &stable::Kernels::add)
       .def("clear", &stable::Kernels::clear);
-  ops.def("describe_dispatching", method(&describe_dispatching))
+  ops.def("plan_registration", method(&ask_registration))
+      .def("choose_stand_in", method(&ask_stand_in))
+      .def("check_mutation", method(&ask_mutation))
+      .def("refuse_to_trace", method(&refuse_to_trace))
+      .def("refuse_randomness", method(+[](const Op& /*op*/) { refuse_randomness(); }))
+      .def("plan_fallback", method(&ask_other_device))
       .def("plan_traced_results", method(&ask_traced_results))
       .def("kept_traced_rows", method(&ask_traced_rows))
       .def("plan_casts", method(&ask_casts))
       .def("overwritten", method(&ask_overwritten))
-      .def("common_device", method(&ask_device))
-      .def("obstacles", method(&ask_obstacles))
-      .def("refuse_device", method(+[](const Op& op, std::string_view device) {
-             no_kernel_for_device(op, device);
-           }));
+      .def("common_device", method(&ask_device));
 }
 
 void define_foreign_kernels(nb::module_& module) {
@@ -112,7 +116,15 @@ void define_module(nb::module_& module) {
   module.def("check_library", [](const nb::bytes& path) {
     const LibraryFile file(path_of(path));
     file.check();
-    return std::string(file.torch_version());
+    return nb::make_tuple(build_of(file.bytes()), file.torch_version(), file.names_own_folder());
+  });
+  module.def("build_of", [](std::string_view text) { return build_of(text); });
+  module.def("schema_conflict", &schema_conflict);
+  module.def("announce_builds", [](const std::string& builds) {
+    static std::string latest;
+    const bool is_first = std::exchange(latest, builds).empty();
+    if (is_first) Announcement::start([] { return latest; });
+    Announcement::finish();
   });
 
   nb::class_<dlpack::Array>(module, "Array")
@@ -122,7 +134,7 @@ void define_module(nb::module_& module) {
   module.def("name_behind_wrapper", &name_behind_wrapper);
   module.def("python_name", &python_name);
   module.def("stand_in_names", [](const std::string& name) {
-    return nb::make_tuple(stand_in_name(name, false), stand_in_name(name, true));
+    return nb::make_tuple(stand_in_name(name, StandIn::traced), stand_in_name(name, StandIn::pure));
   });
 
   nb::class_<OpHandle> ops(module, "Op");
@@ -132,8 +144,9 @@ void define_module(nb::module_& module) {
       .def("bind", method(&bind_with_defaults))
       .def("plan_results", method(&ask_results))
       .def("plan_batch", method(&ask_batch))
-      .def("plan_backward", method(&ask_backward))
-      .def("plan_jvp", method(&ask_jvp))
+      .def("obstacles", method(&ask_obstacles))
+      .def("check_tangents", method(&ask_tangents))
+      .def("check_rank", method(&ask_rank))
       .def("plan_tangent", method(&ask_tangent))
       .def("attribute", method(&ask_attribute), nb::arg(), nb::arg().none())
       .def("batch_axes", method(&ask_batch_axes))

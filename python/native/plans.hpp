@@ -72,21 +72,21 @@ inline Buffer<bool> flags_of(const std::vector<Param>& params, const nb::set& in
   return {params.size(), [&](size_t i) { return indices.contains(i); }};
 }
 
-inline nb::tuple ask_backward(const Op& op, const nb::set& flowing, const nb::set& wanted) {
+inline nb::tuple ask_obstacles(const Op& op, const nb::set& flowing) {
   const Buffer<bool> flags = flags_of(op.results, flowing);
-  for (const Param& argument : op.arguments) {
-    if (!wanted.contains(argument.index)) continue;
-    const std::string obstacle = backward_obstacle(op, argument, flags);
-    if (!obstacle.empty()) fail({obstacle});
-  }
-  return describe_sources(plan_derivative(op.backward, flags, flags_of(op.arguments, wanted)));
+  return tuple_of(op.arguments, [&](const Param& argument) {
+    const std::string text = backward_obstacle(op, argument, flags);
+    return text.empty() ? text : named_error(op, text);
+  });
 }
 
-inline nb::tuple ask_jvp(const Op& op, const nb::set& flowing) {
-  if (!op.jvp.exists()) refuse_forward_mode(op);
-  const Buffer<bool> flags = flags_of(op.arguments, flowing);
-  check_tangents(op, flags);
-  return describe_sources(plan_derivative(op.jvp, flags));
+inline void ask_tangents(const Op& op, const nb::set& flowing) {
+  check_tangents(op, flags_of(op.arguments, flowing));
+}
+
+inline void ask_rank(const Op& op, bool is_backward, size_t argument, int64_t rank) {
+  const Derivative& derivative = is_backward ? op.backward : op.jvp;
+  check_rank(op, derivative, derivative.inputs.at(argument), rank);
 }
 
 inline const char* ask_tangent(const Op& op, size_t result) {

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include <opwright/call/autocast.hpp>
+#include <opwright/call/refusals.hpp>
+#include <opwright/call/registration.hpp>
 #include <opwright/call/writes.hpp>
 #include <opwright/shape/traced.hpp>
 
@@ -169,37 +171,40 @@ inline std::string ask_device(const Op& op, const nb::list& given) {
   return common.value_or({"cpu"}).name;
 }
 
-inline nb::tuple ask_obstacles(const Op& op, const nb::set& flowing) {
-  const Buffer<bool> flags = flags_of(op.results, flowing);
-  return tuple_of(op.arguments, [&](const Param& argument) {
-    const std::string text = backward_obstacle(op, argument, flags);
-    return text.empty() ? text : named_error(op, text);
-  });
+inline void ask_mutation(const Op& op, const nb::list& given) {
+  std::vector<TrackedOperand> operands;
+  for (const nb::handle item : given) {
+    operands.push_back({&op.arguments.at(nb::cast<size_t>(item[0])), nb::cast<bool>(item[1]),
+                        nb::cast<bool>(item[2]), nb::cast<bool>(item[3])});
+  }
+  check_mutation(op, operands);
 }
 
-/// The fields of `Dispatching` in hosts/torch/stable/schemas.py.
-inline nb::dict describe_dispatching(const Op& op) {
-  const auto typed = [&](const Param& param) { return argument_type_text(op, param.index); };
-  const auto default_text = [](const Param& param) {
-    return lenient_text(param.default_value ? value_text(*param.default_value, param.type) : "");
-  };
-  const bool is_random = std::ranges::count(op.tags, "nondeterministic_seeded") > 0;
-  nb::dict fields;
-  fields["types"] = tuple_of(op.arguments, typed);
-  fields["defaults"] = tuple_of(op.arguments, default_text);
-  fields["results"] = results_text(op);
-  fields["inner_results"] = needs_wrapper(op) ? inner_results_text(op) : results_text(op);
-  fields["tags"] = tuple_of(op.tags, std::identity());
-  fields["is_random"] = is_random;
-  fields["has_anchor"] = needs_anchor(op);
-  fields["has_fake"] = op.has_fake();
-  fields["shows_wrapper"] = shows_wrapper(op);
-  fields["only_hides_results"] = only_hides_results(op);
-  fields["has_stand_ins"] = nb::make_tuple(can_need_stand_in(op, is_random, false),
-                                           can_need_stand_in(op, is_random, true));
-  fields["has_autocast"] = !op.autocast.empty();
-  fields["cpu_fallback"] = op.cpu_fallback;
-  return fields;
+inline std::string ask_other_device(const Op& op, std::string_view key, bool is_dense) {
+  if (!op.cpu_fallback || !is_dense || key == kCpu.name) no_kernel_for_device(op, key);
+  return fallback_warning(op, key);
+}
+
+inline std::string ask_stand_in(const Op& op, bool has_empty_list, bool mutates) {
+  const StandIn chosen = choose_stand_in(op, {is_random(op), has_empty_list, mutates});
+  return chosen != StandIn::none ? stand_in_name(op.full_name(), chosen) : "";
+}
+
+/// The fields of each `Registration` of hosts/torch/stable/op.py.
+inline nb::tuple ask_registration(const Op& op) {
+  return tuple_of(plan_registration(op, {is_random(op)}), [](const Registration& each) {
+    const auto argument = [&](const SchemaArgument& own) {
+      const Param* param = each.is_stand_in() ? nullptr : own.param;
+      const bool has_default = param != nullptr && param->default_value;
+      return nb::make_tuple(
+          own.name, own.type, param != nullptr ? nb::cast(param->index) : nb::none(),
+          lenient_text(has_default ? value_text(*param->default_value, param->type) : ""));
+    };
+    const auto route = [](const Route& own) { return nb::make_tuple(own.key, kActionNames[static_cast<size_t>(own.action)]); };
+    return nb::make_tuple(each.name, kRoleNames[static_cast<size_t>(each.role)], tuple_of(each.arguments, argument), each.results,
+                          tuple_of(each.tags, std::identity()), each.trusts_schema,
+                          tuple_of(each.routes, route));
+  });
 }
 
 OPWRIGHT_END_DETAIL

@@ -12,7 +12,7 @@ from ._description import Op, describe
 from .build import cache, pruning
 
 _spellings = itertools.count(1)
-_opened_in_place: dict[tuple[int, int], str] = {}  # The content of each (device, inode).
+_opened_in_place: dict[tuple[int, int], int] = {}  # The build of each (device, inode).
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,18 +20,18 @@ class Binary:
     """A library that is loaded, and stays so until the process ends."""
 
     path: Path | None  # None if Python has declared it.
-    content: str  # A hash.
+    build: int  # A hash of its bytes.
     registry: int  # The address that opwright_registry_v1() returned.
     ops: dict[str, Op]  # By full name.
     errors: str  # What is wrong with its definitions.
 
     @staticmethod
     def of(
-        path: Path | None, content: str, read: tuple[int, Iterable[_native.Op], str]
+        path: Path | None, build: int, read: tuple[int, Iterable[_native.Op], str]
     ) -> "Binary":
         registry, ops, errors = read
         by_name = {op.full_name: op for op in map(describe, ops)}
-        return Binary(path, content, registry, by_name, errors)
+        return Binary(path, build, registry, by_name, errors)
 
     @property
     def is_cached(self) -> bool:
@@ -44,7 +44,7 @@ class File:
     """A shared library that has been checked, but not loaded."""
 
     path: Path
-    content: str  # A hash.
+    build: int  # A hash of its bytes.
     torch_version: str  # Empty unless it holds the PyTorch host.
     has_torch_blocks: bool  # TORCH_LIBRARY, which aborts the process if it runs twice.
     is_movable: bool
@@ -52,17 +52,15 @@ class File:
     @staticmethod
     def read(path: Path) -> "File":
         with naming(path):
-            torch_version = _native.check_library(os.fsencode(path))
+            build, torch_version, names_own_folder = _native.check_library(os.fsencode(path))
         data = path.read_bytes()
         blocks = (b"TORCH_LIBRARY_static_init_", b"TORCH_LIBRARY_FRAGMENT_static_init_")
         return File(
             path,
-            cache.digest(data),
+            build,
             torch_version,
             has_torch_blocks=bool(torch_version) and any(mark in data for mark in blocks),
-            is_movable=_platform.CAN_MOVE_LIBRARIES
-            and b"$ORIGIN" not in data
-            and b"@loader_path" not in data,
+            is_movable=_platform.CAN_MOVE_LIBRARIES and not names_own_folder,
         )
 
     def open(self) -> Binary:
@@ -76,7 +74,7 @@ class File:
             return self._open_at(self.path)
 
     def _open_copy(self) -> Binary | None:
-        """None if the cache cannot be written, or lets no code run."""
+        """None if the cache cannot be written, or the copy cannot be loaded."""
         try:
             copy = cache.store(self.path.name, self.path.read_bytes())
         except cache.UnusableError:
@@ -94,13 +92,13 @@ class File:
         return binary
 
     def _open_at(self, path: Path) -> Binary:
-        return Binary.of(path, self.content, _native.open_library(_new_spelling(path)))
+        return Binary.of(path, self.build, _native.open_library(_new_spelling(path)))
 
     def _refuse_if_overwritten(self) -> None:
         status = self.path.stat()
         if (
-            _opened_in_place.setdefault((status.st_dev, status.st_ino), self.content)
-            != self.content
+            _opened_in_place.setdefault((status.st_dev, status.st_ino), self.build)
+            != self.build
         ):
             raise RuntimeError("it was overwritten while loaded. Delete it before writing it again")
 

@@ -63,12 +63,33 @@ def grouped(params: Iterable[Param], owners: Sequence[Param], leaves: Sequence[A
     return [own if p.is_tensor_list else own[0] if own else None for p, own in found.items()]
 
 
+class Source(NamedTuple):
+    """Where an argument of a derivative comes from. catalog/op.hpp explains the kinds."""
+
+    kind: Literal["value", "flow", "size", "shape", "dtype", "need", "none"]
+    param: Any  # The Param of the forward, unless the kind is "none".
+    rows: Param | None  # The result that counts the rows which the derivative gets.
+    dimension: int
+    is_optional: bool
+
+
 class Derivative(NamedTuple):
-    """Another op, bound to this one."""
+    """Another op, bound to this one. hosts/recipe.py follows it."""
 
     name: str
-    outputs: tuple[int, ...]  # Per visible result of it: the argument (backward) or result (jvp).
-    inputs: tuple["_native.Source", ...]  # Per argument of it, in any call.
+    sources: tuple[Source, ...]  # Per argument of it.
+    targets: tuple[Param, ...]  # Per visible result of it: the argument (backward) or result (jvp).
+    kept: dict[Param, Literal["nothing", "outline", "whole"]]  # What it needs of the forward.
+
+    @staticmethod
+    def of(params: Sequence[Param], name: str, sources: Any, targets: Any, kept: Any) -> "Derivative":
+        at = dict(enumerate(params)).get
+        return Derivative(
+            name,
+            tuple(Source(kind, at(param), at(rows), *rest) for kind, param, rows, *rest in sources),
+            tuple(params[number] for number in targets),
+            dict(zip(params, kept, strict=True)),
+        )
 
 
 class Node(NamedTuple):
@@ -94,6 +115,7 @@ class Op:
     devices: tuple[str, ...]
     dtypes: tuple[str, ...]  # What `T` can be.
     portable: bool
+    has_fake: bool
     side_effects: bool
     has_complex: bool  # In any of its kernels.
     runs_on_shards: bool  # Shards along `...` can run alone.
@@ -165,8 +187,9 @@ def describe(native: _native.Op) -> Op:
     fields = native.describe()
     for key in ("arguments", "results"):
         fields[key] = tuple(Param(**param) for param in fields[key])
+    params = fields["arguments"] + fields["results"]
     for key in ("backward", "jvp"):
-        fields[key] = fields[key] and Derivative(*fields[key])
+        fields[key] = fields[key] and Derivative.of(params, *fields[key])
     domain, op_type, version, inputs, outputs, marks = fields["node"]
     inputs = tuple(fields["arguments"][index] for index in inputs)
     outputs = tuple(fields["arguments" if mutated else "results"][i] for mutated, i in outputs)

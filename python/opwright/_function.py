@@ -15,7 +15,6 @@ from .hosts.torch import libraries as torch_libraries
 
 if TYPE_CHECKING:
     from ._library import Library
-    from .python_ops.ops import Parts
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
 PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": "str"}
@@ -24,7 +23,7 @@ PYTHON_TYPES = {"integer": "int", "real": "float", "boolean": "bool", "string": 
 class Function:
     """An op, as `load` and `op` give it. torch.compile can trace a call as far as `torch.ops`."""
 
-    _parts: "Parts | None" = None  # If Python has declared any of it.
+    _parts: Any = None  # What python_ops has made it of, if anything.
 
     def __init__(self, library: "Library", name: str, full_names: Sequence[str]) -> None:
         binary = library._binary
@@ -73,7 +72,7 @@ class Function:
 
     @property
     def jvp(self) -> "_RuleDecorator":
-        """Likewise, for its forward derivative."""
+        """A decorator that gives the op a forward derivative, as `backward` does."""
         return _RuleDecorator(self, "jvp")
 
     def _become(self, other: "Function") -> None:
@@ -109,11 +108,9 @@ class _RuleDecorator:
         self, /, *, kernel: Any = ..., cuda_kernel: Any = ...
     ) -> Callable[[_Body], _Body]: ...
     def __call__(self, body: Any = None, /, *, kernel: Any = None, cuda_kernel: Any = None) -> Any:
-        from .python_ops import definition, ops
-
         if body is None:
             return partial(self, kernel=kernel, cuda_kernel=cuda_kernel)
-        ops.add_rule(self._function, self._kind, definition.Code.of(body, kernel, cuda_kernel))
+        self._function._library._add_rule(self._function, self._kind, body, kernel, cuda_kernel)
         return body
 
 

@@ -22,11 +22,13 @@ class Library:
         binary: Binary,
         texts: dict[str, tuple[str, str]],
         load_again: Callable[[], "Library"],
+        add_rule: Callable[..., None],
         function_type: type[Function] = Function,
     ) -> None:
         self._source = source
         self._binary = binary
         self._load_again = load_again
+        self._add_rule = add_rule
         self._names = tuple(texts)
         self._functions: dict[str, Function] = {}
 

@@ -142,14 +142,20 @@ def _library(source: str, built: Path, is_compiled: bool, again: Callable[[], Li
     with routes.lock:
         library = _latest.pop(source, None)
         # A text may be one that a later text has replaced.
-        if library is None or library._binary.content != file.content or source.startswith("<"):
-            library = Library(source, *_open(source, file, is_compiled), again)
+        if library is None or library._binary.build != file.build or source.startswith("<"):
+            library = Library(source, *_open(source, file, is_compiled), again, _add_rule)
         if torch_libraries.is_imported():
             torch_libraries.attach(source, library._binary)
         _latest[source] = library
         if python_ops := sys.modules.get("opwright.python_ops.ops"):
             python_ops.replace_prototypes(library)
     return library
+
+
+def _add_rule(*arguments: Any) -> None:
+    from .python_ops import ops  # Only its users pay for importing it.
+
+    ops.add_rule(*arguments)
 
 
 def _require_current_libraries(recipe: Recipe) -> None:

@@ -3,9 +3,6 @@ from typing import Any, Literal, NoReturn
 
 version: str
 
-# The kind and index of a value, for a size its dimension from the end, and whether it is trimmed.
-Source = tuple[str, int, int, bool]
-
 class Array:
     """A result in CPU memory of its own."""
 
@@ -26,11 +23,14 @@ class Op:
         """Takes (argument, rank of a slice, is batched). Also gives how many dimensions of size 1
         follow the batch in each operand, or None if it takes no batch, and in each result."""
 
-    def plan_backward(self, flowing: set[int], wanted: set[int], /) -> tuple[Source, ...]:
-        """Takes the results that have gradients, and the arguments that need them."""
+    def obstacles(self, flowing: set[int], /) -> tuple[str, ...]:
+        """Takes the results that have gradients. Says why each argument can get none, or ""."""
 
-    def plan_jvp(self, flowing: set[int], /) -> tuple[Source, ...]:
-        """Takes the arguments that have tangents."""
+    def check_tangents(self, flowing: set[int], /) -> None:
+        """Takes the arguments that have tangents. Raises unless the jvp takes them all."""
+
+    def check_rank(self, is_backward: bool, argument: int, rank: int, /) -> None:
+        """Raises unless that rank has the size which this argument of a derivative asks for."""
 
     def plan_tangent(
         self, result: int, /
@@ -44,7 +44,20 @@ class Op:
         """Takes (argument, shape). Gives the dimension of `...` that each of its own runs along."""
 
     def kept_rows(self, result: int, count: int, allocated: int, /) -> int: ...
-    def describe_dispatching(self) -> dict[str, Any]: ...
+    def plan_registration(self) -> tuple[tuple[Any, ...], ...]: ...
+    def choose_stand_in(self, has_empty_list: bool, mutates: bool, /) -> str:
+        """The name that a call goes to in a compiled graph, or "" for the op's own."""
+
+    def check_mutation(self, tensors: list[tuple[int, bool, bool, bool]], /) -> None:
+        """Takes (argument, needs a gradient, is a leaf, has a tangent)."""
+
+    def refuse_to_trace(self) -> str:
+        """Raises, or gives the text of a NotImplementedError."""
+
+    def refuse_randomness(self) -> NoReturn: ...
+    def plan_fallback(self, key: str, is_dense: bool, /) -> str:
+        """For a device without a kernel. Raises, or gives the warning of a call on the CPU."""
+
     def plan_traced_results(self, values: tuple[Any, ...], tracer: object, /) -> tuple[Any, ...]:
         """Like `plan_results`, with symbolic sizes, and strides as a third entry. A result that is
         contiguous has None there."""
@@ -61,10 +74,6 @@ class Op:
         a copy. Raises if writes collide."""
 
     def common_device(self, tensors: list[tuple[int, str]], /) -> str: ...
-    def obstacles(self, flowing: set[int], /) -> tuple[str, ...]:
-        """Per argument, why its gradient cannot be computed, or ""."""
-
-    def refuse_device(self, key: str, /) -> NoReturn: ...
     def call_numpy(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         """Returns NotImplemented if an array is not NumPy's."""
 
@@ -77,8 +86,14 @@ class Op:
 def name_behind_wrapper(name: str, /) -> str: ...
 def python_name(name: str, /) -> str: ...
 def stand_in_names(name: str, /) -> tuple[str, str]: ...
-def check_library(path: bytes, /) -> str:
-    """Raises unless it is a whole opwright library. Returns the PyTorch version it needs, or ""."""
+def check_library(path: bytes, /) -> tuple[int, str, bool]:
+    """Raises unless it is a whole opwright library. Gives its build, the PyTorch version that it
+    needs or "", and whether it finds its dependencies through its own folder."""
+
+def build_of(text: str, /) -> int: ...
+def schema_conflict(first: str, place: str, second: str, /) -> str: ...
+def announce_builds(builds: str, /) -> None:
+    """Puts this text into the key of torch.compile's caches, in place of the one before."""
 
 def open_library(path: bytes, /) -> tuple[int, tuple[Op, ...], str]:
     """Loads it for good. Returns the address of its registry, its ops and its definition errors."""

@@ -63,7 +63,7 @@ def test_the_stable_adapter_restores_the_type_of_that_error(lib, monkeypatch):
 
     monkeypatch.setattr(torch, "empty", allocate)
     for op, mode in ((torch.ops.arrays.first, torch.no_grad), (lib.first, torch.inference_mode)):
-        with mode(), pytest.raises(torch.OutOfMemoryError, match="arrays::first: CUDA out of"):
+        with mode(), pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory"):
             op(2**57, 2)
 
 

@@ -36,8 +36,7 @@ inline bool backward_runs_on_shards(const Op& op) {
   for (const Param& param : rule->arguments) {
     const Source& source = op.backward.inputs[param.index];
     if (!source.is_whole()) continue;
-    const Param& bound = (source.is_of_result() ? op.results : op.arguments)[source.index];
-    if (param.shape.has_ellipsis != bound.shape.has_ellipsis) return false;
+    if (param.shape.has_ellipsis != op.param_of(source).shape.has_ellipsis) return false;
   }
   if (op.backward.outputs.size() != rule->results.size()) return false;
   for (const Param& result : rule->results) {

@@ -50,7 +50,7 @@ class SizeValues {
     }
   }
 
-  /// One that names a size of a tensor which is left out holds.
+  /// A condition on the size of an optional tensor is passed over in a call without that tensor.
   void check_requirements() const {
     for (const auto& [message, formula, must_be_zero] : symbols_.requirements()) {
       if (unknowns(formula) != 0) continue;

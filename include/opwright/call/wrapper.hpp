@@ -4,7 +4,6 @@
 // own, which every transform knows to be random.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -89,34 +88,6 @@ inline std::string name_behind_wrapper(std::string name) {
 /// The name of the op that has the kernels.
 inline std::string inner_name(const Op& op) {
   return needs_wrapper(op) ? name_behind_wrapper(op.full_name()) : op.full_name();
-}
-
-inline bool is_optional_list(const Param& param) {
-  return param.type.is_optional() && param.type.required().is_list();
-}
-
-inline bool has_keyword(const Op& op) {
-  const auto is_keyword = [](const Param& param) { return is_python_keyword(param.name); };
-  return std::ranges::any_of(op.arguments, is_keyword);
-}
-
-/// hosts/torch/run/stand_in.hpp says what these are for.
-inline bool can_need_stand_in(const Op& op, bool is_random, bool is_pure) {
-  if (!is_pure) {
-    return is_random || has_keyword(op) || std::ranges::any_of(op.arguments, is_optional_list);
-  }
-  const auto must_be_written = [](const Param& param) {
-    return param.mutated && param.type.wrappers == 0;
-  };
-  const auto is_new = [](const Param& result) { return result.same_as == kNone; };
-  return op.mutates() && std::ranges::any_of(op.results, is_new) &&
-         std::ranges::none_of(op.arguments, must_be_written);
-}
-
-/// The name of an op's stand-in for compiled graphs, or of that for calls which mutate nothing.
-inline std::string stand_in_name(const std::string& full_name, bool is_pure) {
-  std::string name = name_behind_wrapper(full_name);
-  return name.insert(std::min(name.find('.'), name.size()), is_pure ? "_pure" : "_traced");
 }
 
 /// The inner op returns hidden results too, and no argument. For an optional one that is given, it

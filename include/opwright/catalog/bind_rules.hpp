@@ -22,7 +22,7 @@ class DerivativeBinder {
         rule_(rule),
         bindings_((is_backward ? op.backward : op.jvp).bindings),
         prefix_(is_backward ? "grad_" : "tangent_"),
-        flow_(is_backward ? Source::Kind::gradient : Source::Kind::tangent),
+        is_backward_(is_backward),
         from_(is_backward ? op.results : op.arguments),
         to_(is_backward ? op.arguments : op.results) {}
 
@@ -47,6 +47,9 @@ class DerivativeBinder {
 
  private:
   static constexpr std::string_view kLeftOut = "None";
+
+  Source flow_of(size_t index) const { return {Source::Kind::flow, is_backward_, index}; }
+  Source need_of(size_t index) const { return {Source::Kind::need, !is_backward_, index}; }
 
   void check_bindings() const {
     for (const opwright_option* binding : bindings_) {
@@ -89,21 +92,20 @@ class DerivativeBinder {
 
   /// A derived rule takes all arguments, and then the result's gradient or each tensor's tangent.
   void bind_by_position(Derivative& derivative) const {
-    const bool is_backward = flow_ == Source::Kind::gradient;
     for (const Param& argument : op_.arguments) {
-      derivative.inputs.push_back({Source::Kind::argument, argument.index});
+      derivative.inputs.push_back({Source::Kind::value, false, argument.index});
     }
     for (const Param& param : from_) {
-      if (param.type.holds_tensors()) derivative.inputs.push_back({flow_, param.index});
+      if (param.type.holds_tensors()) derivative.inputs.push_back(flow_of(param.index));
     }
     for (const Param& param : to_) {
       if (param.type.holds_tensors()) derivative.outputs.push_back(param.index);
     }
     for (const Param& result : rule_.results) {
       if (result.needed_by == kNone || result.index >= derivative.outputs.size()) continue;
-      derivative.inputs.push_back({Source::Kind::need, derivative.outputs[result.index]});
+      derivative.inputs.push_back(need_of(derivative.outputs[result.index]));
     }
-    if (is_backward != (rule_.elementwise == Op::Elementwise::backward) ||
+    if (is_backward_ != (rule_.elementwise == Op::Elementwise::backward) ||
         derivative.inputs.size() != rule_.arguments.size() || !op_.is_elementwise()) {
       fail({rule_.name, " is derived from a formula, and serves only that"});
     }
@@ -119,27 +121,25 @@ class DerivativeBinder {
   Source find_dimension(std::string_view name) const {
     const size_t symbol = op_.symbols.find(name);
     const bool is_dimension = symbol != kNone && op_.symbols[symbol].argument == kNone;
-    for (const auto kind : {Source::Kind::argument_size, Source::Kind::result_size}) {
-      const auto& params = kind == Source::Kind::argument_size ? op_.arguments : op_.results;
+    for (const bool is_result : {false, true}) {
+      const auto& params = is_result ? op_.results : op_.arguments;
       for (size_t i = 0; is_dimension && i < params.size(); ++i) {
         const std::vector<Term>& terms = params[i].shape.dimensions;
         const bool has_it = params[i].type.wrappers == 0 && !params[i].broadcasts;
         for (size_t d = 0; d < terms.size() && has_it; ++d) {
           const bool is_cut = d == 0 && params[i].cut_to != kNone;
           if (terms[d].symbol == symbol && !is_cut)
-            return {kind, i, -static_cast<int64_t>(terms.size() - d)};
+            return {Source::Kind::size, is_result, i, -static_cast<int64_t>(terms.size() - d)};
         }
       }
     }
-    return {Source::Kind::argument_size, kNone};
+    return {};
   }
 
   /// What a rule is told about its own results: their dtype, and which are needed.
   std::optional<Source> source_about_results(const Param& param, std::string_view name) const {
     if (param.index == rule_.out_dtype) {
-      const bool is_backward = flow_ == Source::Kind::gradient;
-      return Source{is_backward ? Source::Kind::argument_dtype : Source::Kind::result_dtype,
-                    target(rule_.results[rule_.chosen_result])};
+      return Source{Source::Kind::dtype, !is_backward_, target(rule_.results[rule_.chosen_result])};
     }
     constexpr std::string_view kNeeds = "needs_";
     const bool can_ask = param.type.is(OPWRIGHT_KIND_BOOLEAN) && name.starts_with(kNeeds);
@@ -149,7 +149,7 @@ class DerivativeBinder {
     const size_t result = find_param(rule_.results, name);
     const size_t index =
         find_prefixed(to_, result != kNone ? meaning_of(rule_.results[result]).name : name);
-    return index != kNone ? std::optional(Source{Source::Kind::need, index}) : std::nullopt;
+    return index != kNone ? std::optional(need_of(index)) : std::nullopt;
   }
 
   Source source(const Param& param) const {
@@ -157,7 +157,7 @@ class DerivativeBinder {
     if (meaning.part != Meaning::Part::whole) return property(param, meaning);
     if (meaning.name == kLeftOut && param.name != kLeftOut) {
       if (!param.type.is_optional()) fail({"the parameter ", text_of(param), " is not optional"});
-      return {Source::Kind::none, kNone};
+      return {};
     }
     if (const auto found = source_about_results(param, meaning.name)) return *found;
     return source_called(param, meaning.name);
@@ -174,17 +174,17 @@ class DerivativeBinder {
       fail({"the parameter ", text_of(param), " needs a single, untrimmed tensor among ",
             names_of(op_.arguments), " -> ", names_of(op_.results)});
     }
-    const auto as = [&](TypeCode type, Kind of_argument, Kind of_result) {
+    const auto as = [&](TypeCode type, Kind kind) {
       check_type(param, params[index].type.is_optional() ? type.wrapped(OPWRIGHT_OPTIONAL) : type);
-      return Source{is_result ? of_result : of_argument, index, meaning.dimension};
+      return Source{kind, is_result, index, meaning.dimension};
     };
     constexpr TypeCode kSize{OPWRIGHT_KIND_INTEGER};
     if (meaning.part == Meaning::Part::size)
-      return as(kSize, Kind::argument_size, Kind::result_size);
+      return as(kSize, Kind::size);
     if (meaning.part == Meaning::Part::shape) {
-      return as(kSize.wrapped(OPWRIGHT_LIST), Kind::argument_shape, Kind::result_shape);
+      return as(kSize.wrapped(OPWRIGHT_LIST), Kind::shape);
     }
-    return as({OPWRIGHT_KIND_DTYPE}, Kind::argument_dtype, Kind::result_dtype);
+    return as({OPWRIGHT_KIND_DTYPE}, Kind::dtype);
   }
 
   Source source_called(const Param& param, std::string_view name) const {
@@ -193,13 +193,14 @@ class DerivativeBinder {
     Source size = find_dimension(name);
     if (!is_integer) size.index = kNone;
     const bool wants_size = size.index != kNone;
-    const Source argument{Source::Kind::argument,
+    const Source argument{Source::Kind::value, false,
                           wants_size ? kNone : find_param(op_.arguments, name)};
-    const Source result{Source::Kind::result, wants_size ? kNone : find_param(op_.results, name)};
-    const Source derivative{flow_, find_prefixed(from_, name)};
+    const Source result{Source::Kind::value, true, wants_size ? kNone : find_param(op_.results, name)};
+    Source derivative = flow_of(find_prefixed(from_, name));
+    derivative.is_optional = param.type.is_optional();
 
     const Source* found = nullptr;
-    for (const Source* candidate : {&argument, &result, &derivative, &std::as_const(size)}) {
+    for (const Source* candidate : {&argument, &result, &std::as_const(derivative), &std::as_const(size)}) {
       if (candidate->index == kNone) continue;
       if (found != nullptr) {
         fail({"the parameter ", text_of(param), " could mean two things among ",
@@ -262,14 +263,14 @@ class DerivativeBinder {
 
   /// The result that counts the valid rows of what a source refers to, or kNone.
   size_t count_of(const Source& source) const {
-    return source.is_of_result() && source.is_whole() ? op_.results[source.index].cut_to : kNone;
+    return source.is_of_result && source.is_whole() ? op_.results[source.index].cut_to : kNone;
   }
 
   /// Whether the rule was written for the rows of a trimmed result that were allocated, and not for
   /// those that `count` keeps. Its shape text then ties them to a size that is not trimmed. An ATen
   /// rule has no shape text, and shows it by taking the count.
   bool needs_all_rows(const Derivative& derivative, const Param& param, size_t count) const {
-    if (!rule_.portable()) return derivative.takes(Source::Kind::result, count);
+    if (!rule_.portable()) return derivative.takes_result(count);
     if (param.shape.has_ellipsis) return true;
     if (param.shape.dimensions.empty()) return false;  // Each call will refuse its rank.
     const size_t rows = param.shape.dimensions[0].symbol;
@@ -296,7 +297,7 @@ class DerivativeBinder {
   const Op& rule_;
   const std::vector<const opwright_option*>& bindings_;
   std::string_view prefix_;
-  Source::Kind flow_;
+  bool is_backward_;
   const std::vector<Param>& from_;
   const std::vector<Param>& to_;
 };

@@ -14,10 +14,13 @@ OPWRIGHT_BEGIN_DETAIL
 
 using Build = size_t;
 
-/// A hash, which is the same in every process. A library whose file cannot be read counts as new.
+/// A hash, which is the same in every process.
+inline Build build_of(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
+
+/// A library whose file cannot be read counts as new.
 inline Build read_build(const opwright_registry& registry) {
   try {
-    return std::hash<std::string_view>()(LibraryFile(file_containing(&registry)).bytes());
+    return build_of(LibraryFile(file_containing(&registry)).bytes());
   } catch (const Error&) {
     return reinterpret_cast<uintptr_t>(&registry);
   }

@@ -90,39 +90,23 @@ struct Kernel {
 /// Where a parameter of a derivative gets its value from.
 struct Source {
   enum class Kind : uint8_t {
-    argument,
-    result,
-    gradient,
-    tangent,
-    argument_size,
-    result_size,
-    argument_dtype,
-    result_dtype,
-    argument_shape,
-    result_shape,
-    need,  // Whether the gradient of the argument is needed. A tangent always is.
-    none,  // The parameter is left out.
-    // These are only in the plan of a call.
-    yes,
-    no,
+    value,  // An argument or a result.
+    flow,   // Its gradient or tangent. If none flows, zeros stand in.
+    size,
+    shape,
+    dtype,  // With no tensor there, the default of the rule's `out_dtype`, or else None.
+    need,   // Whether the gradient of the argument is needed. A tangent always is.
+    none,   // The parameter is left out.
   };
 
-  Kind kind;
-  size_t index;           // Of a result if `is_of_result()`, else of an argument.
-  int64_t dimension = 0;  // For a size: -1 is the last.
-  size_t cut_to = kNone;  // The result that counts the rows which the derivative gets.
+  Kind kind = Kind::none;
+  bool is_of_result = false;
+  size_t index = kNone;      // Among the results or the arguments.
+  int64_t dimension = 0;     // For a size: -1 is the last.
+  size_t cut_to = kNone;     // The result that counts the rows which the derivative gets.
+  bool is_optional = false;  // For a flow: it is left out rather than zeros.
 
-  bool is_size() const { return kind == Kind::argument_size || kind == Kind::result_size; }
-  bool is_dtype() const { return kind == Kind::argument_dtype || kind == Kind::result_dtype; }
-
-  bool is_shape() const { return kind == Kind::argument_shape || kind == Kind::result_shape; }
-  /// Whether it is an argument or a result, or the gradient or tangent of one.
-  bool is_whole() const { return kind <= Kind::tangent; }
-
-  bool is_of_result() const {
-    return kind == Kind::result || kind == Kind::gradient || kind == Kind::result_size ||
-           kind == Kind::result_dtype || kind == Kind::result_shape;
-  }
+  bool is_whole() const { return kind == Kind::value || kind == Kind::flow; }
 };
 
 /// For a warning that any thread may give.
@@ -137,7 +121,7 @@ class Once {
 
 struct Op;
 
-/// Another op, bound to this one.
+/// Another op, bound to this one. With its sources, it is the recipe that every host follows.
 struct Derivative {
   std::string name;                              // With its namespace. Empty if there is none.
   std::vector<const opwright_option*> bindings;  // One per `bind`.
@@ -147,20 +131,21 @@ struct Derivative {
 
   bool exists() const { return !name.empty(); }
 
-  /// Whether a parameter is bound to this.
-  bool takes(Source::Kind kind, size_t index) const {
+  /// Whether it takes the gradient of this result, or the tangent of this argument.
+  bool takes_flow(size_t index) const {
     for (const Source& source : inputs) {
-      if (source.kind == kind && source.index == index) return true;
+      if (source.kind == Source::Kind::flow && source.index == index) return true;
     }
     return false;
   }
 
-  /// Whether a call of it needs this value, as a parameter or to trim one.
-  bool reads(Source::Kind kind, size_t index) const {
+  bool takes_result(size_t index) const {
     for (const Source& source : inputs) {
-      if (kind == Source::Kind::result && source.cut_to == index) return true;
+      if (source.kind == Source::Kind::value && source.is_of_result && source.index == index) {
+        return true;
+      }
     }
-    return takes(kind, index);
+    return false;
   }
 
   /// Whether it has a result for this argument (backward) or result (jvp).
@@ -223,6 +208,11 @@ struct Op {
 
   /// As in "demo::add.out".
   std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }
+
+  /// The argument or result that a source is about.
+  const Param& param_of(const Source& source) const {
+    return (source.is_of_result ? results : arguments)[source.index];
+  }
 
   bool mutates() const { return any_argument(&Param::mutated); }
   bool has_derivative() const { return backward.exists() || jvp.exists(); }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include <opwright/catalog/op.hpp>
 
@@ -51,6 +52,15 @@ inline std::string schema_text(const Op& op) {
   if (!op.written_schema.empty()) return concat({op.full_name(), op.written_schema});
   return concat(
       {op.full_name(), "(", arguments_text(op, /*bare=*/false), ") -> ", results_text(op)});
+}
+
+/// Why a definition cannot replace the first of its name, or nothing if it can. Only a new build of
+/// the same source may change a schema, so a host does not ask for one.
+inline std::string schema_conflict(std::string_view first, std::string_view place,
+                                   std::string_view second) {
+  if (first == second) return {};
+  return concat({"it is already defined with another schema, which stays\n  first   ", first, " (",
+                 place, ")\n  second  ", second});
 }
 
 OPWRIGHT_END_DETAIL

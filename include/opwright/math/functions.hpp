@@ -1,5 +1,5 @@
 // Maths for kernels: the same names on both devices, and vector code for floats on a CPU.
-// docs/maths.md has the error bound of each.
+// docs/reference/maths.md has the error bound of each.
 #pragma once
 
 #include <concepts>

@@ -27,7 +27,7 @@ struct MetalCall {
   bool empty() const { return threads[0] == 0 || threads[1] == 0 || threads[2] == 0; }
 };
 
-/// The shader of one op. docs/devices.md has the conventions.
+/// The shader of one op. docs/guides/gpus.md has the conventions.
 class MetalShader {
  public:
   /// Throws if the op's parameters or the shader's pragma cannot be used.

@@ -9,7 +9,6 @@ from typing import Any
 
 from .. import _native
 from .._binary import Binary
-from ..build import cache
 from .declarations import Declaration, Flag, Kernel, Kind, Option, Parameter, Wrapper
 from .runner import Runner
 from .signature import parameters_of
@@ -123,10 +122,8 @@ def binary_of(
         raise RuntimeError(f"{name}: {error}") from None
     # torch.compile's caches depend on the declarations, and each body is a build of its own.
     facts = [(each.space, each.name, each.params, each.options) for each in declarations]
-    base = forward.content if isinstance(forward, Binary) else ""
-    binary = Binary.of(
-        None, cache.digest(repr((facts, base, dtypes, next(_numbers))).encode()), read
-    )
+    base = forward.build if isinstance(forward, Binary) else None
+    binary = Binary.of(None, _native.build_of(ascii((facts, base, dtypes, next(_numbers)))), read)
     if binary.errors:
         raise RuntimeError(binary.errors)
     return binary

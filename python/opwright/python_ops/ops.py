@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import _lost_errors
 from .._description import dtype_name, listed
 from .._function import Function
 from .._library import Library
@@ -15,7 +16,6 @@ from ..hosts.torch import libraries as torch_libraries
 from ..hosts.torch import routes
 from .declarations import Declaration, Option
 from .definition import Code, binary_of
-from .runner import raise_original
 
 if "tvm" in sys.modules:  # Before `kernel=module["f"]` has TVM choose the threads of that module.
     from .. import tvm  # noqa: F401
@@ -33,7 +33,7 @@ class PythonFunction(Function):
             return Function.__call__(self, *args, **kwargs)
         except RuntimeError as error:
             failure = error
-        raise_original(failure)
+        _lost_errors.of_bodies.raise_original(failure)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Parts:
             if torch_libraries.is_imported():
                 torch_libraries.attach(source, binary)
         texts = {name: (op.schema, op.doc) for name, op in binary.ops.items()}
-        return Library(source, binary, texts, self.load_again, PythonFunction)
+        return Library(source, binary, texts, self.load_again, add_rule, PythonFunction)
 
 
 def op(
@@ -116,7 +116,8 @@ def _import_library(name: str, module: str) -> Library:
     return _prototypes[name]._library
 
 
-def add_rule(function: Function, kind: str, code: Code) -> None:
+def add_rule(function: Function, kind: str, body: Any, kernel: Any, cuda_kernel: Any) -> None:
+    code = Code.of(body, kernel, cuda_kernel)
     parts = function._parts or _parts_in_library(function)
     _rebuild(function, replace(parts, rules={**parts.rules, kind: code}))
 

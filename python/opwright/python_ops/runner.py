@@ -2,20 +2,18 @@
 
 import atexit
 import importlib
-import threading
 import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 from os.path import dirname
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any
 
-from .. import _native
+from .. import _lost_errors, _native
 from .declarations import Flag, Kind, Parameter
 from .names import NameWatch
 
 _LONGEST_REPORT = 1000  # Bytes. The C interface has room for little more.
-_failed = threading.local()
 
 atexit.register(_native.close_python)
 
@@ -137,17 +135,10 @@ class Runner:
         while lines and len("".join([summary, *lines]).encode(errors="replace")) > _LONGEST_REPORT:
             del lines[0]
         # Its frames hold the arrays.
-        _failed.last = (summary[:200], error.with_traceback(trace)) if may_keep else None
+        if may_keep:
+            _lost_errors.of_bodies.keep(error.with_traceback(trace))
         return "\n".join([summary, "".join(lines)]).rstrip().encode(errors="replace").decode()
 
 
 def _arrays(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def raise_original(error: RuntimeError) -> NoReturn:
-    """Raises what a kernel on this thread has raised, if `error` is the host's report of that."""
-    last, _failed.last = getattr(_failed, "last", None), None
-    if last is not None and last[0] in str(error):
-        raise last[1] from last[1].__cause__
-    raise error

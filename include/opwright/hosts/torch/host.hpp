@@ -6,7 +6,7 @@
 #include <string>
 
 #include <opwright/hosts/torch/api/caller.hpp>
-#include <opwright/hosts/torch/compat/python.hpp>
+#include <opwright/hosts/torch/compat/announcement.hpp>
 #include <opwright/hosts/torch/compat/version.hpp>
 #include <opwright/hosts/torch/routing/hub_ops.hpp>
 

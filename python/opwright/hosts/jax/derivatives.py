@@ -4,7 +4,7 @@ The tangents of a call come from a second primitive, which is linear in the oper
 run it is to call the op's jvp, and to transpose it is to call the op's backward.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +15,11 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ..._description import Derivative, Param
+from ..._description import Derivative, Param, grouped
+from .. import recipe
 from . import sharding
 from .primitive import call_p, visible_outputs
 from .static_call import Arrays, StaticCall, trimmed
-
-_CONSTANTS = {"none": None, "yes": True, "no": False}
 
 tangent_p = Primitive("opwright_tangent")
 tangent_p.multiple_results = True
@@ -50,67 +49,60 @@ class _Linear:
         params = (*self.static.operand_params, *self.static.output_params)
         return [x for param, x in zip(params, (*operands, *outputs), strict=True) if param.saved]
 
+    def _values(self, saved: Sequence[Any]) -> dict[Param, Any]:
+        """Of the arguments and results. A type stands for an array that was not saved."""
+        static, kept = self.static, iter(saved)
+        params = (*static.operand_params, *static.output_params)
+        types = (*self.operand_types, *self.output_types)
+        arrays = [next(kept) if p.saved else like for p, like in zip(params, types, strict=True)]
+        operands, outputs = arrays[: len(self.operand_types)], arrays[len(self.operand_types) :]
+        results = static.results(outputs)
+        for place, param in reversed(list(enumerate(static.operand_params))):
+            if param.mutated:  # As in PyTorch, a derivative sees the state that the call has left.
+                operands[place] = outputs.pop()
+        all_params = (*static.op.arguments, *static.op.results)
+        return dict(zip(all_params, (*static.values(operands), *results), strict=True))
+
     def call(
         self,
         rule: Derivative | None,
-        sources: Sequence[tuple[str, int, int, bool]],
         saved: Sequence[Any],
         seeds: dict[int, Any],
+        needed: Container[Param],
     ) -> dict[int, Any]:
         """Calls a derivative. It takes gradients by output and gives them by operand, and tangents
         the other way round."""
-        assert rule is not None  # The engine gives no sources otherwise.
-        static, kept = self.static, iter(saved)
-        is_backward = rule is static.op.backward
-        operands = [next(kept) if param.saved else None for param in static.operand_params]
-        given = [next(kept) if param.saved else None for param in static.output_params]
-        results = static.results(given)
-        for place, param in reversed(list(enumerate(static.operand_params))):
-            if param.mutated:  # As in PyTorch, a derivative sees the state that the call has left.
-                operands[place] = given.pop()
-        values = {"argument": static.values(operands), "result": results}
-        types = {
-            "argument": static.values(self.operand_types),
-            "result": static.results(self.output_types),
-        }
-        seeded = self.output_types if is_backward else self.operand_types
-        flows = [seeds.get(place, like) for place, like in enumerate(seeded)]
-
-        def fetch(param: Param, kind: str, index: int, dimension: int, is_trimmed: bool) -> Any:
-            side, _, aspect = kind.partition("_")
-            if kind in _CONSTANTS:
-                return _CONSTANTS[kind]
-            if aspect in ("size", "shape"):
-                if (whole := types[side][index]) is None:
-                    return None
-                return whole.shape[dimension] if aspect == "size" else whole.shape
-            if aspect == "dtype":
-                return next((x.dtype for x in jax.tree.leaves(types[side][index])), param.default)
-            if kind in values:
-                value = values[kind][index]
-            else:
-                flow = (static.results if is_backward else static.values)(flows)[index]
-                value = jax.tree.map(partial(_seed_for_kernel, is_backward), flow)
-            return trimmed(static.op, static.op.results[index], value, results) if is_trimmed else value
-
+        assert rule is not None  # The engine has refused otherwise.
+        static, op = self.static, self.static.op
+        is_backward = rule is op.backward
+        seeded = static.output_params if is_backward else static.operand_params
+        given = [_for_kernel(is_backward, seeds.get(place)) for place in range(len(seeded))]
+        sides = op.results if is_backward else op.arguments
+        flows = dict(zip(sides, grouped(sides, seeded, given), strict=True))
         callee = static.binary.ops[rule.name]
-        outputs = visible_outputs(
-            static.binary,
-            callee,
-            [fetch(p, *source) for p, source in zip(callee.arguments, sources, strict=True)],
-            sums_over_shards=is_backward and static.op.backward_runs_on_shards,
+        arguments = recipe.arguments_for(
+            op,
+            rule,
+            self._values(saved),
+            flows,
+            needed,
+            [param.default for param in callee.arguments],
+            _zeros_like,
+            partial(trimmed, op),
         )
-        found = {i: iter(jax.tree.leaves(x)) for i, x in zip(rule.outputs, outputs, strict=True)}
+        sums = is_backward and op.backward_runs_on_shards
+        outputs = visible_outputs(static.binary, callee, arguments, sums_over_shards=sums)
+        found = {p: iter(jax.tree.leaves(x)) for p, x in zip(rule.targets, outputs, strict=True)}
         owners = static.operand_params if is_backward else static.output_params
         wholes = self.operand_types if is_backward else self.output_types
         derivatives = {}
         for place, (param, whole) in enumerate(zip(owners, wholes, strict=True)):
-            if (array := next(found.get(param.index, iter(())), None)) is None:
+            if (array := next(found.get(param, iter(())), None)) is None:
                 continue
             array = _as_gradient(array, whole) if is_backward else self._as_tangent(place, array)
             if array.shape != whole.shape:
                 raise RuntimeError(
-                    f"{static.op.full_name}: {rule.name} gives a derivative of the shape "
+                    f"{op.full_name}: {rule.name} gives a derivative of the shape "
                     f"{list(array.shape)} for {param.name}, which has {list(whole.shape)}"
                 )
             derivatives[place] = sharding.placed_like(array, whole)
@@ -127,11 +119,12 @@ class _Linear:
         return tangent
 
 
-def _seed_for_kernel(is_backward: bool, seed: Any) -> Any:
-    """A type stands for zeros. A backward is written for PyTorch, whose complex gradients are the
-    conjugates of JAX's."""
-    if isinstance(seed, jax.core.ShapedArray):
-        return ad.zeros_like_aval(seed)
+def _zeros_like(model: Any) -> Any:
+    return ad.zeros_like_aval(model if isinstance(model, jax.core.ShapedArray) else jax.typeof(model))
+
+
+def _for_kernel(is_backward: bool, seed: Any) -> Any:
+    """A backward is written for PyTorch, whose complex gradients are the conjugates of JAX's."""
     return jnp.conj(seed) if is_backward and jnp.iscomplexobj(seed) else seed
 
 
@@ -158,12 +151,12 @@ def _jvp(operands: Arrays, tangents: Arrays, *, static: StaticCall) -> tuple[Arr
 def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
     static, count = linear.static, len(linear.flowing)
     with _missing_derivative():
-        sources = static.op.native.plan_jvp({static.positions[place] for place in linear.flowing})
+        static.op.native.check_tangents(set(static.positions[i] for i in linear.flowing))
         kinds = {
             i: static.op.native.plan_tangent(static.output_params[i].index) for i in linear.carrying
         }
     seeds = dict(zip(linear.flowing, given[-count:], strict=True))
-    found = linear.call(static.op.jvp, sources, given[:-count], seeds)
+    found = linear.call(static.op.jvp, given[:-count], seeds, static.op.results)
     return [
         found[place]
         if kind in ("computed", "repeated")
@@ -180,12 +173,12 @@ def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[A
     seeds = {place: gradient for place, gradient in arriving if type(gradient) is not ad.Zero}
     if not seeds:
         return [None] * len(given)
-    with _missing_derivative():
-        sources = static.op.native.plan_backward(
-            {static.output_params[place].index for place in seeds},
-            {static.positions[place] for place in wanted},
-        )
-    found = linear.call(static.op.backward, sources, given[:-count], seeds)
+    obstacles = static.op.native.obstacles(set(static.output_params[i].index for i in seeds))
+    needed = [static.operand_params[place] for place in sorted(wanted)]
+    for param in needed:
+        if obstacles[param.index]:
+            raise NotImplementedError(obstacles[param.index])
+    found = linear.call(static.op.backward, given[:-count], seeds, needed)
     pulled = [found[place] if place in wanted else None for place in linear.flowing]
     return [None] * (len(given) - count) + pulled
 

@@ -27,7 +27,7 @@ def visible_outputs(
     static, operands = StaticCall.of(binary, op, values)
     outputs = run(dataclasses.replace(static, sums_over_shards=sums_over_shards), *operands)
     results = static.results(outputs)
-    visible = [trimmed(op, p, results[p.index], results) for p in op.results if not p.hidden]
+    visible = [x if p.cut_to is None else trimmed(op, p, x, results[p.cut_to]) for p, x in zip(op.results, results, strict=True) if not p.hidden]
     mutated = [param for param in op.arguments if param.mutated]
     return (*visible, *grouped(mutated, static.output_params, outputs))
 

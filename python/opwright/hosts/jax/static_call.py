@@ -183,12 +183,10 @@ def _stand_in(param: Param) -> Any:
     return False if param.kind == "boolean" else 0
 
 
-def trimmed(op: Op, result: Param, padded: Any, results: Sequence[Any]) -> Any:
+def trimmed(op: Op, result: Param, padded: Any, count: Any) -> Any:
     """The valid rows of `padded`, which is a result or its derivative."""
-    if result.cut_to is None:
-        return padded
     try:
-        count = int(results[result.cut_to])
+        count = int(count)
     except jax.errors.ConcretizationTypeError:
         raise TypeError(
             f"{op.full_name}: the size of {result.name} depends on the data, "

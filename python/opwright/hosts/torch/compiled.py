@@ -22,11 +22,11 @@ class Definition(NamedTuple):
     rename: Rename  # Gives one that does.
 
 
-_definitions: dict[tuple[str, str], Definition] = {}  # By public name and build.
+_definitions: dict[tuple[str, int], Definition] = {}  # By public name and build.
 _moved: WeakKeyDictionary[type, dict[str, Rename]] = WeakKeyDictionary()  # By compiled function.
 
 
-def watch(name: str, build: str, definition: Definition) -> None:
+def watch(name: str, build: int, definition: Definition) -> None:
     _definitions[name, build] = definition
 
 

@@ -7,7 +7,7 @@ from ..._binary import Binary
 from ...build import compile
 from . import private
 
-_owners: dict[str, tuple[int, str]] = {}  # By full name: a definition, and its library's content.
+_owners: dict[str, tuple[int, int]] = {}  # By full name: a definition, and its library's build.
 
 
 def is_loaded() -> bool:
@@ -21,12 +21,15 @@ def load() -> None:
 
 
 def ask(name: str, *arguments: object) -> Any:
+    """A stored library may have brought a host that has no such op. The answer is then None."""
+    if not private.is_defined(f"opwright::{name}"):
+        return None
     with private.unseen():
         return private.function_called(f"opwright::{name}")(*arguments)
 
 
 def names() -> set[str]:
-    return set(ask("ops")) if is_loaded() else set()
+    return set(ask("ops") or ())
 
 
 def schema_and_doc(name: str) -> tuple[str, str]:
@@ -41,9 +44,8 @@ def loading(lineage: str, define: Callable[[], Binary]) -> tuple[Binary, list[st
         binary = define()
     finally:
         defined, errors = ask("_end_load")
-    if _keeps_builds():
-        ask("_read_build", binary.registry)
-        _owners.update({name: (ask("_definition", name), binary.content) for name in defined})
+    ask("_read_build", binary.registry)
+    _owners.update({name: (ask("_definition", name), binary.build) for name in defined})
     return binary, defined, errors
 
 
@@ -57,8 +59,8 @@ def register(lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
 
 def owns(binary: Binary, full_names: Sequence[str]) -> bool:
     load()
-    return not _keeps_builds() or all(
-        _owners.get(name) == (ask("_definition", name), binary.content) for name in full_names
+    return all(
+        _owners.get(name) == (ask("_definition", name), binary.build) for name in full_names
     )
 
 
@@ -78,8 +80,3 @@ def check_version(source: str, wanted: str) -> None:
             f"cannot load {source}: it was built for PyTorch {wanted}, but this is PyTorch "
             f"{version}. Rebuild it"
         )
-
-
-def _keeps_builds() -> bool:
-    """False while the only hosts are those of release 0.1.2."""
-    return private.is_defined("opwright::_own_name")

@@ -3,7 +3,6 @@
 A library goes to the full C++ host, or to the stable adapter.
 """
 
-import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 from ... import _native
 from ..._binary import Binary, File
-from ...build import cache
 from . import compiled, full, private, routes
 from .private import runs_while_tracing
 
@@ -32,9 +30,9 @@ class Registrar(Protocol):
 
 _waiting: dict[str, tuple[Binary, bool]] = {}  # By source, in order: whether it was compiled here.
 _registrars: WeakKeyDictionary[Binary, Registrar] = WeakKeyDictionary()
-_refused: dict[tuple[str, str], str] = {}  # Errors, by source and content.
+_refused: dict[tuple[str, int], str] = {}  # Errors, by source and build.
 _with_torch_blocks: set[str] = set()
-_contents: dict[str, str] = {}  # Of each source's latest library.
+_builds: dict[str, int] = {}  # Of each source's latest library.
 _not_sharded: dict[str, Binary] = {}
 
 
@@ -44,7 +42,7 @@ def is_imported() -> bool:
 
 
 def _registrar_for(binary: Binary, was_compiled: bool) -> Registrar:
-    """The rule of docs/shipping.md."""
+    """The rule of docs/hosts/pytorch.md."""
     chosen = os.environ.get("OPWRIGHT_TORCH_HOST") or ("full" if was_compiled else "stable")
     if chosen not in ("full", "stable"):
         raise ValueError(f"OPWRIGHT_TORCH_HOST is {chosen!r}, not full or stable")
@@ -107,7 +105,7 @@ def expect(source: str, binary: Binary, was_compiled: bool = False) -> None:
 def attach(source: str, binary: Binary) -> None:
     """Makes all libraries known to PyTorch, or raises why this one cannot be."""
     _attach_waiting()
-    if errors := _refused.get((source, binary.content)):
+    if errors := _refused.get((source, binary.build)):
         raise RuntimeError(f"cannot load {source}:\n{errors}")
     while _not_sharded and "torch.distributed.tensor" in sys.modules:
         _shard(_not_sharded.pop(next(iter(_not_sharded))), str)
@@ -167,32 +165,24 @@ def _attach_waiting() -> None:
 
 
 def _finish(source: str, binary: Binary, names: Sequence[str], errors: Iterable[str]) -> None:
-    _refused.pop((source, binary.content), None)
+    _refused.pop((source, binary.build), None)
     _not_sharded.pop(source, None)
     if text := "\n".join(errors):
-        _refused[source, binary.content] = text
+        _refused[source, binary.build] = text
     else:
         _not_sharded[source] = binary
-    _contents.pop(source, None)
-    _contents[source] = binary.content
-    _tag_compile_caches()
+    _builds.pop(source, None)
+    _builds[source] = binary.build
+    _native.announce_builds(str(_native.build_of(repr([*_builds.values()]))))
     for name in names:
         others = _native.name_behind_wrapper(name), *_native.stand_in_names(name)
         forms = {name, _native.python_name(name), *others}
         for each in forms:
             private.refresh(each)
         has_names, rename = partial(_owns, binary, [name]), partial(_renamed, binary, name)
-        compiled.watch(name, binary.content, compiled.Definition(forms, has_names, rename))
+        compiled.watch(name, binary.build, compiled.Definition(forms, has_names, rename))
 
 
 def _renamed(binary: Binary, full_name: str, form: str) -> str:
     with routes.lock:
         return naming(binary, [full_name])(form)
-
-
-@functools.cache
-def _tag_compile_caches() -> None:
-    """torch.compile's caches on disk know an op only by name, and would outlive a change to it."""
-    private.extend_cache_key(
-        lambda: " opwright:" + cache.digest("".join(_contents.values()).encode())
-    )

@@ -1,9 +1,8 @@
-"""Restores PyTorch's own error for a lack of memory. The stable ABI gives only a status."""
+"""Finds PyTorch's own error for a lack of memory. The stable ABI gives only a status."""
 
 import sys
-import threading
 
-_failed = threading.local()
+from ... import _lost_errors
 
 
 def explain(size: int, device: str) -> str:
@@ -13,13 +12,6 @@ def explain(size: int, device: str) -> str:
     try:
         torch.empty(size, dtype=torch.uint8, device=device)
     except RuntimeError as error:
-        _failed.last = type(error), str(error)
+        _lost_errors.of_allocators.keep(error)
         return str(error)
     return ""
-
-
-def restore_type(error: RuntimeError) -> None:
-    """Raises if `error` has lost its type, such as torch.OutOfMemoryError, in C++."""
-    kind, reason = vars(_failed).pop("last", (RuntimeError, ""))
-    if not isinstance(error, kind) and reason in str(error):
-        raise kind(str(error)) from None

@@ -110,18 +110,6 @@ def refresh(name: str) -> None:
         overload.__init__(packet, function, keyed_function, schema, tags)
 
 
-def extend_cache_key(suffix: Callable[[], str]) -> None:
-    """Appends to `cache_key_tag` whenever that is read. What is set there is one thread's."""
-    owner = type(importlib.import_module("torch.compiler.config"))  # Each has its own class.
-    earlier = getattr(owner, "cache_key_tag", None)
-
-    def read(config: Any) -> str:
-        tag = earlier.fget(config) if earlier else config.__getattr__("cache_key_tag")
-        return f"{tag}{suffix()}"
-
-    owner.cache_key_tag = property(read)  # type: ignore[attr-defined]
-
-
 def forget_compiled_code() -> None:
     """Unlike torch.compiler.reset, it frees nothing that a call or a compilation may be using."""
     if (dynamo := sys.modules.get("torch._dynamo")) is None:

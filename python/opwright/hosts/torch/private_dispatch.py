@@ -1,35 +1,72 @@
-"""The private interfaces of PyTorch that the stable adapter uses. They are bound once."""
+"""The private interfaces of PyTorch that the stable adapter uses.
+
+All are looked up on import, so a PyTorch that lacks one is refused before any op is registered.
+"""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-_C: Any = torch._C
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Key = _C.DispatchKey
-_key_called = functools.cache(_C._dispatch_key_parse)  # Python's enumeration lacks some.
+_OLDEST, _NEWEST = "2.10", "2.16"
+
+
+def _unknown_torch(reason: str) -> RuntimeError:
+    return RuntimeError(
+        f"this opwright knows PyTorch {_OLDEST} to {_NEWEST}, but PyTorch {torch.__version__} "
+        f"{reason}. Install one of those or a later opwright, or set OPWRIGHT_TORCH_HOST=full, "
+        "which needs a C++ compiler"
+    )
+
+
+def _private(name: str) -> Any:
+    try:
+        return operator.attrgetter(name)(torch)
+    except AttributeError:
+        raise _unknown_torch(f"has no torch.{name}") from None
+
+
+if torch.__version__ < f"{_OLDEST}.0.dev0":
+    raise _unknown_torch("is older")
 
 # Through it, the loader finds the functions of the stable ABI.
-LIBRARY: str = "torch_cpu.dll" if sys.platform == "win32" else _C.__file__
+LIBRARY: str = "torch_cpu.dll" if sys.platform == "win32" else _private("_C.__file__")
 
-AFTER_AUTOGRAD = _C._after_autograd_keyset
-AFTER_MUTATION = _C._after_ADInplaceOrView_keyset
-ONLY_CPU = _C.DispatchKeySet(_Key.CPU)
-below_autograd = _C._AutoDispatchBelowAutograd
-below_mutation = _C._AutoDispatchBelowADInplaceOrView
-any_requires_grad = _C._any_requires_grad
-are_transforms_active = _C._are_functorch_transforms_active
+any_requires_grad = _private("_C._any_requires_grad")
+are_transforms_active = _private("_C._are_functorch_transforms_active")
+below_autograd = _private("_C._AutoDispatchBelowAutograd")
+keys_of = _private("_C._dispatch_keys")
+allowing_single_levels = _private("_functorch.utils.enable_single_level_autograd_function")
+with_tangents = _private("autograd.forward_ad._set_fwd_grad_enabled")
+_has_tangents = _private("_C._is_fwd_grad_enabled")
+_key = functools.cache(_private("_C._dispatch_key_parse"))
+_keys = _private("_C.DispatchKeySet")
+_keys_after = _private("_C._dispatch_keyset_full_after")
+_excluding = _private("_C._ExcludeDispatchKeyGuard")
+_library = _private("_C._dispatch_library")
+_parse_schema = _private("_C.parse_schema")
+_mode, _Mode = _private("_C._get_dispatch_mode"), _private("_C._TorchDispatchModeKey")
+_use_count = _private("_C._storage_Use_Count")
+_will_execute = _private("_C._will_engine_execute_node")
+_SingleLevelFunction = _private("autograd.function._SingleLevelFunction")
+_functorch, _frames = _private("_C._functorch"), _private("_C._dynamo.eval_frame")
+_add_legacy_batch, _remove_legacy_batch = _private("_add_batch_dim"), _private("_remove_batch_dim")
+_private("autograd.forward_ad._current_level")
+
+AFTER_AUTOGRAD = _keys_after(_key("AutogradOther"))
+AFTER_MUTATION = _keys_after(_key("ADInplaceOrView"))
+ONLY_CPU = _keys(_key("CPU"))
 
 # The keys of calls in which only a back end's kernel follows autograd, with that back end's.
 _BACKEND_NEXT = {
-    (_C.DispatchKeySet(autograd) | _C.DispatchKeySet(key)).raw_repr(): _C.DispatchKeySet(key)
-    for autograd, key in ((_Key.AutogradCPU, _Key.CPU), (_Key.AutogradCUDA, _Key.CUDA))
+    (_keys(_key(f"Autograd{name}")) | _keys(_key(name))).raw_repr(): _keys(_key(name))
+    for name in ("CPU", "CUDA")
 }
 
 
@@ -38,22 +75,15 @@ class Registrations:
 
     def __init__(self, full_name: str) -> None:
         self._name = full_name
-        self._library = _C._dispatch_library(
-            "FRAGMENT", full_name.partition("::")[0], "", "opwright", 0
-        )
+        self._library = _library("FRAGMENT", full_name.partition("::")[0], "", "opwright", 0)
 
     def define(self, schema: str, tags: Sequence[torch.Tag], is_trusted: bool) -> None:
-        self._library.define(
-            self._name + schema, "FROM_SCHEMA" if is_trusted else "CONSERVATIVE", tags
-        )
+        analysis = "FROM_SCHEMA" if is_trusted else "CONSERVATIVE"
+        self._library.define(self._name + schema, analysis, tags)
 
     def add(self, key: str, kernel: Callable[..., Any]) -> None:
         """The kernel takes the keys of the call first."""
-        self._library.impl(self._name, _key_called(key), kernel, True)
-
-    def reserve(self) -> None:
-        """Python keeps handles, which stay valid only while something is registered."""
-        self.add("BackendSelect", torch.library.fallthrough_kernel)
+        self._library.impl(self._name, _key(key), kernel, True)
 
     def end(self) -> None:
         self._library.reset()
@@ -61,9 +91,8 @@ class Registrations:
 
 def never_compiled(function: _Function) -> _Function:
     """torch.compiler.disable, without a wrapper to pay for."""
-    frames = _C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    frames.set_code_exec_strategy(function.__code__, skip)
+    skip = _frames._FrameAction.SKIP
+    _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, skip))
     return function
 
 
@@ -77,7 +106,7 @@ def may_need_derivatives(*values: Any) -> bool:
 
 def can_parse(argument: str) -> bool:
     try:
-        _C.parse_schema(f"a::f({argument}) -> ()")
+        _parse_schema(f"a::f({argument}) -> ()")
     except (RuntimeError, IndexError, ValueError):
         return False
     return True
@@ -98,16 +127,13 @@ def after_autograd(redispatch: Callable[..., Any], keys: Any, /, *args: Any, **k
 
 def backend_of(keys: Any) -> str:
     """As in "XPU", or "Undefined" for a call without tensors."""
-    backends = keys & _C._dispatch_keyset_full_after(_Key.BackendSelect)
-    return str(backends.remove(_Key.PythonDispatcher).highestPriorityTypeId().name)
+    backends = (keys & _keys_after(_key("BackendSelect"))).remove(_key("PythonDispatcher"))
+    return str(backends.highestPriorityTypeId().name)
 
 
-def has_key(keys: Any, name: str) -> bool:
-    return bool(keys.has(_key_called(name)))
-
-
-def keys_of(tensor: torch.Tensor) -> Any:
-    return _C._dispatch_keys(tensor)
+def has_key(keys: Any, *names: str) -> bool:
+    """Whether it has any of them."""
+    return any(keys.has(_key(name)) for name in names)
 
 
 def is_subclass(tensor: torch.Tensor) -> bool:
@@ -118,49 +144,36 @@ def is_subclass(tensor: torch.Tensor) -> bool:
 def memory_of(tensor: torch.Tensor) -> tuple[int, int]:
     """What tells its storage from others, and how many share that."""
     storage = tensor.untyped_storage()
-    return storage._cdata, _C._storage_Use_Count(storage._cdata)
+    return storage._cdata, _use_count(storage._cdata)
 
 
 def without_key(name: str) -> Any:
-    return _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(_key_called(name)))
+    return _excluding(_keys(_key(name)))
 
 
 def is_functionalizing() -> bool:
-    return _C._get_dispatch_mode(_C._TorchDispatchModeKey.FUNCTIONAL) is not None
+    return _mode(_Mode.FUNCTIONAL) is not None
 
 
 def is_tracing() -> bool:
-    kinds = _C._TorchDispatchModeKey
-    return any(
-        _C._get_dispatch_mode(k) is not None for k in (kinds.FUNCTIONAL, kinds.PROXY, kinds.FAKE)
-    )
-
-
-def has_storage(tensor: torch.Tensor) -> bool:
-    return bool(_C._has_storage(tensor))
+    return any(_mode(kind) is not None for kind in (_Mode.FUNCTIONAL, _Mode.PROXY, _Mode.FAKE))
 
 
 def is_wanted(node: Any) -> bool:
     """Whether the running backward pass has use for the gradient that goes to a node."""
     try:
-        return bool(_C._will_engine_execute_node(node))
+        return bool(_will_execute(node))
     except RuntimeError:  # That is its answer for a leaf that torch.autograd.grad was given.
         return True
 
 
-def with_tangents(is_enabled: bool = True) -> Any:
-    return forward_ad._set_fwd_grad_enabled(is_enabled)
-
-
 def present_modes() -> Callable[[], Any]:
     """Gives a context that brings back the present modes, which a Function turns off."""
-    backward, forward = torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
+    backward, forward = torch.is_grad_enabled(), _has_tangents()
 
     @contextmanager
     def restored() -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(torch.set_grad_enabled(backward))
-            stack.enter_context(with_tangents(forward))
+        with torch.set_grad_enabled(backward), with_tangents(forward):
             yield
 
     return restored
@@ -172,37 +185,26 @@ def function_key(ctx: Any) -> tuple[int]:
 
 
 def single_level_function(
-    name: str,
-    forward: Callable[..., Any],
-    backward: Callable[..., Any],
-    jvp: Callable[..., Any] | None = None,
-    key: Callable[[Any], Any] = function_key,
+    name: str, key: Callable[[Any], Any] = function_key, **methods: Callable[..., Any]
 ) -> Any:
     """Unlike a torch.autograd.Function, it records one level of torch.func, as a C++ node does."""
-    methods = {"forward": forward, "backward": backward, "jvp": jvp, "_compiled_autograd_key": key}
-    static = {each: staticmethod(method) for each, method in methods.items() if method}
-    return type(name, (torch.autograd.function._SingleLevelFunction,), static)
-
-
-def allowing_single_levels() -> Any:
-    return enable_single_level_autograd_function()
+    methods["_compiled_autograd_key"] = key
+    static = {each: staticmethod(method) for each, method in methods.items()}
+    return type(name, (_SingleLevelFunction,), static)
 
 
 class Vmap:
     """The torch.vmap that is at work."""
 
     def __init__(self, _tensors: Sequence[torch.Tensor]) -> None:
-        self.level = int(_C._functorch.current_level())
+        self.level = int(_functorch.current_level())
 
-    def unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
-        """The whole tensor and its batch dimension, if this vmap has batched it."""
-        unwrapped: tuple[torch.Tensor, int | None]
-        unwrapped = _C._functorch._unwrap_batched(tensor, self.level)
-        return unwrapped
+    def unwrap(self, tensor: torch.Tensor) -> Any:
+        """The whole tensor, and its batch dimension or None if this vmap has not batched it."""
+        return _functorch._unwrap_batched(tensor, self.level)
 
-    def wrap(self, tensor: torch.Tensor) -> torch.Tensor:
-        wrapped: torch.Tensor = _C._functorch._add_batch_dim(tensor, 0, self.level)
-        return wrapped
+    def wrap(self, tensor: torch.Tensor) -> Any:
+        return _functorch._add_batch_dim(tensor, 0, self.level)
 
 
 class LegacyVmap(Vmap):
@@ -214,24 +216,16 @@ class LegacyVmap(Vmap):
             self.level += 1
             tensors = [self.unwrap(tensor)[0] for tensor in tensors]
 
-    def unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
+    def unwrap(self, tensor: torch.Tensor) -> Any:
         # Only a tensor without this batch is expanded to the size that is given.
-        whole, other = (torch._remove_batch_dim(tensor, self.level, size, 0) for size in (0, 1))
+        whole, other = (_remove_legacy_batch(tensor, self.level, size, 0) for size in (0, 1))
         return (whole, 0) if whole.shape == other.shape else (tensor, None)
 
-    def wrap(self, tensor: torch.Tensor) -> torch.Tensor:
-        return torch._add_batch_dim(tensor, 0, self.level)
+    def wrap(self, tensor: torch.Tensor) -> Any:
+        return _add_legacy_batch(tensor, 0, self.level)
 
 
 def behind_vmaps(tensor: torch.Tensor) -> torch.Tensor:
-    while _C._functorch.is_batchedtensor(tensor):
-        tensor = _C._functorch.get_unwrapped(tensor)
+    while has_key(keys_of(tensor), "FuncTorchBatched"):
+        tensor = _functorch.get_unwrapped(tensor)
     return tensor
-
-
-def assume(claim: Any) -> bool:
-    return claim if isinstance(claim, bool) else bool(claim.node.expect_true("", 0))
-
-
-def is_known(claim: Any) -> bool:
-    return claim if isinstance(claim, bool) else bool(claim.node.guard_or_false("", 0))

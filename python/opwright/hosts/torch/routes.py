@@ -4,15 +4,15 @@ import itertools
 import sys
 import threading
 import time
-import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import get_ident
 from typing import Any
 
-from ... import _platform
+from ... import _lost_errors, _platform
 from ..._description import Op, Param
-from . import compiled, memory, numbers, private
+from . import compiled, numbers, private
 from .numbers import Places
 from .private import runs_while_tracing
 
@@ -21,7 +21,9 @@ _LONGEST_WAIT = 10.0  # Seconds. A call that old has long found its code, and ma
 _Respelt = tuple[int, str, str, tuple[Any, ...]]  # The index, both names, and the default if any.
 
 lock = threading.RLock()  # Held while any library is loaded or attached.
+_callers: list[int] = []  # The thread of each call that is on its way.
 _platform.at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+_platform.at_fork(after_in_child=_callers.clear)
 
 _keys = map(str, itertools.count())
 _routes: weakref.WeakValueDictionary[str, "Route"] = weakref.WeakValueDictionary()
@@ -49,7 +51,21 @@ class Route:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Compiled code is guarded on `key` and `op`, and traced again when either changes."""
-        _prepare(self.key)
+        if sys.modules["torch"].compiler.is_dynamo_compiling():
+            _prepare(self.key)
+            return self._pass_on(args, kwargs)
+        _callers.append(thread := get_ident())
+        try:
+            if _connected.get(self.key) is ("torch.distributed.tensor" in sys.modules):
+                return self._pass_on(args, kwargs)
+        except RuntimeError as error:
+            _lost_errors.of_allocators.raise_original(error)
+        finally:
+            _callers.remove(thread)
+        self.connect()  # It waits for any load, so no load may wait for it.
+        return self.call(args, kwargs)
+
+    def _pass_on(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for index, keyword in self.seeds:
             if index < len(args):
                 args = (*args[:index], _as_seed(args[index]), *args[index + 1 :])
@@ -66,11 +82,7 @@ class Route:
         for index, name, spelt, default in self.respelt:
             if index >= len(args) and (name in kwargs or default):
                 kwargs[spelt] = kwargs.pop(name) if name in kwargs else default[0]
-        try:
-            return self.op(*args, **kwargs)
-        except RuntimeError as error:
-            memory.restore_type(error)
-            raise
+        return self.op(*args, **kwargs)
 
     def connect(self) -> None:
         with lock:
@@ -118,7 +130,7 @@ def _prepare(key: str) -> None:
 
 
 def notice_replacements() -> None:
-    """A library that registers itself calls this too: see hosts/torch/compat/python.hpp."""
+    """A library that registers itself calls this too: see hosts/torch/compat/announcement.hpp."""
     with lock:
         for reference in _routes.valuerefs():
             if (route := reference()) and route.had_name and not route.has_name():
@@ -131,19 +143,9 @@ def closed() -> Iterator[None]:
     """Lets definitions change with no call on its way. The caller holds `lock`."""
     _connected.clear()
     deadline = time.monotonic() + _LONGEST_WAIT
-    while _is_another_thread_calling() and time.monotonic() < deadline:
+    while set(_callers) - {get_ident()} and time.monotonic() < deadline:
         time.sleep(1e-3)
     try:
         yield
     finally:
         notice_replacements()
-
-
-def _is_another_thread_calling() -> bool:
-    """Reading their stacks costs a call nothing, unlike a lock."""
-    for thread, frame in sys._current_frames().items():
-        running = {each.f_code for each, _ in traceback.walk_stack(frame)}
-        is_calling = Route.call.__code__ in running and Route.connect.__code__ not in running
-        if is_calling and thread != threading.get_ident():
-            return True
-    return False

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include <opwright/call/refusals.hpp>
 #include <opwright/hosts/torch/autograd/forward_mode.hpp>
 #include <opwright/hosts/torch/autograd/node.hpp>
 #include <opwright/hosts/torch/run/stand_in.hpp>
@@ -30,30 +31,21 @@ inline void run_below_autograd(const TorchOp& self, const c10::OperatorHandle& h
   self.mutates ? handle.redispatchBoxed(keys, &stack) : redispatch(self, handle, keys, stack);
 }
 
-/// Refuses a call whose writes would falsify a derivative.
 inline void check_mutation(const TorchOp& self, const IValue* arguments) {
+  c10::SmallVector<TrackedOperand, 8> operands;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
-    if (!param.mutated || param.differentiable) continue;
-    if ((tensor.requires_grad() && at::GradMode::is_enabled()) || has_tangent(tensor)) {
-      self.fail({"it mutates ", param.name, ", which requires grad but is non-differentiable"});
-    }
+    if (!is_known_to_autograd(tensor)) continue;
+    operands.push_back({&param, tensor.requires_grad() && at::GradMode::is_enabled(),
+                        tensor.is_leaf(), has_tangent(tensor)});
   }
-  for (const Param& result : self.op.results) {
-    if (!self.op.has_derivative() || !is_given_as_argument(result, arguments)) continue;
-    self.fail({"a call that gives ", self.op.arguments[result.may_be].name,
-               " has no derivatives, but an input requires them. Leave it out"});
-  }
+  self.naming_errors([&] { check_mutation(self.op, operands); });
 }
 
 /// Gives each mutated tensor a history that raises. A copy from itself moves no data, and has
 /// PyTorch apply its rules for leaves and views before the kernel writes anything.
 inline void record_mutation(const TorchOp& self, OpNode& node, const IValue* arguments) {
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
-    if (!param.mutated) continue;
-    if (!carries_derivative(param, tensor)) continue;
-    if (tensor.requires_grad() && tensor.is_leaf()) {
-      self.fail({"it mutates ", param.name, ", a leaf that requires grad"});
-    }
+    if (!param.mutated || !carries_derivative(param, tensor)) continue;
     const at::Tensor alias = tensor.detach();
     node.add_result(param, alias);
     tensor.copy_(alias);
@@ -96,10 +88,7 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
                                  c10::function_ref<void()> run,
                                  std::shared_ptr<void> held = nullptr) {
   const auto [backward, forward] = directions;
-  if (self.mutates) {
-    if (forward && !self.op.jvp.exists()) self.naming_errors([&] { refuse_forward_mode(self.op); });
-    check_mutation(self, self.arguments(stack));
-  }
+  if (self.mutates) check_mutation(self, self.arguments(stack));
   // What a derivative is given must not be overwritten through the state.
   if (self.mutates && self.op.has_derivative() && !self.op.as_is) {
     self.naming_errors([&] { separate_writes(self, self.arguments(stack)); });

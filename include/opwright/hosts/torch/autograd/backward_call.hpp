@@ -66,25 +66,25 @@ struct BackwardCall {
   Tensors run(const Tensors& gradients, const Needed& needed, const Tensors& saved,
               c10::function_ref<at::Tensor(size_t)> zeros) const {
     const Derivative& backward = self->op.backward;
-    const Buffer<Source> sources = plan_derivative(backward, flowing(gradients), needed);
+    const Buffer<bool> flows = flowing(gradients);
     Stack stack;
     stack.reserve(inputs.size() + outputs.size());
     auto next_saved = saved.begin();
-    for (size_t i = 0; i < sources.size(); ++i) {
-      const Source& source = sources[i];
+    for (size_t i = 0; i < backward.inputs.size(); ++i) {
+      const Source& source = backward.inputs[i];
       IValue& value = stack.emplace_back();
-      if (source.kind == Source::Kind::gradient) {
+      if (source.kind == Source::Kind::need) {
+        value = needed[source.index];
+      } else if (source.kind != Source::Kind::flow) {
+        value = map_tensors(inputs[i], [&](const at::Tensor&) { return *next_saved++; });
+      } else if (flows[source.index] || !source.is_optional) {
         size_t next = results.begin(source.index);
         value = map_tensors(inputs[i], [&](const at::Tensor&) {
           const size_t position = next++;
           return gradients[position].defined() ? gradients[position] : zeros(position);
         });
-      } else if (backward.inputs[i].kind == Source::Kind::need) {
-        value = source.kind == Source::Kind::yes;
-      } else if (source.kind != Source::Kind::none) {
-        value = map_tensors(inputs[i], [&](const at::Tensor&) { return *next_saved++; });
       }
-      if (backward.inputs[i].cut_to == kNone) continue;
+      if (source.cut_to == kNone) continue;
       const at::Tensor& count = *next_saved++;
       if (value.isNone()) continue;
       value = trimmed(*self, self->op.results[source.index], value.toTensor(), count);

@@ -20,11 +20,12 @@ inline bool has_tangent(const at::Tensor& tensor) {
 inline IValue jvp_argument(const TorchOp& self, const Source& source, Flowing flowing,
                            const IValue* arguments, const IValue* results) {
   if (source.kind == Source::Kind::none) return {};
-  if (source.kind == Source::Kind::yes) return true;
+  if (source.kind == Source::Kind::need) return true;
+  if (source.is_optional && !flowing[source.index]) return {};
   const IValue& value = referent(source, arguments, results);
-  if (!source.is_whole()) return property_of(self, *self.op.jvp.rule, source, value);
+  if (!source.is_whole()) return property_of(self, self.op.jvp, source, value);
   return map_tensors(value, [&](const at::Tensor& tensor) {
-    if (source.kind == Source::Kind::tangent) {
+    if (source.kind == Source::Kind::flow) {
       if (flowing[source.index] && has_tangent(tensor)) return tangent_of(tensor);
       return tensor.defined() ? at::zeros_like(tensor) : tensor;
     }
@@ -42,7 +43,7 @@ inline Stack call_jvp(const TorchOp& self, const IValue* arguments, const IValue
   });
   self.naming_errors([&] { check_tangents(op, flowing); });
   Stack stack;
-  for (const Source& source : plan_derivative(op.jvp, flowing)) {
+  for (const Source& source : op.jvp.inputs) {
     stack.push_back(jvp_argument(self, source, flowing, arguments, results));
   }
   self.jvp.call(stack);

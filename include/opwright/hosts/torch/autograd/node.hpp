@@ -51,10 +51,10 @@ class OpNode final : public ReleasingNode<> {
       const IValue& value = referent(source, arguments, results);
       call_.inputs.push_back(source.is_whole()
                                  ? without_tensors(value)
-                                 : property_of(*call_.self, *backward.rule, source, value));
-      if (source.kind == Source::Kind::argument || source.kind == Source::Kind::result) {
+                                 : property_of(*call_.self, backward, source, value));
+      if (source.kind == Source::Kind::value) {
         for (const at::Tensor& tensor : TensorsIn(value)) {
-          saved_.emplace_back(tensor, /*is_output=*/source.is_of_result());
+          saved_.emplace_back(tensor, /*is_output=*/source.is_of_result);
         }
       }
       if (source.cut_to != kNone) saved_.emplace_back(results[source.cut_to].toTensor(), true);

@@ -15,7 +15,7 @@ inline bool carries_derivative(const Param& param, const at::Tensor& tensor) {
 /// the inner op has all of its results.
 inline const IValue& referent(const Source& source, const IValue* arguments,
                               const IValue* results) {
-  return (source.is_of_result() ? results : arguments)[source.index];
+  return (source.is_of_result ? results : arguments)[source.index];
 }
 
 /// With no tensor in `value`, it is the default of the rule's `out_dtype`, or else None.
@@ -29,21 +29,16 @@ inline IValue dtype_of(const Op& rule, const IValue& value) {
 }
 
 /// What a rule gets for a source that is a size, the shape or the dtype of `value`.
-inline IValue property_of(const TorchOp& self, const Op& rule, const Source& source,
+inline IValue property_of(const TorchOp& self, const Derivative& derivative, const Source& source,
                           const IValue& value) {
-  if (source.is_dtype()) return dtype_of(rule, value);
+  if (source.kind == Source::Kind::dtype) return dtype_of(*derivative.rule, value);
   if (is_absent(value)) return {};
   const at::Tensor& tensor = value.toTensor();
-  if (source.is_shape()) {
+  if (source.kind == Source::Kind::shape) {
     const c10::SymIntArrayRef sizes = tensor.sym_sizes();
     return list_of(c10::IntType::get(), Stack(sizes.begin(), sizes.end()));
   }
-  if (source.dimension >= tensor.dim() || source.dimension < -tensor.dim()) {
-    const Param& param =
-        (source.is_of_result() ? self.op.results : self.op.arguments)[source.index];
-    self.fail({rule.name, " takes ", param.name, ".size(", source.dimension, "), but ", param.name,
-               " has rank ", tensor.dim()});
-  }
+  self.naming_errors([&] { check_rank(self.op, derivative, source, tensor.dim()); });
   return tensor.sym_size(source.dimension);
 }
 

@@ -41,14 +41,6 @@ class KernelKeys {
   c10::impl::LocalDispatchKeySet before_ = c10::impl::tls_local_dispatch_key_set();
 };
 
-/// The alias `Autograd`, or one of the keys that it stands for.
-inline bool is_autograd_key(c10::DispatchKey key) {
-  using Key = c10::DispatchKey;
-  return (key > Key::StartOfAutogradFunctionalityBackends &&
-          key <= Key::EndOfAutogradFunctionalityBackends) ||
-         key == Key::Autograd || key == Key::AutogradOther || key == Key::AutogradNestedTensor;
-}
-
 inline std::string namespace_of(const torch::Library& library) {
   const std::string name = library._resolve("op").name;
   return name.substr(0, name.find(':'));

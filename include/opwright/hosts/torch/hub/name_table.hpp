@@ -174,9 +174,9 @@ class NameTable final : public Hub {
       fail({"the name ", next.name, " is also needed by the op at ", first.place});
     }
     const bool reloaded = !source_.empty() && first.source == source_;
-    if (first.schema_text == next.schema_text || next.inner || reloaded) return;
-    fail({"it is already defined with another schema, which stays\n  first   ", first.schema_text,
-          " (", first.place, ")\n  second  ", next.schema_text});
+    if (next.inner || reloaded) return;
+    const std::string conflict = schema_conflict(first.schema_text, first.place, next.schema_text);
+    if (!conflict.empty()) fail({conflict});
   }
 
   // With the same schema, tags and keys this only swaps a pointer, so other threads may be calling.

@@ -119,7 +119,7 @@ class ExtensionTable final : public Extensions {
     for (const Kernel& kernel : offer.kernels) {
       if (kernel.option->signature->portable == 0) {
         offer.plain_kernels.push_back(register_kernel(
-            target.handle.operator_name(), key_called(kernel.device),
+            target.handle.operator_name(), key_of(kernel),
             c10::BoxedKernel::makeFromFunctor(std::make_unique<PlainKernel>(kernel)),
             place_of(*offer.extension)));
       } else if (target.handle.hasSchema()) {

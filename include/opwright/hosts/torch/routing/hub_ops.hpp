@@ -15,11 +15,23 @@ OPWRIGHT_BEGIN_DETAIL
 
 class HubOps {
  public:
-  /// The first library to call this provides the process's hub. One of an earlier release lacks the
-  /// later ops.
+  /// Defines those that no other library has. So the first library provides the process's hub.
   static void start() {
-    if (!is_defined("opwright::_hub_v1")) define_first();
-    if (!is_defined("opwright::_own_name")) define_later();
+    define_queries();
+    define_loading();
+    define(
+        "_missing_gradient(Tensor[] given, SymInt[] size, ScalarType dtype, str message) -> Tensor",
+        &missing_gradient);
+    define("_hub_v1() -> int", [](Stack& s) {
+      s.emplace_back(reinterpret_cast<int64_t>(static_cast<Hub*>(&state().table)));
+    });
+    define("_extensions_v1() -> int", [](Stack& s) {
+      s.emplace_back(reinterpret_cast<int64_t>(static_cast<Extensions*>(&state().extensions)));
+    });
+    running_hub().watch([] {
+      const std::lock_guard lock(state().mutex);
+      return state().attach_errors;
+    });
   }
 
  private:
@@ -49,10 +61,6 @@ class HubOps {
     return state;
   }
 
-  static bool is_defined(const char* name) {
-    return c10::Dispatcher::singleton().findSchema({name, ""}).has_value();
-  }
-
   static const opwright_registry& pop_registry(Stack& stack) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a schema has no pointers.
     return *reinterpret_cast<const opwright_registry*>(pop(stack).toInt());
@@ -68,6 +76,7 @@ class HubOps {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
     c10::FunctionSchema schema = parse_schema(concat({"opwright::", text}));
     const c10::OperatorName name = schema.operator_name();
+    if (dispatcher.findSchema(name)) return;
     state().handles.push_back(
         dispatcher.registerDef(std::move(schema), "opwright", {at::Tag::pt2_compliant_tag}));
     state().handles.push_back(register_kernel(
@@ -107,25 +116,16 @@ class HubOps {
     stack.back() = name_for(registry, Names::own, stack.back().toStringRef());
   }
 
-  static void define_later() {
-    define("_own_name(str name, int registry) -> str", &own_name);
-    // Who registers its own ops is otherwise first seen here when its file may have changed.
-    define("_read_build(int registry) -> ()", [](Stack& s) { build_of(pop_registry(s)); });
-    define("_extensions_v1() -> int", [](Stack& s) {
-      s.emplace_back(reinterpret_cast<int64_t>(static_cast<Extensions*>(&state().extensions)));
-    });
-    define("_definition(str name) -> int", [](Stack& s) {
-      s.back() =
-          reinterpret_cast<int64_t>(running_hub().reserve(s.back().toStringRef()).router.load());
-    });
-  }
-
-  static void define_first() {
+  static void define_queries() {
     define("ops() -> str[]", [](Stack& s) { s.emplace_back(string_list(state().table.names())); });
     define("errors() -> str[]",
            [](Stack& s) { s.emplace_back(string_list(state().table.errors())); });
     define("describe(str name) -> Dict(str, Any)",
            [](Stack& s) { s.back() = state().table.describe(s.back().toStringRef()); });
+  }
+
+  /// For python/opwright/hosts/torch/full.py.
+  static void define_loading() {
     define("_begin_load(str source) -> ()",
            [](Stack& s) { state().table.begin_load(pop(s).toStringRef()); });
     define("_attach(int registry) -> ()", &attach);
@@ -134,15 +134,12 @@ class HubOps {
       s.emplace_back(string_list(names));
       s.emplace_back(string_list(errors));
     });
-    define(
-        "_missing_gradient(Tensor[] given, SymInt[] size, ScalarType dtype, str message) -> Tensor",
-        &missing_gradient);
-    define("_hub_v1() -> int", [](Stack& s) {
-      s.emplace_back(reinterpret_cast<int64_t>(static_cast<Hub*>(&state().table)));
-    });
-    state().table.watch([] {
-      const std::lock_guard lock(state().mutex);
-      return state().attach_errors;
+    define("_own_name(str name, int registry) -> str", &own_name);
+    // Who registers its own ops is otherwise first seen here when its file may have changed.
+    define("_read_build(int registry) -> ()", [](Stack& s) { build_of(pop_registry(s)); });
+    define("_definition(str name) -> int", [](Stack& s) {
+      s.back() =
+          reinterpret_cast<int64_t>(running_hub().reserve(s.back().toStringRef()).router.load());
     });
   }
 };

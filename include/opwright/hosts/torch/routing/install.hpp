@@ -83,7 +83,7 @@ inline const TorchOp& register_op(const Op& op, Names names) {
   try {
     RegisteredOp& registered = Installed::local().keep(
         std::make_unique<RegisteredOp>(op, running_hub(), names, &keep_build));
-    running_hub().bind(registered.take_registrations());
+    running_hub().bind(registered.take_definitions());
     return registered.self();
   } catch (const c10::Error& error) {
     fail({error.msg()});

@@ -89,10 +89,7 @@ inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys, Sta
     return run_backend(self, key, stack);
   }
   const c10::Device device = common_device(self, self.arguments(stack));
-  if (self.findings.fallback_warning.claim()) {
-    warn_user(concat({self.name, " has no kernel for ", c10::toString(key),
-                      ", so it copies its tensors to the CPU and back"}));
-  }
+  if (self.findings.fallback_warning.claim()) warn_user(fallback_warning(self.op, c10::toString(key)));
   const c10::DeviceGuard guard(device);
   run_on_cpu(self, device, stack);
 }

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <string>
-#include <string_view>
 
+#include <opwright/call/refusals.hpp>
 #include <opwright/hosts/torch/run/aten.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -42,32 +42,9 @@ inline void run_fake_rules(const TorchOp& self, Stack& stack) {
   self.finish(stack, results.data(), results.size());
 }
 
-[[noreturn]] inline void refuse_to_trace(const TorchOp& self) {
-  const Op& op = self.op;
-  std::string reason = "it has no fake. Add .fake(...), .any_device() or .composite()";
-  if (const opwright_option* python = op.python_module) {
-    reason = concat({"its fake is in the Python module ", python->key, ". Import that",
-                     python->value.size != 0 ? ". " : "", python->value});
-  }
-  for (const Param& result : op.results) {
-    if (!result.type.holds_tensors()) reason = "it returns a value that is no tensor";
-  }
-  if (op.side_effects) reason = "it has side effects, which a compiler could drop or reorder";
-  const std::string message = concat({"it cannot be traced or run on meta tensors: ", reason});
-  // On NotImplementedError, torch.compile runs the op outside the graph. But it makes up a fake for
-  // an op that mutates, and in some namespaces it runs the kernel on zeros to get one.
-  const std::string_view space = std::string_view(op.name).substr(0, op.name.find(':'));
-  if ((op.side_effects && self.mutates) || op.name == "fbgemm::gmm" ||
-      is_one_of(space, {"aten", "prims", "debugprims", "quantized", "torchaudio", "torchtext",
-                        "vision", "xla"})) {
-    fail({message});
-  }
-  C10_THROW_ERROR(NotImplementedError, concat({self.name, ": ", message}));
-}
-
 inline void run_fake(const TorchOp& self, Stack& stack) {
   const Op& op = self.op;
-  if (!op.has_fake()) refuse_to_trace(self);
+  if (!op.has_fake()) C10_THROW_ERROR(NotImplementedError, refuse_to_trace(op));
   if (op.portable()) return run_portable_fake(self, stack);
   if (self.findings.fake_is_wrong)
     fail({"its fake has disagreed with its kernel, so it cannot be traced"});

@@ -1,4 +1,4 @@
-// Turns an op's description into what the dispatcher registers.
+// Puts the engine's registration of an op into PyTorch's types.
 #pragma once
 
 #include <ATen/core/enum_tag.h>
@@ -6,7 +6,6 @@
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -14,8 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/call/wrapper.hpp>
-#include <opwright/catalog/schema.hpp>
+#include <opwright/call/registration.hpp>
 #include <opwright/hosts/torch/hub/hub.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
 
@@ -59,90 +57,88 @@ inline IValue default_value(const Value& value, TypeCode type) {
   return list_of(item_type(item), std::move(items));
 }
 
-inline c10::FunctionSchema make_schema(const std::string& full_name,
-                                       std::vector<c10::Argument> arguments,
-                                       std::vector<c10::Argument> results) {
-  c10::OperatorName name = operator_name(full_name);
-  return {std::move(name.name), std::move(name.overload_name), std::move(arguments),
-          std::move(results)};
-}
-
 inline std::optional<c10::AliasInfo> alias_of(const c10::Argument& argument) {
   return argument.alias_info() != nullptr ? std::optional(*argument.alias_info()) : std::nullopt;
 }
 
-/// The schema that callers see. PyTorch's parser takes neither every name nor every default, so it
-/// is given only the types.
-inline c10::FunctionSchema public_schema(const Op& op, const std::string& name) {
-  if (!op.written_schema.empty()) {
-    const c10::FunctionSchema written = parse_schema(concat({"f", op.written_schema}));
-    return make_schema(name, written.arguments(), written.returns());
+/// The op's own schema. PyTorch's parser takes neither every name nor every default, so unless the
+/// schema was written, it is given only the types.
+inline c10::FunctionSchema parsed_schema(const Op& op) {
+  if (!op.written_schema.empty()) return parse_schema(concat({"f", op.written_schema}));
+  return parse_schema(concat({"f(", arguments_text(op, /*bare=*/true), ") -> ", results_text(op)}));
+}
+
+inline c10::Argument schema_argument(const Op& op, const Registration& registration,
+                                     const SchemaArgument& argument,
+                                     const c10::FunctionSchema& parsed) {
+  const Param* param = argument.param;
+  if (param == nullptr) {
+    return parse_schema(concat({"f(", argument.type, " ", argument.name, ") -> ()"})).arguments()[0];
   }
-  const c10::FunctionSchema bare =
-      parse_schema(concat({"f(", arguments_text(op, /*bare=*/true), ") -> ", results_text(op)}));
+  const c10::Argument& own = parsed.arguments()[param->index];
+  const bool is_plain = registration.is_stand_in();
+  std::optional<IValue> value;
+  if (!is_plain && !op.written_schema.empty()) return own;
+  if (!is_plain && param->default_value) value = default_value(*param->default_value, param->type);
+  return {argument.name,
+          own.type(),
+          own.real_type(),
+          own.N(),
+          std::move(value),
+          own.kwarg_only() && !is_plain,
+          registration.role == Role::pure_stand_in ? std::nullopt : alias_of(own)};
+}
+
+/// `name` is how the registration is spelt in the dispatcher.
+inline c10::FunctionSchema schema_of(const Op& op, const Registration& registration,
+                                     const std::string& name) {
+  const c10::FunctionSchema parsed = parsed_schema(op);
   std::vector<c10::Argument> arguments;
-  for (const Param& param : op.arguments) {
-    const c10::Argument& parsed = bare.arguments()[param.index];
-    std::optional<IValue> value;
-    if (param.default_value) value = default_value(*param.default_value, param.type);
-    arguments.emplace_back(param.name, parsed.type(), parsed.real_type(), parsed.N(),
-                           std::move(value), parsed.kwarg_only(), alias_of(parsed));
+  arguments.reserve(registration.arguments.size());
+  for (const SchemaArgument& argument : registration.arguments) {
+    arguments.push_back(schema_argument(op, registration, argument, parsed));
   }
-  return make_schema(name, std::move(arguments), bare.returns());
+  auto [bare_name, overload] = operator_name(name);
+  c10::FunctionSchema schema(
+      std::move(bare_name), std::move(overload), std::move(arguments),
+      (registration.has_all_results ? parse_schema("f() -> " + registration.results) : parsed)
+          .returns());
+  if (registration.trusts_schema) schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+  return schema;
 }
 
-/// That of the op which has the kernels.
-inline c10::FunctionSchema inner_schema(const Op& op, const std::string& name) {
-  c10::FunctionSchema outer = public_schema(op, name);
-  if (!needs_wrapper(op)) return outer;
-  std::vector<c10::Argument> arguments = outer.arguments();
-  if (needs_anchor(op)) arguments.emplace(arguments.begin(), "_anchor", c10::TensorType::get());
-  return make_schema(name, std::move(arguments),
-                     parse_schema("f() -> " + inner_results_text(op)).returns());
-}
-
-/// A tag by its number, or by its name if a portable library can have use for it.
+/// A tag by its name or its number.
 inline at::Tag tag_called(std::string_view name) {
-  if (const int64_t code = size_literal(name); code >= 0) return static_cast<at::Tag>(code);
+  require_known_tag(name);
 #define OPWRIGHT_DETAIL_TAG(tag) std::pair<std::string_view, at::Tag>(#tag, at::Tag::tag)
-  static constexpr std::array kTags{
-      OPWRIGHT_DETAIL_TAG(cudagraph_unsafe),         OPWRIGHT_DETAIL_TAG(flexible_layout),
-      OPWRIGHT_DETAIL_TAG(needs_contiguous_strides), OPWRIGHT_DETAIL_TAG(needs_exact_strides),
-      OPWRIGHT_DETAIL_TAG(needs_fixed_stride_order), OPWRIGHT_DETAIL_TAG(nondeterministic_bitwise),
-      OPWRIGHT_DETAIL_TAG(nondeterministic_seeded),  OPWRIGHT_DETAIL_TAG(pointwise),
-      OPWRIGHT_DETAIL_TAG(pt2_compliant_tag)};
-#undef OPWRIGHT_DETAIL_TAG
-  std::string names;
-  for (const auto& [known, tag] : kTags) {
+  for (const auto& [known, tag] : {OPWRIGHT_DETAIL_NAMED_TAGS(OPWRIGHT_DETAIL_TAG)}) {
     if (known == name) return tag;
-    append_item(names, {known});
   }
-  fail({"the tag ", name, " is none of ", names, ". Pass any other as an at::Tag"});
-}
-
-inline bool has_tag(const Op& op, at::Tag tag) {
-  return std::ranges::any_of(op.tags,
-                             [&](std::string_view name) { return tag_called(name) == tag; });
-}
-
-inline bool is_random(const Op& op) {
-  const auto is_generator = [](const Param& param) {
-    return param.type.kind == OPWRIGHT_KIND_GENERATOR;
-  };
-  return std::ranges::any_of(op.arguments, is_generator) ||
-         has_tag(op, at::Tag::nondeterministic_seeded);
+#undef OPWRIGHT_DETAIL_TAG
+  return static_cast<at::Tag>(size_literal(name));
 }
 
 inline c10::DispatchKey key_called(std::string_view name) {
   for (int code = 1; code <= static_cast<int>(c10::DispatchKey::EndOfAliasKeys); ++code) {
     const auto key = static_cast<c10::DispatchKey>(code);
-    if (name != c10::toString(key)) continue;
-    if (name.starts_with("Composite")) {
-      fail({"instead of a kernel for ", name, ", say .any_device() or .composite()"});
-    }
-    return key;
+    if (name == c10::toString(key)) return key;
   }
   fail({name, " is not the name of a dispatch key, as \"CPU\" and \"XPU\" are"});
+}
+
+/// The key that a user has named for a kernel.
+inline c10::DispatchKey key_of(const Kernel& kernel) {
+  if (kernel.device.starts_with("Composite")) {
+    fail({"instead of a kernel for ", kernel.device, ", say .any_device() or .composite()"});
+  }
+  return key_called(kernel.device);
+}
+
+inline TorchFacts facts_of(const Op& op) {
+  std::ranges::for_each(op.kernels, key_of);
+  const bool is_tagged = std::ranges::count(op.tags, at::Tag::nondeterministic_seeded, tag_called) > 0;
+  return {is_tagged || is_random(op),
+          [](std::string_view key) { return c10::isBackendDispatchKey(key_called(key)); }};
 }
 
 OPWRIGHT_END_DETAIL

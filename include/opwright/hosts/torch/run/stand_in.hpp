@@ -1,39 +1,17 @@
-// PyTorch's compilers mishandle a few kinds of call. In their graphs, such a call goes to a
-// stand-in, which has two more arguments and then calls the op:
-// - They merge equal calls of a random op. `_fresh` is a new tensor each time.
-// - AOTInductor passes an empty optional list as None. `_empty_lists` has a bit for each.
-// - They write names into Python source. The stand-in's arguments have numbers for names.
-// - Inductor fails on a call that leaves out all that the op can mutate. The pure stand-in
-//   has no writes.
+// Calls to and from the stand-ins of call/stand_in.hpp.
 #pragma once
 
 #include <algorithm>
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include <opwright/hosts/torch/compat/transforms.hpp>
 #include <opwright/hosts/torch/run/factories.hpp>
 #include <opwright/hosts/torch/run/operands.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
-
-inline constexpr size_t kStandInArguments = 2;
-
-inline c10::FunctionSchema stand_in_schema(const Op& op, const std::string& name, bool is_pure) {
-  const c10::FunctionSchema inner = inner_schema(op, name);
-  std::vector<c10::Argument> arguments =
-      parse_schema("f(Tensor? _fresh, int _empty_lists) -> ()").arguments();
-  for (const c10::Argument& argument : inner.arguments()) {
-    arguments.emplace_back(concat({"_", arguments.size()}), argument.type(), argument.real_type(),
-                           argument.N(), std::nullopt, /*kwarg_only=*/false,
-                           is_pure ? std::nullopt : alias_of(argument));
-  }
-  return inner.cloneWithArguments(std::move(arguments));
-}
 
 inline int64_t empty_lists(const TorchOp& self, const IValue* arguments) {
   std::bitset<64> bits;
@@ -51,12 +29,12 @@ inline const Callee* stand_in_for(const TorchOp& self, const IValue* arguments) 
   if (!self.traced_stand_in.exists() && !self.pure_stand_in.exists()) return nullptr;
   if (!is_functionalizing()) return nullptr;
   const auto is_mutated = [](const ParamTensor& given) { return given.param.mutated; };
-  if (self.pure_stand_in.exists() &&
-      std::ranges::none_of(GivenTensors(self, arguments), is_mutated)) {
-    return &self.pure_stand_in;
-  }
-  const bool is_needed = self.random || has_keyword(self.op) || empty_lists(self, arguments) != 0;
-  return is_needed ? &self.traced_stand_in : nullptr;
+  const StandIn chosen = choose_stand_in(
+      self.op, {.is_random = self.random,
+                .has_empty_list = empty_lists(self, arguments) != 0,
+                .mutates = std::ranges::any_of(GivenTensors(self, arguments), is_mutated)});
+  if (chosen == StandIn::none) return nullptr;
+  return chosen == StandIn::pure ? &self.pure_stand_in : &self.traced_stand_in;
 }
 
 inline void call_stand_in(const TorchOp& self, const Callee& stand_in, Stack& stack) {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/hosts/torch/compat/python.hpp>
+#include <opwright/hosts/torch/compat/warning.hpp>
 #include <opwright/hosts/torch/run/schema.hpp>
 #include <opwright/hosts/torch/run/callee.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
@@ -39,7 +39,7 @@ struct TorchOp : Provenance {
         anchored(needs_anchor(op)),
         wrapped(needs_wrapper(op)),
         mutates(op.mutates()),
-        random(is_random(op)),
+        random(facts_of(op).is_random),
         cpu_function(op.function_for(kCpu.name)),
         inner(hub, registered(inner_name(op)), inner_schema_text(op)),
         backward(hub, op.backward.rule, names, keep, /*inner=*/false),

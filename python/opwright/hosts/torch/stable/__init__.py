@@ -20,19 +20,21 @@ from .names import name_called
 from .op import StableOp
 
 _holders: dict[str, tuple[StableOp, str]] = {}  # By public name, with the lineage.
-_kept: dict[str, dict[str, StableOp]] = {}  # By content and name: the ops under own names.
+_kept: dict[int, dict[str, StableOp]] = {}  # By build and name: the ops under own names.
 
 
 def register(lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
     names, errors = [], []
     for name, op in binary.ops.items():
-        stable = StableOp(binary, op, str, partial(_find, binary))
-        if reason := _conflict(name, op.schema, lineage) or routing.obstacle(stable):
-            errors.append(f"{name} ({op.place}): {reason}")
-            continue
         earlier = _holders.get(name)
-        routing.define(stable)
-        for unused in set(earlier[0].names if earlier else ()) - set(stable.names):
+        try:
+            if reason := _conflict(name, op.schema, lineage):
+                raise RuntimeError(reason)
+            routing.define(stable := StableOp(binary, op, str, partial(_find, binary)))
+        except RuntimeError as error:
+            errors.append(f"{name} ({op.place}): {str(error).removeprefix(f'{name}: ')}")
+            continue
+        for unused in earlier[0].callees.keys() - stable.callees if earlier else ():
             name_called(unused).release()
         _holders[name] = stable, lineage
         names.append(name)
@@ -41,30 +43,30 @@ def register(lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
 
 def owns(binary: Binary, full_names: Sequence[str]) -> bool:
     held = (_holders.get(name) for name in full_names)
-    return all(holder and holder[0].binary.content == binary.content for holder in held)
+    return all(holder and holder[0].binary.build == binary.build for holder in held)
 
 
 def own_name(binary: Binary, name: str) -> str:
     def rename(name: str) -> str:
-        return name.replace("::", f"__{binary.content}::", 1)
+        return name.replace("::", f"__{binary.build:x}::", 1)
 
-    if binary.content not in _kept:
+    if binary.build not in _kept:
         ops = {
             n: StableOp(binary, op, rename, partial(_find, binary)) for n, op in binary.ops.items()
         }
         for stable in ops.values():
             routing.define(stable)
-        _kept[binary.content] = ops
+        _kept[binary.build] = ops
     return rename(name)
 
 
 def _find(binary: Binary, name: str) -> StableOp:
     """A rule always runs the code of the build that it was bound in."""
     holder = _holders.get(name)
-    if holder and holder[0].binary.content == binary.content:
+    if holder and holder[0].binary.build == binary.build:
         return holder[0]
     own_name(binary, name)
-    return _kept[binary.content][name]
+    return _kept[binary.build][name]
 
 
 def _conflict(name: str, schema: str, lineage: str) -> str:
@@ -72,19 +74,16 @@ def _conflict(name: str, schema: str, lineage: str) -> str:
     if name not in _holders:
         return ""
     holder, earlier = _holders[name]
-    if holder.op.schema == schema or earlier == lineage or holder.binary.path is None:
+    if earlier == lineage or holder.binary.path is None:
         return ""
-    return (
-        "it is already defined with another schema, which stays\n"
-        f"  first   {holder.op.schema} ({holder.op.place})\n  second  {schema}"
-    )
+    return _native.schema_conflict(holder.op.schema, holder.op.place, schema)
 
 
 def _release(name: str, schema: str, lineage: str) -> str:
     """The full host calls this before it defines a name that is taken."""
     reason = _conflict(name, schema, lineage)
     if not reason and name in _holders:
-        for each in _holders.pop(name)[0].names:
+        for each in _holders.pop(name)[0].callees:
             name_called(each).release()
     return reason
 
@@ -99,7 +98,7 @@ def _answer_queries() -> None:
     queries = torch.ops.opwright
     vars(queries).update(
         ops=lambda: sorted({*_holders, *full.names()}),
-        errors=lambda: full.ask("errors") if full.is_loaded() else [],
+        errors=lambda: full.ask("errors") or [],
         describe=describe,
     )
 
@@ -112,8 +111,6 @@ def describe(name: str) -> Any:
     return full.ask("describe", name)
 
 
-if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 10):
-    raise RuntimeError(f"opwright needs PyTorch 2.10 or later, but this is {torch.__version__}")
 _native.connect_torch(os.fsencode(private_dispatch.LIBRARY))
 torch.library.define("opwright_stable::release", "(str name, str schema, str lineage) -> str")
 torch.library.impl("opwright_stable::release", "default", _release)

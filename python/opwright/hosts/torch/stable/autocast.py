@@ -8,19 +8,12 @@ from ...._description import Param, as_returned
 from .. import private_dispatch
 from .op import Callee, StableOp, Values, mapped_results, name_of
 
-DEVICES = {
-    "AutocastCPU": "cpu",
-    "AutocastCUDA": "cuda",
-    "AutocastMPS": "mps",
-    "AutocastXPU": "xpu",
-    "AutocastPrivateUse1": "privateuseone",
-}
-
 
 def run_autocast(self: StableOp, callee: Callee, key: str, values: Values) -> Any:
     dtypes = [(param.index, name_of(tensor.dtype)) for param, tensor in self.given(values)]
     out_dtype = next((name_of(value) for value in values if isinstance(value, torch.dtype)), "")
-    lower = name_of(torch.get_autocast_dtype(DEVICES[key]))
+    device = key.removeprefix("Autocast").lower().replace("use1", "useone")
+    lower = name_of(torch.get_autocast_dtype(device))
     casts, common, casts_back = self.op.native.plan_casts(dtypes, lower, out_dtype)
     remaining = iter(casts)
 

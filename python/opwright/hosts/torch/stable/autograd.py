@@ -20,9 +20,9 @@ from ..private_dispatch import (
 )
 from . import wrappers, writes
 from .backward import missing_gradient, needed_places, run_backward
+from .flat_call import FlatCall, Outline, spread
 from .forward_mode import carries_derivative, has_tangent, run_jvp
 from .op import StableOp, Values
-from .record import Outline, Ports, spread
 
 
 class _Transformed(NamedTuple):
@@ -42,9 +42,7 @@ class Autograd:
         self._first_list = next((p.index for p in op.arguments if p.is_tensor_list), None)
         self._constants = [p for p in stable.tensors if not p.differentiable and not p.is_seed]
         self._is_plain = not (stable.mutates or self._constants or self._first_list is not None)
-        self._has_stand_in = (
-            bool(stable.traced_stand_in or stable.pure_stand_in) and not stable.mutates
-        )
+        self._has_stand_in = stable.has_stand_in and not stable.mutates
         self._run = run or self.below
         self._apply = _function(stable, self._run, self._first_list is not None).apply
 
@@ -91,43 +89,39 @@ def _function(stable: StableOp, run: Callable[[Any, Values], Any], has_lists: bo
     is_single = len(op.results) == 1 and not has_lists
 
     @functools.cache
-    def ports_for(count: int) -> Ports:
-        return Ports.of(op, (count - len(op.arguments)) // lists + 1 if lists else 0)
+    def flat_for(count: int) -> FlatCall:
+        return FlatCall(stable, (count - len(op.arguments)) // lists + 1 if lists else 0)
 
     def forward(ctx: Any, call: Any, *inputs: Any) -> Any:
-        ports = ports_for(len(inputs))
+        flat = flat_for(len(inputs))
         if type(call) is _Transformed:
             with call.modes():
-                returned = run(call.keys, grouped(op.arguments, ports.inputs, inputs))
+                returned = run(call.keys, grouped(op.arguments, flat.inputs, inputs))
             if has_lists:
                 returned = tuple(spread(op.results, stable.inner.unpacked(returned)))
         else:
             returned = run(call, inputs)
         row = (*inputs, returned) if is_single else (*inputs, *returned)
-        ctx.save_for_backward(*[row[place] for place in ports.saved])
-        kept = [row[place] for place in ports.kept]
+        ctx.save_for_backward(*[row[place] for place in flat.saved])
+        kept = [row[place] for place in flat.others]
         ctx.kept = (
-            kept + [Outline.of(row[place]) for place in ports.outlined] if ports.outlined else kept
+            kept + [Outline.of(row[place]) for place in flat.outlined] if flat.outlined else kept
         )
         ctx.set_materialize_grads(False)
-        if ports.constant:
-            constants = (row[len(inputs) + place] for place in ports.constant)
+        if flat.constant:
+            constants = (row[len(inputs) + place] for place in flat.constant)
             ctx.mark_non_differentiable(*(tensor for tensor in constants if tensor is not None))
         if type(call) is _Transformed and call.has_tangents:
             ctx.row = row
         return returned
 
     def gradients_of(count: int, stored: Values, needed: Sequence[int], gradients: Values) -> Any:
-        return run_backward(stable, ports_for(count), stored, needed, gradients)
+        return run_backward(stable, flat_for(count), stored, needed, gradients)
 
     @never_compiled
     def backward(ctx: Any, *gradients: Any) -> Any:
-        needs = ctx.needs_input_grad[1:]
-        if torch.compiler.is_dynamo_compiling():
-            needed = [place for place, is_needed in enumerate(needs) if is_needed]
-        else:
-            needed = needed_places(ctx)
-        return None, *gradients_of(len(needs), (*ctx.saved_tensors, *ctx.kept), needed, gradients)
+        count, stored = len(ctx.needs_input_grad) - 1, (*ctx.saved_tensors, *ctx.kept)
+        return None, *gradients_of(count, stored, needed_places(ctx), gradients)
 
     def key(ctx: Any) -> Any:
         """Compiled autograd asks for this first. It could not trace into the engine."""
@@ -136,32 +130,23 @@ def _function(stable: StableOp, run: Callable[[Any, Values], Any], has_lists: bo
 
     def jvp(ctx: Any, _call: Any, *tangents: Any) -> Any:
         row, ctx.row = ctx.row, None  # The results would keep themselves alive.
-        return tuple(run_jvp(stable, ports_for(len(tangents)), row, tangents))
+        return tuple(run_jvp(stable, flat_for(len(tangents)), row, tangents))
 
-    return private_dispatch.single_level_function(op.full_name, forward, backward, jvp, key)
+    return private_dispatch.single_level_function(op.full_name, key, forward=forward, backward=backward, jvp=jvp)
 
 
 def _prepare_mutation(self: StableOp, values: Values) -> Values:
     """Refuses writes that would falsify a derivative, or gives them a history that raises."""
     op, given = self.op, self.given(values)
-    counted = [(param, tensor) for param, tensor in given if param.differentiable or param.mutated]
-    if op.jvp is None and any(has_tangent(tensor) for _, tensor in counted):
-        op.native.plan_jvp(set())
-    is_recorded = is_grad_enabled() and any(tensor.requires_grad for _, tensor in counted)
-    for param, tensor in given:
-        requires_grad = is_recorded and tensor.requires_grad
-        if param.mutated and not param.differentiable and (requires_grad or has_tangent(tensor)):
-            raise self.error(
-                f"it mutates {param.name}, which requires grad but is non-differentiable"
-            )
-        if param.mutated and requires_grad and tensor.is_leaf:
-            raise self.error(f"it mutates {param.name}, a leaf that requires grad")
-    if (
-        op.backward or op.jvp
-    ):  # What a derivative is given must not be overwritten through the state.
+    is_recorded = is_grad_enabled()
+    op.native.check_mutation(
+        [(p.index, is_recorded and x.requires_grad, x.is_leaf, has_tangent(x)) for p, x in given]
+    )
+    # What a derivative is given must not be overwritten through the state.
+    if op.backward or op.jvp:
         return writes.separated(self, values)
-    sources = [(param, tensor) for param, tensor in counted if tensor.requires_grad]
-    for param, tensor in given if is_recorded else ():
+    sources = [(p, x) for p, x in given if x.requires_grad and (p.differentiable or p.mutated)]
+    for param, tensor in given if is_recorded and sources else ():
         if param.mutated and carries_derivative(param, tensor):
             # A copy from itself moves no data, and has PyTorch apply its rules for views.
             tensor.copy_(
@@ -173,7 +158,7 @@ def _prepare_mutation(self: StableOp, values: Values) -> Values:
 def _overwrite(
     ctx: Any, stable: StableOp, sources: Sequence[tuple[Param, Any]], alias: Any, *_: Any
 ) -> Any:
-    obstacles = stable.op.native.obstacles(set())
+    obstacles = stable.obstacles(frozenset())
     ctx.missing = [(Outline.of(tensor), obstacles[param.index]) for param, tensor in sources]
     return alias.detach()
 
@@ -183,7 +168,7 @@ def _refuse_gradients(ctx: Any, gradient: Any) -> Any:
 
 
 _Overwritten = private_dispatch.single_level_function(
-    "opwright::overwritten", _overwrite, _refuse_gradients
+    "opwright::overwritten", forward=_overwrite, backward=_refuse_gradients
 )
 
 
@@ -191,11 +176,11 @@ def bump_versions(self: StableOp, values: Values) -> None:
     """It comes before the kernel, since one that throws may have written too."""
     written = [tensor for param, tensor in self.given(values) if param.mutated]
     if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in written):
-        raise self.error("Inplace update to inference tensor outside InferenceMode is not allowed")
+        raise RuntimeError(f"{self.op.full_name}: Inplace update to inference tensor outside InferenceMode is not allowed")
     torch.autograd.graph.increment_version(written)
 
 
 def run_mutation(self: StableOp, keys: Any, values: Values) -> Any:
     bump_versions(self, values)
-    with private_dispatch.below_mutation():
+    with below_autograd(), private_dispatch.without_key("ADInplaceOrView"):
         return wrappers.redispatch(self, keys & private_dispatch.AFTER_MUTATION, values)

@@ -12,14 +12,9 @@ from .op import StableOp, Values, mapped_results, name_of
 
 
 def run_fake(self: StableOp, values: Values) -> Any:
-    values = values[self.facts.has_anchor :]
-    if not self.facts.has_fake:
-        # On NotImplementedError, torch.compile runs the op outside the graph. But it makes up a
-        # fake for an op that mutates.
-        raise (RuntimeError if self.mutates else NotImplementedError)(
-            f"{self.op.full_name}: it cannot be traced or run on meta tensors: it has side "
-            "effects, which a compiler could drop or reorder"
-        )
+    if not self.op.has_fake:
+        raise NotImplementedError(self.op.native.refuse_to_trace())
+    values = values[self.anchors :]
     self.device_of(values)
     types = self.mapped(values, lambda _, x: (x.shape, name_of(x.dtype), x.stride()))
     planned = self.op.native.plan_traced_results(tuple(types), sizes)
@@ -39,13 +34,8 @@ def run_other_backend(self: StableOp, keys: Any, values: Values) -> Any:
         return self.inner.apply(self.inner.redispatch, values, private_dispatch.ONLY_CPU)
     if backend == "Meta":
         return run_fake(self, values)
-    device = self.device_of(values)
-    if not self.facts.cpu_fallback or any(x.layout != torch.strided for _, x in self.given(values)):
-        self.op.native.refuse_device(backend)
-    warnings.warn(
-        f"{self.op.full_name} has no kernel for {backend}, "
-        "so it copies its tensors to the CPU and back",
-        stacklevel=1,
-    )
+    device = self.device_of(values[self.anchors :])
+    is_dense = all(x.layout == torch.strided for _, x in self.given(values[self.anchors :]))
+    warnings.warn(self.op.native.plan_fallback(backend, is_dense), stacklevel=1)
     results = writes.call_on_copies(self, writes.separated(self, values), torch.Tensor.cpu)
     return as_returned(mapped_results(self.op.results, results, lambda _, x: x.to(device)))

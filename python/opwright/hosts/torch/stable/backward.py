@@ -5,59 +5,51 @@ from typing import Any
 
 import torch
 
-from ...._description import grouped
-from ....python_ops.runner import raise_original
+from .... import _lost_errors
 from .. import private_dispatch
+from .flat_call import FlatCall, call_derivative
 from .op import StableOp
-from .record import Ports, Record, spread
 
 _MISSING = "opwright_stable::missing_gradient"
 
 
 def run_backward(
     self: StableOp,
-    ports: Ports,
+    flat: FlatCall,
     stored: Sequence[Any],
     needed: Sequence[int],
     gradients: Sequence[Any],
 ) -> list[Any]:
-    """Gives a gradient or None for each of `ports.inputs`. `needed` has places among those."""
-    op = self.op
-    flowing = {p.index for p, x in zip(ports.outputs, gradients, strict=True) if x is not None}
-    computed: list[Any] = [None] * len(ports.inputs)
+    """Gives a gradient or None for each of `flat.inputs`. `needed` has places among those."""
+    computed: list[Any] = [None] * len(flat.inputs)
+    flowing = [p.index for p, x in zip(flat.outputs, gradients, strict=True) if x is not None]
     if not flowing:
         return computed
-    row: list[Any] = [None] * (len(ports.inputs) + len(ports.outputs))
-    places = (*ports.saved, *ports.kept, *ports.outlined)
-    for place, value in zip(places, stored, strict=True):
-        row[place] = value
-    obstacles = op.native.obstacles(flowing)
+    values, obstacles = flat.by_param(flat.stored, stored), self.obstacles(frozenset(flowing))
+    wanted = {flat.inputs[place] for place in needed if not obstacles[flat.inputs[place].index]}
+    found = {}
+    if wanted and self.op.backward:
+        flows = flat.by_param(flat.outputs, gradients)
+        try:
+            found = call_derivative(self, self.op.backward, values, flows, wanted)
+        except RuntimeError as error:
+            _lost_errors.of_bodies.raise_original(error)
     for place in needed:
-        if obstacle := obstacles[ports.inputs[place].index]:
-            computed[place] = missing_gradient(row[place], gradients, obstacle)
-    wanted = {ports.inputs[place].index for place in needed if computed[place] is None}
-    if op.backward is None or not wanted:
-        return computed
-    by_result = dict(zip(op.results, grouped(op.results, ports.outputs, gradients), strict=True))
-    try:
-        given = Record(self, ports, row).call(
-            op.backward, op.native.plan_backward(flowing, wanted), by_result
+        param = flat.inputs[place]
+        value = found[param] if param in wanted else values[param]
+        if flat.items[place] is not None:
+            value = value[flat.items[place]]
+        computed[place] = (
+            value if param in wanted else missing_gradient(value, gradients, obstacles[param.index])
         )
-    except RuntimeError as error:
-        raise_original(error)
-    places_needed = set(needed)
-    for index, value in zip(op.backward.outputs, given, strict=True):
-        param = op.arguments[index]
-        own = [place for place, owner in enumerate(ports.inputs) if owner is param]
-        for place, gradient in zip(own, spread([param], [value]), strict=True):
-            if place in places_needed:
-                computed[place] = gradient
     return computed
 
 
 def needed_places(ctx: Any) -> list[int]:
-    """torch.autograd.grad may have no use for some of the inputs that require grad."""
     places = [place for place, needs in enumerate(ctx.needs_input_grad[1:]) if needs]
+    # torch.autograd.grad may have no use for some of them, but it has for one.
+    if len(places) == 1 or torch.compiler.is_dynamo_compiling():
+        return places
     nodes = [node for node, _ in ctx.next_functions if node is not None]
     return [p for p, node in zip(places, nodes, strict=True) if private_dispatch.is_wanted(node)]
 

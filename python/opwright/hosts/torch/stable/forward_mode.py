@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
-from ...._description import Param, grouped
+from ...._description import Param
 from .. import private_dispatch
+from .flat_call import FlatCall, call_derivative
 from .op import StableOp
-from .record import Ports, Record, spread
 
 
 def has_tangent(tensor: torch.Tensor) -> bool:
@@ -21,30 +21,27 @@ def carries_derivative(param: Param, value: Any) -> bool:
     return param.differentiable and is_inexact
 
 
-def run_jvp(self: StableOp, ports: Ports, row: Sequence[Any], tangents: Sequence[Any]) -> list[Any]:
-    """Gives a tangent or None for each of `ports.outputs`."""
+def run_jvp(self: StableOp, flat: FlatCall, row: Sequence[Any], tangents: Sequence[Any]) -> list[Any]:
+    """Gives a tangent or None for each of `flat.outputs`."""
     op = self.op
-    outputs = list(zip(ports.outputs, row[len(ports.inputs) :], strict=True))
+    outputs = list(zip(flat.outputs, row[len(flat.inputs) :], strict=True))
     if not any(carries_derivative(*output) for output in outputs):
         return [None] * len(outputs)
-    flowing = {p.index for p, x in zip(ports.inputs, tangents, strict=True) if x is not None}
-    sources = op.native.plan_jvp(flowing)
+    flowing = {p.index for p, x in zip(flat.inputs, tangents, strict=True) if x is not None}
+    op.native.check_tangents(flowing)
     assert op.jvp is not None
-    by_argument = dict(
-        zip(op.arguments, grouped(op.arguments, ports.inputs, tangents), strict=True)
-    )
     # An outer level of torch.func may differentiate the jvp itself.
-    with private_dispatch.with_tangents():
+    with private_dispatch.with_tangents(True):
         primals = [
             unpack_dual(x).primal if isinstance(x, torch.Tensor) and has_tangent(x) else x
             for x in row
         ]
-        record = Record(self, ports, primals)
-        given = zip(op.jvp.outputs, record.call(op.jvp, sources, by_argument), strict=True)
-        computed = {index: iter(spread([op.results[index]], [value])) for index, value in given}
+        values = flat.by_param([*flat.inputs, *flat.outputs], primals)
+        found = call_derivative(self, op.jvp, values, flat.by_param(flat.inputs, tangents), op.results)
+        computed = {result: iter(result.arrays_in(value)) for result, value in found.items()}
 
         def tangent_of(result: Param, tensor: Any) -> Any:
-            tangent = next(computed[result.index]) if result.index in computed else None
+            tangent = next(computed[result], None) if result in computed else None
             if not carries_derivative(result, tensor):
                 return None
             kind = op.native.plan_tangent(result.index)

@@ -1,6 +1,7 @@
 """Shows dispatch modes, such as a flop counter or a checkpoint policy, the name that they were
 told: the wrapper's. The results that only derivatives see come back around them."""
 
+import functools
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,10 @@ class HiddenResults(threading.local):
     def __init__(self, stable: StableOp, wrapper: Callee) -> None:
         self._stable, self._wrapper = stable, wrapper
 
+    @functools.cached_property
+    def _autograd(self) -> Autograd:
+        return Autograd(self._stable, self.run_in_sight)
+
     def run(self, values: Values) -> Any:
         """The wrapper itself, at any key."""
         results = wrappers.call_inner(self._stable, values)
@@ -44,10 +49,10 @@ class HiddenResults(threading.local):
             self._all, self._owners = results, self._memory_of(answer)[1]
         return answer
 
-    def run_autograd(self, autograd: Autograd, keys: Any, values: Values) -> Any:
+    def run_autograd(self, keys: Any, values: Values) -> Any:
         stable = self._stable
         has_derivatives = private_dispatch.may_need_derivatives(*values)
-        stays_in_graphs = stable.facts.only_hides_results and not has_derivatives
+        stays_in_graphs = self._wrapper.registration.role == "hiding_wrapper" and not has_derivatives
         if stays_in_graphs and not wrappers.stand_in_for(stable, values):
             return self._show(keys, values)
         if not self._only_modes_watch(keys, values):
@@ -56,7 +61,7 @@ class HiddenResults(threading.local):
         values = wrappers.with_seeds(stable, values)
         if not has_derivatives:
             return self._show(keys, values)
-        results = stable.inner.unpacked(autograd.differentiate(keys, values))
+        results = stable.inner.unpacked(self._autograd.differentiate(keys, values))
         kept, self._to_keep = self._to_keep, None
         tensors = (x for p in stable.op.results for x in p.arrays_in(results[p.index]))
         if kept and (node := next((x.grad_fn for x in tensors if x.grad_fn), None)):
@@ -108,7 +113,7 @@ class HiddenResults(threading.local):
             has_key(keys, "Python")
             and not private_dispatch.are_transforms_active()
             and not private_dispatch.is_tracing()
-            and not (stable.mutates and (has_key(keys, "Conjugate") or has_key(keys, "Negative")))
+            and not (stable.mutates and has_key(keys, "Conjugate", "Negative"))
             and not any(private_dispatch.is_subclass(x) for _, x in stable.given(values))
         )
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from .... import _native
-from .. import memory, private
+from .... import _lost_errors, _native
+from .. import private
 from ..private_dispatch import Registrations, never_compiled
 
 # Takes the keys, the positional arguments and the keyword ones.
@@ -17,8 +17,9 @@ Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 class Name:
     def __init__(self, full_name: str) -> None:
         self._full_name = full_name
+        # Python keeps handles, which stay valid only while something is registered.
         self._reservation = Registrations(full_name)
-        self._reservation.reserve()
+        self._reservation.add("BackendSelect", torch.library.fallthrough_kernel)
         self._registrations: Registrations | None = None
         self._registered: object = None
         self._handlers: dict[str, Handler] = {}
@@ -34,16 +35,16 @@ class Name:
         tags: Sequence[torch.Tag],
         is_trusted: bool,
         handlers: dict[str, Handler],
-        kernels: tuple[_native.Op, Sequence[str]] | None = None,
+        op: _native.Op,
+        backends: Sequence[str],
     ) -> None:
         """If only the code changes, other threads may be calling."""
-        if kernels:
+        if backends:
             self._kernels = self._kernels or _native.TorchKernels()
-            self._served.append(kernels[0])
-            self._kernels.serve(kernels[0])
+            self._served.append(op)
+            self._kernels.serve(op)
         self._handlers.update(handlers)
-        backends = tuple(kernels[1]) if kernels else ()
-        wanted = schema, tuple(tags), is_trusted, tuple(handlers), backends
+        wanted = schema, tuple(tags), is_trusted, tuple(handlers), tuple(backends)
         if wanted == self._registered:
             return
         self.release()
@@ -74,7 +75,6 @@ def _kernel(handlers: dict[str, Handler], key: str) -> Callable[..., Any]:
         try:
             return handlers[key](keys, args, kwargs)
         except RuntimeError as error:
-            memory.restore_type(error)
-            raise
+            _lost_errors.of_allocators.raise_original(error)
 
     return kernel

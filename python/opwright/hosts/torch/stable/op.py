@@ -2,31 +2,59 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from .... import _native
 from ...._binary import Binary
 from ...._description import Op, Param, dtype_name
 from .. import private
-from ..private_dispatch import redispatcher
+from ..private_dispatch import can_parse, redispatcher
 from ..routes import schema_default
-from .schemas import Dispatching, spelt_names
 
-Values = Sequence[Any]  # One per argument, behind the anchor if the callee has one.
+Values = Sequence[Any]  # One per argument of a name.
+
+
+class Registration(NamedTuple):
+    """One name of an op, as call/registration.hpp plans it."""
+
+    name: str
+    role: str
+    # The name and the type, the op's own argument if it is that, and the default or "".
+    arguments: tuple[tuple[str, str, int | None, str], ...]
+    results: str
+    tags: tuple[str, ...]
+    trusts_schema: bool
+    routes: tuple[tuple[str, str], ...]  # A dispatch key and its action.
 
 
 class Callee:
     """One of an op's names, which is called with values and gives one value per result."""
 
-    def __init__(self, name: str, op: Op, results: Sequence[Param], has_anchor: bool) -> None:
-        self.name, self.results = name, tuple(results)
-        keywords = [param for param in op.arguments if param.keyword_only]
-        self._keywords = {spelt_names(op)[p.index]: schema_default(p) for p in keywords}
-        self._defaults = (None,) * has_anchor + tuple(
-            schema_default(param) for param in op.arguments if not param.keyword_only
-        )
+    def __init__(self, name: str, op: Op, registration: Registration) -> None:
+        self.name, self.registration = name, registration
+        is_wrapper = registration.role.endswith("wrapper")
+        self.results = tuple(p for p in op.results if not (p.hidden and is_wrapper))
+        self.defaults: tuple[Any, ...] = ()
+        self._keywords: dict[str, Any] = {}
+        texts: list[str] = []
+        can_have_default = True
+        # PyTorch's parser refuses a few names, such as `in`, and a few defaults, such as infinity.
+        # Those before such a default then go too.
+        for own, kind, index, default in reversed(registration.arguments):
+            spelt = own if can_parse(f"int {own}") else f"{own}_"
+            keeps = bool(default) and can_have_default and can_parse(f"{kind} {spelt}={default}")
+            texts.insert(0, f"{kind} {spelt}" + f"={default}" * keeps)
+            param = None if index is None else op.arguments[index]
+            value = param and schema_default(param)
+            can_have_default = keeps or bool(param and param.keyword_only)
+            self.defaults = (value, *self.defaults)
+            if param and param.keyword_only:
+                self._keywords = {spelt: value, **self._keywords}
+        self._positional = self.defaults[: len(texts) - len(self._keywords)]
+        if self._keywords:
+            texts.insert(len(self._positional), "*")
+        self.schema = f"({', '.join(texts)}) -> {registration.results}"
 
     @functools.cached_property
     def overload(self) -> Any:
@@ -38,14 +66,14 @@ class Callee:
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The dispatcher leaves out those that equal their defaults."""
-        values = args + self._defaults[len(args) :]
+        values = args + self._positional[len(args) :]
         return values + tuple((self._keywords | kwargs).values()) if self._keywords else values
 
     def apply(self, function: Callable[..., Any], values: Values, *before: Any) -> Any:
         """Calls `function` as the op would be called."""
         if not self._keywords:
             return function(*before, *values)
-        count = len(self._defaults)
+        count = len(self._positional)
         return function(
             *before, *values[:count], **dict(zip(self._keywords, values[count:], strict=True))
         )
@@ -68,22 +96,14 @@ class StableOp:
         find: Callable[[str], "StableOp"],
     ) -> None:
         self.binary, self.op, self.find = binary, op, find
-        self.facts = facts = Dispatching(**op.native.describe_dispatching())
         self.tensors = [param for param in op.arguments if param.kind == "tensor"]
         self.mutates = any(param.mutated for param in op.arguments)
-        self.is_wrapped = op.inner_name != op.full_name
-        self.inner = Callee(rename(op.inner_name), op, op.results, facts.has_anchor)
-        visible = [result for result in op.results if not result.hidden]
-        outer = dict.fromkeys([op.full_name, _native.python_name(op.full_name)] * self.is_wrapped)
-        self.outer = [Callee(rename(name), op, visible, has_anchor=False) for name in outer]
-        self.public = self.outer[-1] if self.is_wrapped else self.inner
-        both = zip(_native.stand_in_names(op.full_name), facts.has_stand_ins, strict=True)
-        self.traced_stand_in, self.pure_stand_in = (rename(n) if has else "" for n, has in both)
-        callees = [callee.name for callee in (self.inner, *self.outer)]
-        self.names = [name for name in (*callees, self.traced_stand_in, self.pure_stand_in) if name]
-
-    def error(self, message: str) -> RuntimeError:
-        return RuntimeError(f"{self.op.full_name}: {message}")
+        planned = (Registration(*fields) for fields in op.native.plan_registration())
+        self.callees = {each.name: Callee(rename(each.name), op, each) for each in planned}
+        self.inner, self.public = self.callees[op.inner_name], [*self.callees.values()][-1]
+        self.has_stand_in = next(iter(self.callees)) != op.inner_name
+        self.anchors = len(self.inner.defaults) - len(op.arguments)  # 0 or 1.
+        self.obstacles = functools.cache(lambda flowing: op.native.obstacles(set(flowing)))
 
     def given(self, values: Values) -> list[tuple[Param, torch.Tensor]]:
         return [(p, tensor) for p in self.tensors for tensor in p.arrays_in(values[p.index])]

@@ -5,8 +5,6 @@ from typing import Any
 
 import torch
 
-from .. import private_dispatch
-
 _OPERATIONS: dict[str, Any] = {
     "<": torch.sym_min,
     ">": torch.sym_max,
@@ -24,8 +22,10 @@ def apply(operation: str, a: Any, b: Any) -> Any:
 
 
 def assume(relation: str, a: Any, b: Any) -> bool:
-    return private_dispatch.assume(_RELATIONS[relation](a, b))
+    claim = _RELATIONS[relation](a, b)
+    return claim if isinstance(claim, bool) else bool(claim.node.expect_true("", 0))
 
 
 def is_known(relation: str, a: Any, b: Any) -> bool:
-    return private_dispatch.is_known(_RELATIONS[relation](a, b))
+    claim = _RELATIONS[relation](a, b)
+    return claim if isinstance(claim, bool) else bool(claim.node.guard_or_false("", 0))

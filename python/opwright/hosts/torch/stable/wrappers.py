@@ -1,14 +1,13 @@
 """The names around the op that has the kernels. call/wrapper.hpp says why there are any."""
 
-from keyword import iskeyword
 from typing import Any
 
 import torch
 
 from ...._description import Param, as_returned
-from .. import private, private_dispatch
+from .. import private_dispatch
 from . import sizes
-from .op import StableOp, Values
+from .op import Callee, StableOp, Values
 
 
 def trimmed(
@@ -42,42 +41,42 @@ def with_seeds(self: StableOp, values: Values) -> list[Any]:
 
 
 def call_inner(self: StableOp, values: Values) -> Values:
-    anchor = [torch.empty(0, device="cpu")] if self.facts.has_anchor else []
+    anchor = [torch.empty(0, device="cpu")] if self.anchors else []
     return self.inner([*anchor, *with_seeds(self, values)])
 
 
-def stand_in_for(self: StableOp, values: Values) -> str:
-    """The name of the stand-in that a call needs, or nothing. See run/stand_in.hpp."""
-    if (
-        not (self.traced_stand_in or self.pure_stand_in)
-        or not private_dispatch.is_functionalizing()
-    ):
-        return ""
-    if self.pure_stand_in and not any(param.mutated for param, _ in self.given(values)):
-        return self.pure_stand_in
-    has_keyword = any(iskeyword(param.name) for param in self.op.arguments)
-    is_needed = self.facts.is_random or has_keyword or _empty_lists(self, values)
-    return self.traced_stand_in if is_needed else ""
+def stand_in_for(self: StableOp, values: Values) -> Callee | None:
+    if not self.has_stand_in or not private_dispatch.is_functionalizing():
+        return None
+    mutates = any(param.mutated for param, _ in self.given(values))
+    return self.callees.get(self.op.native.choose_stand_in(_empty_lists(self, values) != 0, mutates))
 
 
 def redispatch(self: StableOp, keys: Any, values: Values) -> Any:
     """Hands a call of the inner op on to the keys below."""
-    if not (name := stand_in_for(self, values)):
+    if (stand_in := stand_in_for(self, values)) is None:
         return self.inner.apply(self.inner.redispatch, values, keys)
-    fresh = torch.empty(0, device=self.device_of(values)) if self.facts.is_random else None
-    return private.overload_called(name)(fresh, _empty_lists(self, values), *values)
+    is_random = "nondeterministic_seeded" in stand_in.registration.tags
+    fresh = torch.empty(0, device=self.device_of(values)) if is_random else None
+    return stand_in.overload(fresh, _empty_lists(self, values), *values)
+
+
+def keep_stand_in(self: StableOp, stand_in: Callee, keys: Any, args: Values) -> Any:
+    if private_dispatch.may_need_derivatives(*args):
+        return run_stand_in(self, args)
+    return private_dispatch.after_autograd(stand_in.redispatch, keys, *args)
 
 
 def run_stand_in(self: StableOp, args: Values) -> Any:
     _fresh, empty_lists, *values = args
     for param in self.op.arguments:
         if empty_lists >> param.index & 1:
-            values[param.index + self.facts.has_anchor] = []
+            values[param.index + self.anchors] = []
     return self.inner.apply(self.inner.overload, values)
 
 
 def _empty_lists(self: StableOp, values: Values) -> int:
-    pairs = zip(self.op.arguments, values[self.facts.has_anchor :], strict=True)
+    pairs = zip(self.op.arguments, values[self.anchors :], strict=True)
     return sum(
         1 << param.index
         for param, value in pairs

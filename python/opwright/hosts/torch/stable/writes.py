@@ -9,17 +9,14 @@ from ...._description import as_returned
 from .. import private_dispatch
 from .op import StableOp, Values
 
-_WRAPPERS = ("Functionalize", "Python", "FuncTorchGradWrapper")
+_WRAPPERS = ("Functionalize", "Python", "FuncTorchGradWrapper", "Batched")
 
 
 def _memory_of(tensor: torch.Tensor) -> torch.Tensor | None:
     """The tensor that has the elements. None if none has, as under tracing."""
     tensor = private_dispatch.behind_vmaps(tensor)
-    keys = private_dispatch.keys_of(tensor)
-    is_wrapper = any(private_dispatch.has_key(keys, name) for name in _WRAPPERS)
-    return (
-        None if is_wrapper or tensor.is_meta or not private_dispatch.has_storage(tensor) else tensor
-    )
+    is_wrapper = private_dispatch.has_key(private_dispatch.keys_of(tensor), *_WRAPPERS)
+    return None if is_wrapper or tensor.is_meta or tensor.layout != torch.strided else tensor
 
 
 def separated(

@@ -1,11 +1,8 @@
 // Speaks to the Python of this process, if there is one, without linking to it. It uses only the
-// limited API, which is all that Windows' python3.dll has.
+// limited API, which is all that Windows' python3.dll has, and none of PyTorch's headers.
 #pragma once
 
-#include <c10/util/Exception.h>
-
 #include <atomic>
-#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -21,20 +18,6 @@ inline bool python_is_running() {
 inline bool is_thread_of_python() {
   return python_is_running() &&
          python_symbol<void*()>("PyGILState_GetThisThreadState")() != nullptr;
-}
-
-/// On a thread of Python's it is a UserWarning, which TORCH_WARN is not under `torch.ops`.
-OPWRIGHT_OUT_OF_LINE inline void warn_user(const std::string& text) {
-  if (!is_thread_of_python()) {
-    TORCH_WARN(text);
-    return;
-  }
-  const int state = python_symbol<int()>("PyGILState_Ensure")();
-  auto* const warn = python_symbol<int(void*, const char*, std::ptrdiff_t)>("PyErr_WarnEx");
-  const bool is_error = warn(*python_symbol<void*>("PyExc_UserWarning"), text.c_str(), 2) != 0;
-  python_symbol<void()>("PyErr_Clear")();
-  python_symbol<void(int)>("PyGILState_Release")(state);
-  TORCH_CHECK(!is_error, text);
 }
 
 /// Tells Python that this binary has been loaded.
