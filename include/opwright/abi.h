@@ -251,16 +251,16 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_CONDITION = 30,          /**< key: message; value: postfix formula, == or >=. */
   OPWRIGHT_OPTION_OUT_DTYPE = 31,          /**< key: the position of the result that it sets. */
   /* 32 is taken. Hosts pass over it. */
-  OPWRIGHT_OPTION_RUNS_ON = 33,            /**< key: a device that the body is the kernel for. */
-  OPWRIGHT_OPTION_AS_IS = 34,              /**< No fields. */
-  OPWRIGHT_OPTION_ON_CPU = 35,             /**< key: argument. */
-  OPWRIGHT_OPTION_BIND_BACKWARD = 36,      /**< key: a parameter of the rule; value: its meaning. */
-  OPWRIGHT_OPTION_BIND_JVP = 37,           /**< Likewise. */
-  OPWRIGHT_OPTION_CAST_BACK = 38,          /**< No fields. */
-  OPWRIGHT_OPTION_PYTHON_MODULE = 39,      /**< key: the module with its fake; value: advice. */
-  OPWRIGHT_OPTION_TYPE_NAME = 40,          /**< key: a parameter's position; value: its type. */
-  OPWRIGHT_OPTION_DEBUG = 41,              /**< No fields. The host watches what kernels write. */
-  OPWRIGHT_OPTION_HIP = 42                 /**< No fields. Its CUDA kernels are for AMD's GPUs. */
+  OPWRIGHT_OPTION_RUNS_ON = 33,       /**< key: a device that the body is the kernel for. */
+  OPWRIGHT_OPTION_AS_IS = 34,         /**< No fields. */
+  OPWRIGHT_OPTION_ON_CPU = 35,        /**< key: argument. */
+  OPWRIGHT_OPTION_BIND_BACKWARD = 36, /**< key: a parameter of the rule; value: its meaning. */
+  OPWRIGHT_OPTION_BIND_JVP = 37,      /**< Likewise. */
+  OPWRIGHT_OPTION_CAST_BACK = 38,     /**< No fields. */
+  OPWRIGHT_OPTION_PYTHON_MODULE = 39, /**< key: the module with its fake; value: advice. */
+  OPWRIGHT_OPTION_TYPE_NAME = 40,     /**< key: a parameter's position; value: its type. */
+  OPWRIGHT_OPTION_DEBUG = 41,         /**< No fields. The host watches what kernels write. */
+  OPWRIGHT_OPTION_HIP = 42            /**< No fields. Its CUDA kernels are for AMD's GPUs. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

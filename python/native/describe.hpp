@@ -53,7 +53,8 @@ inline nb::dict describe_param(const Op& op, const Param& param) {
   });
   fields["sets_size"] = sets_size;
   fields["numeric"] = is_numeric(param.type);
-  fields["saved"] = kept_for(op, op.backward, param) == Kept::whole || kept_for(op, op.jvp, param) == Kept::whole;
+  fields["saved"] =
+      kept_for(op, op.backward, param) == Kept::whole || kept_for(op, op.jvp, param) == Kept::whole;
   fields["has_default"] = param.default_value.has_value();
   fields["default"] = to_python(param.default_value.value_or(Value{}));
   fields["keyword_only"] = param.keyword_only;

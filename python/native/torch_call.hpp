@@ -79,7 +79,9 @@ struct TorchDevice {
   int32_t type = abi->cpu;
   int32_t index = -1;
 
-  static TorchDevice of(Tensor* tensor) { return {abi->device_type(tensor), abi->device_index(tensor)}; }
+  static TorchDevice of(Tensor* tensor) {
+    return {abi->device_type(tensor), abi->device_index(tensor)};
+  }
   bool operator==(const TorchDevice& other) const {
     return type == other.type && (is_cpu() || index == other.index);
   }
@@ -183,7 +185,8 @@ class Arguments {
     };
     CommonDevice<TorchDevice> common;
     for_each_tensor([&](Slot slot, Owned<Tensor>& tensor) {
-      if (!is_host_scalar(slot, tensor.get())) common.add(slot.param, TorchDevice::of(tensor.get()));
+      if (!is_host_scalar(slot, tensor.get()))
+        common.add(slot.param, TorchDevice::of(tensor.get()));
     });
     const TorchDevice device = common.value_or({});
     if (device.is_cpu()) return device;

@@ -200,8 +200,11 @@ inline nb::tuple ask_registration(const Op& op) {
           own.name, own.type, param != nullptr ? nb::cast(param->index) : nb::none(),
           lenient_text(has_default ? value_text(*param->default_value, param->type) : ""));
     };
-    const auto route = [](const Route& own) { return nb::make_tuple(own.key, kActionNames[static_cast<size_t>(own.action)]); };
-    return nb::make_tuple(each.name, kRoleNames[static_cast<size_t>(each.role)], tuple_of(each.arguments, argument), each.results,
+    const auto route = [](const Route& own) {
+      return nb::make_tuple(own.key, kActionNames[static_cast<size_t>(own.action)]);
+    };
+    return nb::make_tuple(each.name, kRoleNames[static_cast<size_t>(each.role)],
+                          tuple_of(each.arguments, argument), each.results,
                           tuple_of(each.tags, std::identity()), each.trusts_schema,
                           tuple_of(each.routes, route));
   });

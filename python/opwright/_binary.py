@@ -26,9 +26,7 @@ class Binary:
     errors: str  # What is wrong with its definitions.
 
     @staticmethod
-    def of(
-        path: Path | None, build: int, read: tuple[int, Iterable[_native.Op], str]
-    ) -> "Binary":
+    def of(path: Path | None, build: int, read: tuple[int, Iterable[_native.Op], str]) -> "Binary":
         registry, ops, errors = read
         by_name = {op.full_name: op for op in map(describe, ops)}
         return Binary(path, build, registry, by_name, errors)
@@ -96,10 +94,7 @@ class File:
 
     def _refuse_if_overwritten(self) -> None:
         status = self.path.stat()
-        if (
-            _opened_in_place.setdefault((status.st_dev, status.st_ino), self.build)
-            != self.build
-        ):
+        if _opened_in_place.setdefault((status.st_dev, status.st_ino), self.build) != self.build:
             raise RuntimeError("it was overwritten while loaded. Delete it before writing it again")
 
 

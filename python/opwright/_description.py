@@ -82,7 +82,9 @@ class Derivative(NamedTuple):
     kept: dict[Param, Literal["nothing", "outline", "whole"]]  # What it needs of the forward.
 
     @staticmethod
-    def of(params: Sequence[Param], name: str, sources: Any, targets: Any, kept: Any) -> "Derivative":
+    def of(
+        params: Sequence[Param], name: str, sources: Any, targets: Any, kept: Any
+    ) -> "Derivative":
         at = dict(enumerate(params)).get
         return Derivative(
             name,

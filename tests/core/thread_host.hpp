@@ -118,7 +118,8 @@ struct Given {
 };
 
 /// It makes no copies, so that tests see when the engine asks for one.
-class __attribute__((visibility("hidden"))) ThreadServices final : public opwright::detail::Services {
+class __attribute__((visibility("hidden"))) ThreadServices final
+    : public opwright::detail::Services {
   using Slot = opwright::detail::Slot;
   using TensorRef = opwright::detail::TensorRef;
 

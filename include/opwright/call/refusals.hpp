@@ -30,7 +30,8 @@ inline void check_mutation(const Op& op, std::span<const TrackedOperand> given) 
       fail({"a call that gives ", param->name,
             " has no derivatives, but an input requires them. Leave it out"});
     }
-    if (needs_gradient && is_leaf) fail({"it mutates ", param->name, ", a leaf that requires grad"});
+    if (needs_gradient && is_leaf)
+      fail({"it mutates ", param->name, ", a leaf that requires grad"});
   }
 }
 

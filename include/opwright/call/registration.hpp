@@ -14,8 +14,8 @@
 #include <opwright/catalog/schema.hpp>
 
 // The tags that are known by name. A file with PyTorch's headers can give any other by its number.
-#define OPWRIGHT_DETAIL_NAMED_TAGS(tag)                                                        \
-  tag(cudagraph_unsafe), tag(flexible_layout), tag(needs_contiguous_strides),                  \
+#define OPWRIGHT_DETAIL_NAMED_TAGS(tag)                                                       \
+  tag(cudagraph_unsafe), tag(flexible_layout), tag(needs_contiguous_strides),                 \
       tag(needs_exact_strides), tag(needs_fixed_stride_order), tag(nondeterministic_bitwise), \
       tag(nondeterministic_seeded), tag(pointwise), tag(pt2_compliant_tag)
 
@@ -42,9 +42,9 @@ struct Registration {
 
   std::string name;
   Role role;
-  bool is_public;         // Callers know it, so a later definition must keep its schema.
-  bool has_all_results;   // Hidden ones too, and none that is an argument.
-  bool trusts_schema;     // TorchScript may then drop a call, or take it for a constant.
+  bool is_public;        // Callers know it, so a later definition must keep its schema.
+  bool has_all_results;  // Hidden ones too, and none that is an argument.
+  bool trusts_schema;    // TorchScript may then drop a call, or take it for a constant.
   std::vector<SchemaArgument> arguments;  // Those of a stand-in have no defaults and no keywords.
   std::string results;
   std::vector<std::string_view> tags;
@@ -55,7 +55,8 @@ inline std::vector<SchemaArgument> schema_arguments(const Op& op, const Registra
   std::vector<SchemaArgument> all;
   if (name.is_stand_in()) all = {{"_fresh", "Tensor?"}, {"_empty_lists", "int"}};
   const auto add = [&](const std::string& own_name, std::string type, const Param* param) {
-    all.push_back({name.is_stand_in() ? concat({"_", all.size()}) : own_name, std::move(type), param});
+    all.push_back(
+        {name.is_stand_in() ? concat({"_", all.size()}) : own_name, std::move(type), param});
   };
   if (needs_anchor(op) && name.has_all_results) add("_anchor", "Tensor", nullptr);
   for (const Param& param : op.arguments) {

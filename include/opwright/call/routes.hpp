@@ -42,8 +42,12 @@ enum class Action : uint8_t {
 };
 
 // As Python calls them.
-inline constexpr std::array kRoleNames{"kernels", "wrapper", "unlisted_wrapper", "hiding_wrapper", "traced_stand_in", "pure_stand_in"};
-inline constexpr std::array kActionNames{"kernel", "fake", "other_backend", "function", "composite", "autograd", "bump_versions", "resolve_views", "batch", "refuse_randomness", "autocast", "wrapper", "show_wrapper", "stand_in", "keep_stand_in"};
+inline constexpr std::array kRoleNames{"kernels",        "wrapper",         "unlisted_wrapper",
+                                       "hiding_wrapper", "traced_stand_in", "pure_stand_in"};
+inline constexpr std::array kActionNames{
+    "kernel",   "fake",          "other_backend", "function", "composite",
+    "autograd", "bump_versions", "resolve_views", "batch",    "refuse_randomness",
+    "autocast", "wrapper",       "show_wrapper",  "stand_in", "keep_stand_in"};
 
 struct Route {
   std::string_view key;

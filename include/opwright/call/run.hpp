@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include <opwright/call/services.hpp>
 #include <opwright/call/determinism.hpp>
 #include <opwright/call/nest_plan.hpp>
 #include <opwright/call/plan.hpp>
 #include <opwright/call/row_watch.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/call/write_watch.hpp>
 #include <opwright/call/writes.hpp>
 

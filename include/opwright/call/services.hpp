@@ -125,13 +125,15 @@ class Services {
   }
 
   static void* lend_scratch(void* self, size_t bytes) {
-    return guarded<void*>(self, nullptr, [&](Services& services) { return services.scratch(bytes); });
+    return guarded<void*>(self, nullptr,
+                          [&](Services& services) { return services.scratch(bytes); });
   }
 
   using Held = std::shared_ptr<void>;
 
   static void* lend_hold(void* self) {
-    return guarded<void*>(self, nullptr, [](Services& services) { return new Held(services.hold()); });
+    return guarded<void*>(self, nullptr,
+                          [](Services& services) { return new Held(services.hold()); });
   }
 
   static void release(void* held) { delete static_cast<Held*>(held); }

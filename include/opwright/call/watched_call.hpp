@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include <opwright/call/services.hpp>
 #include <opwright/call/device_memory.hpp>
 #include <opwright/call/overlap.hpp>
+#include <opwright/call/services.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

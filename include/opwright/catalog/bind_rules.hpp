@@ -179,8 +179,7 @@ class DerivativeBinder {
       return Source{kind, is_result, index, meaning.dimension};
     };
     constexpr TypeCode kSize{OPWRIGHT_KIND_INTEGER};
-    if (meaning.part == Meaning::Part::size)
-      return as(kSize, Kind::size);
+    if (meaning.part == Meaning::Part::size) return as(kSize, Kind::size);
     if (meaning.part == Meaning::Part::shape) {
       return as(kSize.wrapped(OPWRIGHT_LIST), Kind::shape);
     }
@@ -195,12 +194,14 @@ class DerivativeBinder {
     const bool wants_size = size.index != kNone;
     const Source argument{Source::Kind::value, false,
                           wants_size ? kNone : find_param(op_.arguments, name)};
-    const Source result{Source::Kind::value, true, wants_size ? kNone : find_param(op_.results, name)};
+    const Source result{Source::Kind::value, true,
+                        wants_size ? kNone : find_param(op_.results, name)};
     Source derivative = flow_of(find_prefixed(from_, name));
     derivative.is_optional = param.type.is_optional();
 
     const Source* found = nullptr;
-    for (const Source* candidate : {&argument, &result, &std::as_const(derivative), &std::as_const(size)}) {
+    for (const Source* candidate :
+         {&argument, &result, &std::as_const(derivative), &std::as_const(size)}) {
       if (candidate->index == kNone) continue;
       if (found != nullptr) {
         fail({"the parameter ", text_of(param), " could mean two things among ",

@@ -119,7 +119,8 @@ class Catalog {
       const auto [name, is_new] =
           derivatives_.insert(concat({declaration.space, "::", option->key}));
       Entry* rule = entries_.find(*name);
-      if (is_new && rule != nullptr && rule->op != nullptr && rule->op->as_is) entries_.touch(*rule);
+      if (is_new && rule != nullptr && rule->op != nullptr && rule->op->as_is)
+        entries_.touch(*rule);
     }
   }
 
@@ -182,7 +183,8 @@ class Catalog {
   }
 
   void accept(Entry& entry, const opwright_declaration& definition, const Op& op) {
-    if (const std::string conflict = entry.conflict(entry.op, op); !conflict.empty()) fail({conflict});
+    if (const std::string conflict = entry.conflict(entry.op, op); !conflict.empty())
+      fail({conflict});
     if (installer_.install != nullptr) installer_.install(op);
     entry.op = &op;
     entry.accepted = &definition;

@@ -57,7 +57,9 @@ class LibraryFile {
   bool names_own_folder() const {
 #ifdef __ELF__
     const auto header = read<ElfW(Ehdr)>(0);
-    const auto section = [&](size_t i) { return read<ElfW(Shdr)>(header.e_shoff + i * header.e_shentsize); };
+    const auto section = [&](size_t i) {
+      return read<ElfW(Shdr)>(header.e_shoff + i * header.e_shentsize);
+    };
     for (size_t i = 0; i < header.e_shnum; ++i) {
       const ElfW(Shdr) dynamic = section(i);
       if (dynamic.sh_type == SHT_DYNAMIC) return has_origin(dynamic, section(dynamic.sh_link));
@@ -96,7 +98,8 @@ class LibraryFile {
   bool has_origin(const ElfW(Shdr) & dynamic, const ElfW(Shdr) & strings) const {
     for (size_t at = 0; at < dynamic.sh_size; at += sizeof(ElfW(Dyn))) {
       const auto entry = read<ElfW(Dyn)>(dynamic.sh_offset + at);
-      if (entry.d_tag != DT_RUNPATH && entry.d_tag != DT_RPATH && entry.d_tag != DT_NEEDED) continue;
+      if (entry.d_tag != DT_RUNPATH && entry.d_tag != DT_RPATH && entry.d_tag != DT_NEEDED)
+        continue;
       require_bytes(strings.sh_offset + entry.d_un.d_val, 1);
       const std::string_view path = bytes_.c_str() + (strings.sh_offset + entry.d_un.d_val);
       if (path.find("$ORIGIN") != path.npos || path.find("${ORIGIN}") != path.npos) return true;

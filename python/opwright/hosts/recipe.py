@@ -38,7 +38,9 @@ def arguments_for(
             if kind == "size" and not -len(value.shape) <= dimension < len(value.shape):
                 op.native.check_rank(derivative is op.backward, len(arguments), len(value.shape))
             value = value.shape[dimension] if kind == "size" else list(value.shape)
-        arguments.append(value if rows is None or value is None else trimmed(param, value, values[rows]))
+        arguments.append(
+            value if rows is None or value is None else trimmed(param, value, values[rows])
+        )
     return arguments
 
 

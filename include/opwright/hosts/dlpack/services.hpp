@@ -6,8 +6,8 @@
 #include <memory>
 #include <optional>
 
-#include <opwright/call/services.hpp>
 #include <opwright/call/scratch.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/hosts/dlpack/copy.hpp>
 #include <opwright/hosts/dlpack/thread_pool.hpp>
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/onnxruntime/services.hpp>
 #include <opwright/hosts/onnxruntime/inference.hpp>
+#include <opwright/hosts/onnxruntime/services.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace ort {

@@ -11,8 +11,8 @@
 
 #include <opwright/call/run.hpp>
 #include <opwright/call/values.hpp>
-#include <opwright/hosts/xla/services.hpp>
 #include <opwright/hosts/xla/attributes.hpp>
+#include <opwright/hosts/xla/services.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 namespace xla {

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include <opwright/call/services.hpp>
 #include <opwright/call/device_memory.hpp>
 #include <opwright/call/loop.hpp>
 #include <opwright/call/scratch.hpp>
+#include <opwright/call/services.hpp>
 #include <opwright/hosts/xla/api.hpp>
 
 OPWRIGHT_BEGIN_DETAIL

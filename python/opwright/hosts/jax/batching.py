@@ -12,7 +12,9 @@ from .primitive import call_p, run
 from .static_call import Arrays, StaticCall
 
 
-def _batch(operands: Arrays, axes: Sequence[int | None], *, static: StaticCall) -> tuple[Arrays, list[int]]:
+def _batch(
+    operands: Arrays, axes: Sequence[int | None], *, static: StaticCall
+) -> tuple[Arrays, list[int]]:
     batched = [axis is not None for axis in axes]
     given = zip(operands, axes, strict=True)
     operands = tuple(x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in given)
@@ -30,7 +32,9 @@ def _run_batch(static: StaticCall, batched: Sequence[bool], operands: Arrays) ->
     if how == "loop":
         return _run_loop(static, batched, operands)
     if how == "rule" and static.op.vmap is not None:
-        static = dataclasses.replace(static, op=static.binary.ops[static.op.vmap], sums_over_shards=False)
+        static = dataclasses.replace(
+            static, op=static.binary.ops[static.op.vmap], sums_over_shards=False
+        )
 
     def widened(x: Any, has_batch: bool, padding: int | None) -> Any:
         if padding is None:

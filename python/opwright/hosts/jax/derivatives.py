@@ -120,7 +120,9 @@ class _Linear:
 
 
 def _zeros_like(model: Any) -> Any:
-    return ad.zeros_like_aval(model if isinstance(model, jax.core.ShapedArray) else jax.typeof(model))
+    return ad.zeros_like_aval(
+        model if isinstance(model, jax.core.ShapedArray) else jax.typeof(model)
+    )
 
 
 def _for_kernel(is_backward: bool, seed: Any) -> Any:

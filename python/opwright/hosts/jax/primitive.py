@@ -27,14 +27,20 @@ def visible_outputs(
     static, operands = StaticCall.of(binary, op, values)
     outputs = run(dataclasses.replace(static, sums_over_shards=sums_over_shards), *operands)
     results = static.results(outputs)
-    visible = [x if p.cut_to is None else trimmed(op, p, x, results[p.cut_to]) for p, x in zip(op.results, results, strict=True) if not p.hidden]
+    visible = [
+        x if p.cut_to is None else trimmed(op, p, x, results[p.cut_to])
+        for p, x in zip(op.results, results, strict=True)
+        if not p.hidden
+    ]
     mutated = [param for param in op.arguments if param.mutated]
     return (*visible, *grouped(mutated, static.output_params, outputs))
 
 
 def run(static: StaticCall, *operands: Any) -> Arrays:
     static.output_types(operands)  # Errors show the whole arrays, and not their shards.
-    return tuple(call_p.bind(*sharding.vary_alike(sharding.placed(static, operands)), static=static))
+    return tuple(
+        call_p.bind(*sharding.vary_alike(sharding.placed(static, operands)), static=static)
+    )
 
 
 _compiled = jax.jit(run, static_argnums=0)

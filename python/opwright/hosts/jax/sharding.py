@@ -94,7 +94,9 @@ def is_left_to_xla(lowering: Any) -> bool:
     return len(getattr(lowering.module_context.axis_context, "device_assignment", None) or ()) > 1
 
 
-def on_automatic_shards(static: StaticCall, function: Function, operands: Sequence[Any]) -> Function:
+def on_automatic_shards(
+    static: StaticCall, function: Function, operands: Sequence[Any]
+) -> Function:
     operand_axes, output_axes = _shardable_axes(static, operands)
     is_shardable = any(axis is not None for axes in operand_axes for axis in axes)
     if not is_shardable or not any(output.size for output in static.output_types(operands)):

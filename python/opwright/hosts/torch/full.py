@@ -59,9 +59,7 @@ def register(lineage: str, binary: Binary) -> tuple[list[str], list[str]]:
 
 def owns(binary: Binary, full_names: Sequence[str]) -> bool:
     load()
-    return all(
-        _owners.get(name) == (ask("_definition", name), binary.build) for name in full_names
-    )
+    return all(_owners.get(name) == (ask("_definition", name), binary.build) for name in full_names)
 
 
 def own_name(binary: Binary, name: str) -> str:

@@ -85,7 +85,9 @@ def naming(binary: Binary, full_names: Sequence[str]) -> Callable[[str], str]:
 
 
 def _owns(binary: Binary, full_names: Sequence[str]) -> bool:
-    if binary not in _registrars:  # A later library of its source was loaded before it was attached.
+    if (
+        binary not in _registrars
+    ):  # A later library of its source was loaded before it was attached.
         _registrars[binary] = _registrar_for(binary, was_compiled=False)
     return _registrars[binary].owns(binary, full_names)
 

@@ -49,9 +49,8 @@ class OpNode final : public ReleasingNode<> {
         continue;
       }
       const IValue& value = referent(source, arguments, results);
-      call_.inputs.push_back(source.is_whole()
-                                 ? without_tensors(value)
-                                 : property_of(*call_.self, backward, source, value));
+      call_.inputs.push_back(source.is_whole() ? without_tensors(value)
+                                               : property_of(*call_.self, backward, source, value));
       if (source.kind == Source::Kind::value) {
         for (const at::Tensor& tensor : TensorsIn(value)) {
           saved_.emplace_back(tensor, /*is_output=*/source.is_of_result);

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include <opwright/hosts/torch/routing/install.hpp>
 #include <opwright/hosts/torch/hub/name_table.hpp>
+#include <opwright/hosts/torch/routing/install.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -61,7 +61,8 @@ class ExtensionTable final : public Extensions {
     Offer& added = offers_.emplace_back(std::move(next));
     try {
       const Provenance* provenance = provenance_of(target);
-      provenance != nullptr ? define_again(name, provenance->registry) : register_plainly(added, target);
+      provenance != nullptr ? define_again(name, provenance->registry)
+                            : register_plainly(added, target);
     } catch (...) {
       offers_.pop_back();
       throw;

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/hosts/torch/hub/name_table.hpp>
 #include <opwright/hosts/torch/routing/extension_table.hpp>
 #include <opwright/hosts/torch/routing/install.hpp>
-#include <opwright/hosts/torch/hub/name_table.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 

@@ -119,7 +119,8 @@ inline void correct_written_schema(Op& op, const c10::FunctionSchema& schema) {
     }
     results[result.index] = annotated(results[result.index], op, result, result.same_as);
   }
-  op.written_schema = c10::toString(make_schema("", std::move(arguments), std::move(results)));
+  op.written_schema =
+      c10::toString(c10::FunctionSchema("", "", std::move(arguments), std::move(results)));
 }
 
 inline void read_written_schema(Op& op, std::string_view text, const Options& options) {

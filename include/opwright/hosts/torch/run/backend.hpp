@@ -8,9 +8,9 @@
 #include <optional>
 #include <string_view>
 
-#include <opwright/hosts/torch/run/services.hpp>
 #include <opwright/hosts/torch/run/aten.hpp>
 #include <opwright/hosts/torch/run/fake.hpp>
+#include <opwright/hosts/torch/run/services.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -89,7 +89,8 @@ inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys, Sta
     return run_backend(self, key, stack);
   }
   const c10::Device device = common_device(self, self.arguments(stack));
-  if (self.findings.fallback_warning.claim()) warn_user(fallback_warning(self.op, c10::toString(key)));
+  if (self.findings.fallback_warning.claim())
+    warn_user(fallback_warning(self.op, c10::toString(key)));
   const c10::DeviceGuard guard(device);
   run_on_cpu(self, device, stack);
 }

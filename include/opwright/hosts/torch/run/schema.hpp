@@ -73,7 +73,8 @@ inline c10::Argument schema_argument(const Op& op, const Registration& registrat
                                      const c10::FunctionSchema& parsed) {
   const Param* param = argument.param;
   if (param == nullptr) {
-    return parse_schema(concat({"f(", argument.type, " ", argument.name, ") -> ()"})).arguments()[0];
+    return parse_schema(concat({"f(", argument.type, " ", argument.name, ") -> ()"}))
+        .arguments()[0];
   }
   const c10::Argument& own = parsed.arguments()[param->index];
   const bool is_plain = registration.is_stand_in();
@@ -136,7 +137,8 @@ inline c10::DispatchKey key_of(const Kernel& kernel) {
 
 inline TorchFacts facts_of(const Op& op) {
   std::ranges::for_each(op.kernels, key_of);
-  const bool is_tagged = std::ranges::count(op.tags, at::Tag::nondeterministic_seeded, tag_called) > 0;
+  const bool is_tagged =
+      std::ranges::count(op.tags, at::Tag::nondeterministic_seeded, tag_called) > 0;
   return {is_tagged || is_random(op),
           [](std::string_view key) { return c10::isBackendDispatchKey(key_called(key)); }};
 }

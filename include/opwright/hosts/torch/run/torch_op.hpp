@@ -8,8 +8,8 @@
 #include <vector>
 
 #include <opwright/hosts/torch/compat/warning.hpp>
-#include <opwright/hosts/torch/run/schema.hpp>
 #include <opwright/hosts/torch/run/callee.hpp>
+#include <opwright/hosts/torch/run/schema.hpp>
 #include <opwright/hosts/torch/run/tensors.hpp>
 
 OPWRIGHT_BEGIN_DETAIL

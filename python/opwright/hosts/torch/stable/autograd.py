@@ -132,7 +132,9 @@ def _function(stable: StableOp, run: Callable[[Any, Values], Any], has_lists: bo
         row, ctx.row = ctx.row, None  # The results would keep themselves alive.
         return tuple(run_jvp(stable, flat_for(len(tangents)), row, tangents))
 
-    return private_dispatch.single_level_function(op.full_name, key, forward=forward, backward=backward, jvp=jvp)
+    return private_dispatch.single_level_function(
+        op.full_name, key, forward=forward, backward=backward, jvp=jvp
+    )
 
 
 def _prepare_mutation(self: StableOp, values: Values) -> Values:
@@ -176,7 +178,9 @@ def bump_versions(self: StableOp, values: Values) -> None:
     """It comes before the kernel, since one that throws may have written too."""
     written = [tensor for param, tensor in self.given(values) if param.mutated]
     if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in written):
-        raise RuntimeError(f"{self.op.full_name}: Inplace update to inference tensor outside InferenceMode is not allowed")
+        raise RuntimeError(
+            f"{self.op.full_name}: Inplace update to inference tensor outside InferenceMode is not allowed"
+        )
     torch.autograd.graph.increment_version(written)
 
 

@@ -21,7 +21,9 @@ def carries_derivative(param: Param, value: Any) -> bool:
     return param.differentiable and is_inexact
 
 
-def run_jvp(self: StableOp, flat: FlatCall, row: Sequence[Any], tangents: Sequence[Any]) -> list[Any]:
+def run_jvp(
+    self: StableOp, flat: FlatCall, row: Sequence[Any], tangents: Sequence[Any]
+) -> list[Any]:
     """Gives a tangent or None for each of `flat.outputs`."""
     op = self.op
     outputs = list(zip(flat.outputs, row[len(flat.inputs) :], strict=True))
@@ -37,7 +39,9 @@ def run_jvp(self: StableOp, flat: FlatCall, row: Sequence[Any], tangents: Sequen
             for x in row
         ]
         values = flat.by_param([*flat.inputs, *flat.outputs], primals)
-        found = call_derivative(self, op.jvp, values, flat.by_param(flat.inputs, tangents), op.results)
+        found = call_derivative(
+            self, op.jvp, values, flat.by_param(flat.inputs, tangents), op.results
+        )
         computed = {result: iter(result.arrays_in(value)) for result, value in found.items()}
 
         def tangent_of(result: Param, tensor: Any) -> Any:

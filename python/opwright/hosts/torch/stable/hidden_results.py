@@ -52,7 +52,9 @@ class HiddenResults(threading.local):
     def run_autograd(self, keys: Any, values: Values) -> Any:
         stable = self._stable
         has_derivatives = private_dispatch.may_need_derivatives(*values)
-        stays_in_graphs = self._wrapper.registration.role == "hiding_wrapper" and not has_derivatives
+        stays_in_graphs = (
+            self._wrapper.registration.role == "hiding_wrapper" and not has_derivatives
+        )
         if stays_in_graphs and not wrappers.stand_in_for(stable, values):
             return self._show(keys, values)
         if not self._only_modes_watch(keys, values):

@@ -40,7 +40,9 @@ def define(self: StableOp) -> None:
         )
 
 
-def _handler(self: StableOp, callee: Callee, hidden: HiddenResults, key: str, action: str) -> Handler:
+def _handler(
+    self: StableOp, callee: Callee, hidden: HiddenResults, key: str, action: str
+) -> Handler:
     if action == "autograd":
         return Autograd(self).run
     kind = LegacyVmap if key == "Batched" else Vmap

@@ -49,7 +49,9 @@ def stand_in_for(self: StableOp, values: Values) -> Callee | None:
     if not self.has_stand_in or not private_dispatch.is_functionalizing():
         return None
     mutates = any(param.mutated for param, _ in self.given(values))
-    return self.callees.get(self.op.native.choose_stand_in(_empty_lists(self, values) != 0, mutates))
+    return self.callees.get(
+        self.op.native.choose_stand_in(_empty_lists(self, values) != 0, mutates)
+    )
 
 
 def redispatch(self: StableOp, keys: Any, values: Values) -> Any:
