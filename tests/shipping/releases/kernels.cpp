@@ -21,7 +21,15 @@ OPWRIGHT_KERNEL(total, (Out<int64_t, ""> out, const std::vector<int64_t>& items)
   out() = std::reduce(items.begin(), items.end());
 }
 
+OPWRIGHT_KERNEL(positives, (In<float, "n"> x, Out<float, "n"> out, Out<int64_t, ""> count)) {
+  count() = 0;
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    if (x[i] > 0) out[count()++] = x[i];
+  }
+}
+
 EXPANDED_LIBRARY(RELEASE, m) {
+  m.def(positives).trim("out", "count");
   m.def(shift).dtypes<float, double>().backward(shift_backward);
   m.def(total);
 }

@@ -10,10 +10,6 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-RELEASES = {
-    "0.1.2": "7720a1876393eaf3b5575ff48c847e4deb118112",
-    "0.2.0": "22cc88e8e1b9c6ff0facad43530fad2fb62480c6",
-}
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++20", "-fPIC"]
 ORDERS = [("previous", "today"), ("today", "previous")]
 
@@ -30,17 +26,9 @@ def python(script):
     return run(sys.executable, "-c", textwrap.dedent(script))
 
 
-@pytest.fixture(scope="module", params=RELEASES)
-def headers(request, source_dir, tmp_path_factory):
-    """The include folders of today, and of an earlier release."""
-    commit = RELEASES[request.param]
-    found = subprocess.run(["git", "cat-file", "-e", commit], cwd=source_dir, check=False)
-    if found.returncode != 0:
-        pytest.skip("this copy lacks the history")
-    folder = tmp_path_factory.mktemp("previous")
-    run("git", "archive", "-o", folder / "headers.tar", commit, "include", cwd=source_dir)
-    run("tar", "-xf", "headers.tar", cwd=folder)
-    return {"previous": folder / "include", "today": source_dir / "include"}
+@pytest.fixture(scope="module")
+def headers(release, source_dir):
+    return {"previous": release / "include", "today": source_dir / "include"}
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,8 @@
 """Runs ops on JAX arrays.
 
-A call is one primitive of JAX (`primitive`), which becomes a custom call of XLA (`static_call`). The other
-modules give it its rules. Each deals in all of a call's outputs, hidden ones too and untrimmed.
+A call is one primitive of JAX (`primitive`), which becomes a custom call of XLA (`static_call`).
+The other modules give it its rules. Each deals in all of a call's outputs, hidden ones too and
+untrimmed.
 """
 
 from collections.abc import Sequence

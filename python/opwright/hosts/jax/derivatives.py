@@ -153,7 +153,7 @@ def _jvp(operands: Arrays, tangents: Arrays, *, static: StaticCall) -> tuple[Arr
 def _push_forward(*given: Any, linear: _Linear) -> list[Any]:
     static, count = linear.static, len(linear.flowing)
     with _missing_derivative():
-        static.op.native.check_tangents(set(static.positions[i] for i in linear.flowing))
+        static.op.native.check_tangents({static.positions[i] for i in linear.flowing})
         kinds = {
             i: static.op.native.plan_tangent(static.output_params[i].index) for i in linear.carrying
         }
@@ -175,7 +175,7 @@ def _pull_back(gradients: Sequence[Any], *given: Any, linear: _Linear) -> list[A
     seeds = {place: gradient for place, gradient in arriving if type(gradient) is not ad.Zero}
     if not seeds:
         return [None] * len(given)
-    obstacles = static.op.native.obstacles(set(static.output_params[i].index for i in seeds))
+    obstacles = static.op.native.obstacles({static.output_params[i].index for i in seeds})
     needed = [static.operand_params[place] for place in sorted(wanted)]
     for param in needed:
         if obstacles[param.index]:

@@ -179,7 +179,8 @@ def bump_versions(self: StableOp, values: Values) -> None:
     written = [tensor for param, tensor in self.given(values) if param.mutated]
     if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in written):
         raise RuntimeError(
-            f"{self.op.full_name}: Inplace update to inference tensor outside InferenceMode is not allowed"
+            f"{self.op.full_name}: "
+            "Inplace update to inference tensor outside InferenceMode is not allowed"
         )
     torch.autograd.graph.increment_version(written)
 
