@@ -1,4 +1,4 @@
-"""Draws the ratios of the last ./dev bench run as docs/performance.svg."""
+"""Draws the ratios of the last ./dev bench run as docs/reference/performance.svg."""
 
 import json
 
@@ -29,7 +29,7 @@ def main() -> None:
     )
     axes.legend(loc="upper right")
     figure.savefig(
-        SOURCE_DIR / "docs" / "performance.svg", metadata={"Date": None, "Creator": None}
+        SOURCE_DIR / "docs/reference/performance.svg", metadata={"Date": None, "Creator": None}
     )
 
 

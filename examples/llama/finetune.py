@@ -10,7 +10,7 @@ import torch
 from contest import CUSTOM, STOCK, Outcome, argument_parser, load, positive, print_costs, run_alone
 from optimizer import AdamW
 
-DEFAULT_TEXT = Path(__file__).parents[2] / "docs" / "shape-text.md"
+DEFAULT_TEXT = Path(__file__).parents[2] / "docs" / "guides" / "kernels.md"
 LEARNING_RATE = 1e-4
 
 

@@ -1,4 +1,4 @@
-// The kernels that docs/shape-text.md shows.
+// The kernels that docs/guides/kernels.md shows.
 #include <algorithm>
 #include <cstdint>
 #include <optional>

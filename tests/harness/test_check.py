@@ -14,7 +14,7 @@ import torch
 from opwright.hosts.torch import full
 from opwright.testing import check
 
-PAGE = Path(__file__).parents[2] / "docs" / "testing.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "testing.md"
 BROKEN = re.findall(
     r"^\| `(\w+)` \|.*\| `(\w+)` \| (?:passes|fails|varies) \|$", PAGE.read_text(), re.M
 )

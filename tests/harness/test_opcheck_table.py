@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-PAGE = Path(__file__).parents[2] / "docs" / "testing.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "testing.md"
 ROWS = re.findall(r"^\| `(\w+)` \|.*\| `\w+` \| (passes|fails|varies) \|$", PAGE.read_text(), re.M)
 
 

@@ -82,7 +82,7 @@ testing::AssertionResult is_always_within(double bound, auto exact) {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-// These are the bounds of docs/maths.md.
+// These are the bounds of docs/reference/maths.md.
 TEST_BOUND(Exp, 2, ow::exp(x), std::exp(x))
 TEST_BOUND(Exp2, 1.5, ow::exp2(x), std::exp2(x))
 TEST_BOUND(Expm1, 2, ow::expm1(x), std::expm1(x))

@@ -1,4 +1,4 @@
-// The code of docs/porting.md.
+// The code of docs/start/porting.md.
 #include <opwright/torch.hpp>
 
 namespace ow = opwright;

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"(?:<!-- file: (\S+) -->\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -32,7 +32,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path})" not in readme] == []
 
 
 INTERNAL = re.compile(
@@ -56,7 +57,7 @@ def public_names():
 
 
 def test_the_reference_lists_every_public_name():
-    quoted = " ".join(re.findall(r"`([^`]*)`", (ROOT / "docs/reference.md").read_text()))
+    quoted = " ".join(re.findall(r"`([^`]*)`", (ROOT / "docs/reference/names.md").read_text()))
     names = set(public_names())
     assert {"OPWRIGHT_KERNEL", "backward", "Context", "find_op"} <= names
     internal = {"Definition", "Owners", "for_each_formula", "remember", "matched", "Format"}

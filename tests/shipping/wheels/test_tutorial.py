@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 @pytest.fixture(scope="module")
 def follow(run, source_dir):
     """Runs a command that the tutorial gives."""
-    tutorial = (source_dir / "docs/tutorial.md").read_text().splitlines()
+    tutorial = (source_dir / "docs/start/tutorial.md").read_text().splitlines()
 
     def follow(command, folder):
         assert command in tutorial
