@@ -1,2 +1,6 @@
 opwright_add_library(manual_ops SOURCES porting.cpp HOSTS torch)
-add_pytest(manual .)
+if(TARGET python_package)
+  add_pytest(manual .)
+else()
+  add_pytest(manual . --ignore test_readme.py)
+endif()
