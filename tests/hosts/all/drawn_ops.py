@@ -55,7 +55,7 @@ def define(name, draw):
     shape = draw.choice(["...", "... n", "n 2"])
 
     def tensors(view, names, *options):
-        return [_parameter(each, Annotated[view, shape, *options]) for each in names]
+        return [_parameter(each, Annotated[(view, shape, *options)]) for each in names]
 
     def some(names, chance=0.5):
         return [each for each in names if draw.random() < chance]
