@@ -45,13 +45,15 @@ namespace {
 
 /// As in "argument 0, gradient 1 -> 0".
 std::string binding(const Derivative& derivative) {
-  constexpr std::array kKinds{"argument",       "result",        "gradient",
-                              "tangent",        "argument_size", "result_size",
-                              "argument_dtype", "result_dtype",  "argument_shape"};
+  constexpr std::array kOfArgument{"argument", "tangent", "argument_size", "argument_shape",
+                                   "argument_dtype"};
+  constexpr std::array kOfResult{"result", "gradient", "result_size", "result_shape",
+                                 "result_dtype"};
   std::string text;
   for (const Source& source : derivative.inputs) {
-    append_item(text, {kKinds[static_cast<size_t>(source.kind)], " ", source.index});
-    if (source.is_size()) append(text, {"[", source.dimension, "]"});
+    const auto& kinds = source.is_of_result ? kOfResult : kOfArgument;
+    append_item(text, {kinds.at(static_cast<size_t>(source.kind)), " ", source.index});
+    if (source.kind == Source::Kind::size) append(text, {"[", source.dimension, "]"});
   }
   text += " ->";
   for (const size_t output : derivative.outputs) append(text, {" ", output});

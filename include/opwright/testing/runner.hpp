@@ -84,7 +84,7 @@ inline std::unique_ptr<ForeignOp> find_foreign_op(const Settings& settings) {
 }
 
 inline const TorchOp& find_torch_op(const std::string& name) {
-  const auto* self = static_cast<const TorchOp*>(origin_of(running_hub().reserve(name)));
+  const auto* self = static_cast<const TorchOp*>(provenance_of(running_hub().reserve(name)));
   if (self == nullptr) fail({name, " was built with another release of opwright than this test"});
   return *self;
 }
