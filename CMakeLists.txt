@@ -29,6 +29,8 @@ if(developing)
   # PyTorch's headers then leave out the operators that a file does not ask for.
   add_compile_definitions(AT_PER_OPERATOR_HEADERS)
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic>")
+  # GCC then spends no time on freeing its first gigabyte.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1000000>)
 endif()
 
 if(OPWRIGHT_INSTALL)

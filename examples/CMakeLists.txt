@@ -30,6 +30,7 @@ if(TARGET opwright::torch)
   opwright_add_library(examples_torch HOSTS torch
                        SOURCES grayscale/grayscale_aten.cpp matmul/matmul_aten.cpp)
   target_link_libraries(examples_torch PRIVATE example_kernels)
+  set_target_properties(examples_torch PROPERTIES UNITY_BUILD ON)  # PyTorch's headers are slow.
   add_dependencies(examples examples_torch)
 
   # Each program includes the plain source of its ops.

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import os
 import subprocess
 import sys
@@ -10,6 +11,9 @@ import pytest
 
 SOURCE_DIR = Path(__file__).parents[1]
 BUILD_DIR = Path(os.environ.get("OPWRIGHT_BUILD_DIR", SOURCE_DIR / "build" / "dev"))
+
+# PyTorch's compilers make so many objects that the collector would take much of their time.
+gc.set_threshold(100_000)
 
 # All tests share one compiled PyTorch host.
 os.environ.setdefault("OPWRIGHT_CACHE_DIR", str(BUILD_DIR / "cache"))

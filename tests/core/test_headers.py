@@ -51,14 +51,25 @@ def own_includes_of(header):
     return [name.removeprefix("opwright/") for name in names if name.startswith("opwright/")]
 
 
+@pytest.fixture(scope="module")
+def standard_library(tmp_path_factory):
+    """A precompiled header with all of it that the core includes."""
+    names = {name for header in CORE for name in includes_of(header) if "." not in name}
+    path = tmp_path_factory.mktemp("standard") / "standard.hpp"
+    path.write_text("".join(f"#include <{name}>\n" for name in sorted(names)))
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20"]
+    subprocess.run([*compiler, "-x", "c++-header", path, "-o", f"{path}.gch"], check=True)
+    return path
+
+
 @pytest.mark.parametrize("header", CORE)
-def test_compiles_alone(header):
-    compile_alone(header)
+def test_includes_all_that_it_needs_of_ours(header, standard_library):
+    compile_alone(header, "-include", standard_library)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("header", [name for name in HEADERS if name not in CORE])
-def test_a_hosts_header_compiles_alone(header, torch_includes):
+@pytest.mark.parametrize("header", HEADERS)
+def test_compiles_alone(header, torch_includes):
     flags = ["-DAT_PER_OPERATOR_HEADERS", *torch_includes]
     if "testing" in header:
         flags.append(f"-isystem{sys.prefix}/include")

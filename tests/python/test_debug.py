@@ -91,5 +91,5 @@ def test_only_load_with_debug_checks():
     source = Path(__file__).parent / "sources/faulty.cpp"
     x = np.ones((2, 3), np.float32)
     with pytest.raises(RuntimeError, match="outside the shape"):
-        opwright.load(source, debug=True).reads_at(x, 0, 3)
-    assert opwright.load(source).reads_at(x, 0, 3) == 1
+        opwright.load(source, debug=True, flags=["-O0", "-g0"]).reads_at(x, 0, 3)
+    assert opwright.load(source, flags=["-O0"]).reads_at(x, 0, 3) == 1

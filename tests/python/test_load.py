@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def test_a_library_that_needs_its_folder_is_loaded_there(tmp_path, format1):
     path = tmp_path / "libops.so"
     for default, expected in ((b"2.50\0", [5, 10]), (b"3.50\0", [7, 14])):
         path.unlink(missing_ok=True)
-        path.write_bytes(format1.replace(b"2.50\0", default) + b"$ORIGIN")
+        path.write_bytes(format1.replace(b"2.50\0", default).replace(b"/ORIGIN", b"$ORIGIN"))
         lib = opwright.load(path)
         assert (lib._binary.path, lib.scale(X).tolist()) == (path, expected)
     with path.open("ab") as file:
@@ -105,6 +106,23 @@ def test_refuses_a_file_that_is_no_usable_library(tmp_path, format1, damage, mes
     path.write_bytes(damage(format1))
     with pytest.raises(RuntimeError, match=f"cannot load {path}: .*{message}"):
         opwright.load(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only ELF files are parsed")
+def test_damaged_headers_are_read_or_refused(tmp_path, format1):
+    draw, path, verdicts = random.Random(0), tmp_path / "libops.so", set()
+    sections = int.from_bytes(format1[40:48], "little")
+    for _ in range(2000):
+        data = bytearray(format1)
+        for _ in range(draw.randint(1, 40)):
+            start, end = draw.choice([(16, 700), (sections, len(data)), (0, len(data))])
+            data[draw.randrange(start, end)] = draw.choice([0, 6, 29, 255, draw.randrange(256)])
+        path.write_bytes(data)
+        try:
+            verdicts.add(opwright._binary.File.read(path).is_movable)
+        except RuntimeError as error:
+            verdicts.add("truncated" in str(error) and "truncated")
+    assert {True, "truncated"} <= verdicts
 
 
 def test_refuses_other_libraries(built_library):

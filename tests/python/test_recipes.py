@@ -112,6 +112,6 @@ MATRICES = RANDOM.standard_normal((3, 70, 70), np.float32)
 )
 def test_an_example_loads_as_cmake_builds_it(source_dir, built_library, folder, op, arguments):
     """The plain products round differently from the tuned ones."""
-    loaded = opwright.load(source_dir / "examples" / folder, cuda=False)
+    loaded = opwright.load(source_dir / "examples" / folder, cuda=False, flags=["-O1"])
     built = opwright.load(built_library("examples_portable"))
     np.testing.assert_array_equal(getattr(loaded, op)(*arguments), getattr(built, op)(*arguments))

@@ -235,3 +235,14 @@ def test_a_wrong_portable_op_is_reported_beside_an_aten_op(tmp_path):
     (tmp_path / "ops.cpp").write_text(text)
     with pytest.raises(RuntimeError, match=r"beside_wrong::lost.* k"):
         opwright.load(tmp_path, flags=QUICKLY)
+
+
+def test_a_pytorch_without_a_private_name_is_refused_with_the_fix(python, built_library):
+    code = """
+        import sys, opwright, pytest, torch
+        del torch._C._any_requires_grad
+        message = r"knows PyTorch 2.10 to .* has no torch._C._any_requires_grad.*_HOST=full"
+        with pytest.raises(RuntimeError, match=message):
+            opwright.load(sys.argv[1])
+    """
+    python(code, built_library("format1"), env={**os.environ, "OPWRIGHT_TORCH_HOST": "stable"})

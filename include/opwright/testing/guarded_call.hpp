@@ -110,7 +110,7 @@ class GuardedCall final : public Services {
                 const int64_t* strides) {
     const c10::IntArrayRef steps(strides, strides != nullptr ? sizes.size() : 0);
     const int64_t span = strides != nullptr ? span_of(sizes, steps) : element_count(sizes);
-    const int64_t guard = std::clamp<int64_t>(span, 1024, 1 << 20) / 64 * 64;
+    const int64_t guard = std::clamp<int64_t>(span, 1024, 1U << 20U) / 64 * 64;
     const bool is_marked = marks_.guards || marks_.guards_of == name;
     const at::Tensor buffer =
         new_tensor({span + 2 * guard}, dtype, at::kCPU).fill_(filling(is_marked, dtype));

@@ -81,7 +81,7 @@ TEST(CudaSums, LoseNoTerms) {
                        int64_t{1}};
   EXPECT_THAT(call("formula::scatter_sum", "CUDA", ones)[0].values(), testing::ElementsAre(1000));
   // One running float for each lane would be 2e-4 off.
-  EXPECT_NEAR(call("formula::sum_of_tenths", "CUDA", {int64_t{1} << 21U})[0].values()[0], 209715.2,
+  EXPECT_NEAR(call("formula::sum_of_tenths", "CUDA", {int64_t{2'097'152}})[0].values()[0], 209715.2,
               2);
   EXPECT_TRUE(
       matches_cpu("formula::cumulative_sums", "CUDA", {filled(OPWRIGHT_FLOAT32, {1500}, 0.1)}));

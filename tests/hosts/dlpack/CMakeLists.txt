@@ -1,5 +1,7 @@
 enable_language(C)
 add_library(format1 SHARED format1/library.c)
+# A test turns this into $ORIGIN.
+target_link_options(format1 PRIVATE LINKER:-rpath,/ORIGIN)
 add_library(format_from_the_future SHARED format1/library.c)
 target_compile_definitions(format_from_the_future PRIVATE FORMAT_VERSION=1000)
 

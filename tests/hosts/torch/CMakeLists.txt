@@ -8,6 +8,9 @@ add_custom_command(OUTPUT ${random_ops} DEPENDS random_signatures.py
 opwright_add_library(torch_test_ops HOSTS torch SOURCES
   aten_ops.cpp derivative_kernels.cpp portable_kernels.cpp schema_ops.cpp suspect_ops.cpp
   ${random_ops})
+# These three then read PyTorch's headers once.
+set_target_properties(torch_test_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(aten_ops.cpp suspect_ops.cpp ${random_ops} PROPERTIES UNITY_GROUP aten)
 # Two more libraries in the same namespace, one of which is wrong in several ways.
 opwright_add_library(torch_first HOSTS torch SOURCES first_library.cpp)
 opwright_add_library(torch_second HOSTS torch SOURCES second_library.cpp)

@@ -38,7 +38,7 @@ OPWRIGHT_KERNEL(first, (In<float, "n"> x, Out<float, "n"> out, Out<int64_t, ""> 
 
 // Row 2 breaks the rule that `fault` names. With any other name, all rows are sound.
 OPWRIGHT_KERNEL(rows, (In<float, "m n"> x, Out<float, "m n", ow::zeroed> out,
-                       InOut<float, "m"> state, std::string fault = "none")) {
+                       InOut<float, "m"> state, const std::string& fault = "none")) {
   const int64_t n = x.size(1);
   float* const scratch = ctx.template scratch<float>(x.size(0));
   ctx.for_each_row(x.size(0), [&](ow::Row row) {

@@ -1,10 +1,10 @@
 """What was compiled with each earlier release, beside what is compiled today."""
 
+import functools
 import os
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -31,23 +31,25 @@ def headers(release, source_dir):
     return {"previous": release / "include", "today": source_dir / "include"}
 
 
+@pytest.fixture(scope="session")
+def compile_with(tmp_path_factory):
+    @functools.cache
+    def compile_with(release, include, *arguments):
+        output = (
+            tmp_path_factory.mktemp("built") / f"{release}.{'o' if '-c' in arguments else 'so'}"
+        )
+        run(*COMPILER, f"-I{include}", f"-DRELEASE={release}", "-o", output, *arguments, cwd=HERE)
+        return output
+
+    return compile_with
+
+
 @pytest.fixture(scope="module")
-def compile_both(headers, tmp_path_factory):
+def compile_both(headers, compile_with):
     """Gives each release's output of one compiler command."""
-
-    def compile_both(*arguments):
-        folder = tmp_path_factory.mktemp("built")
-
-        def compile_with(release):
-            output = folder / f"{release}.{'o' if '-c' in arguments else 'so'}"
-            flags = [f"-I{headers[release]}", f"-DRELEASE={release}", "-o", output]
-            run(*COMPILER, *flags, *arguments, cwd=HERE)
-            return output
-
-        with ThreadPoolExecutor() as pool:
-            return dict(zip(headers, pool.map(compile_with, headers), strict=True))
-
-    return compile_both
+    return lambda *arguments: {
+        release: compile_with(release, include, *arguments) for release, include in headers.items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +131,7 @@ def test_a_portable_library_runs_in_every_host(portable):
 
 @pytest.mark.parametrize("releases", ORDERS)
 def test_two_callers_share_their_symbols(compile_both, portable, releases):
-    callers = compile_both("-shared", "-O2", "caller.cpp", "-ldl")
+    callers = compile_both("-shared", "-O1", "caller.cpp", "-ldl")
     python(f"""
         import ctypes
         for release, path in {[(release, str(callers[release])) for release in releases]}:

@@ -22,7 +22,7 @@ def load() -> None:
 
 def ask(name: str, *arguments: object) -> Any:
     """A stored library may have brought a host that has no such op. The answer is then None."""
-    if not private.is_defined(f"opwright::{name}"):
+    if not private.has_schema(f"opwright::{name}"):
         return None
     with private.unseen():
         return private.function_called(f"opwright::{name}")(*arguments)

@@ -37,14 +37,24 @@ def overload_called(full_name: str) -> Any:
     return lookup(full_name if "." in full_name else f"{full_name}.default")
 
 
-def is_defined(full_name: str) -> bool:
-    """Whether `torch.ops` has it. A namespace's own attributes hide ops."""
+def has_schema(full_name: str) -> bool:
     qualified, _, overload_name = full_name.partition(".")
     try:
         torch()._C._dispatch_find_schema_or_throw(qualified, overload_name)
     except RuntimeError:
         return False
-    return hasattr(lookup(qualified), "overloads")
+    return True
+
+
+def is_defined(full_name: str) -> bool:
+    """Whether `torch.ops` has it. A namespace's own attributes hide ops."""
+    return has_schema(full_name) and hasattr(lookup(full_name.partition(".")[0]), "overloads")
+
+
+def hide_ops(space: Any, **functions: Callable[..., Any]) -> None:
+    """Exporters take all that a namespace lists for ops, so these leave that list."""
+    space._dir[:] = [name for name in space._dir if name not in functions]
+    vars(space).update(functions)
 
 
 def function_called(name: str) -> Any:

@@ -34,7 +34,6 @@ inline void run_below_autograd(const TorchOp& self, const c10::OperatorHandle& h
 inline void check_mutation(const TorchOp& self, const IValue* arguments) {
   c10::SmallVector<TrackedOperand, 8> operands;
   for (const auto& [param, tensor] : GivenTensors(self, arguments)) {
-    if (!is_known_to_autograd(tensor)) continue;
     operands.push_back({&param, tensor.requires_grad() && at::GradMode::is_enabled(),
                         tensor.is_leaf(), has_tangent(tensor)});
   }
@@ -83,6 +82,16 @@ inline void disown_inputs(const TorchOp& self, const IValue* arguments, bool has
   });
 }
 
+/// Derivatives of the op's derivatives must not reach them either.
+inline void detach_constants(const TorchOp& self, IValue* arguments) {
+  for (const Param& param : self.op.arguments) {
+    if (param.differentiable || param.mutated || !param.type.holds_tensors()) continue;
+    arguments[param.index] = map_tensors(arguments[param.index], [](const at::Tensor& tensor) {
+      return tensor.defined() && is_known_to_autograd(tensor) ? tensor.detach() : tensor;
+    });
+  }
+}
+
 /// `run` replaces the arguments with the results of the inner op. The node keeps `held` alive.
 inline void run_with_derivatives(const TorchOp& self, Directions directions, Stack& stack,
                                  c10::function_ref<void()> run,
@@ -94,7 +103,7 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
     self.naming_errors([&] { separate_writes(self, self.arguments(stack)); });
   }
   const IValue* given = self.arguments(stack);
-  const c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
+  c10::SmallVector<IValue, 8> arguments(given, given + self.op.arguments.size());
   const auto node = backward ? make_node<OpNode>(self, arguments.data()) : nullptr;
   if (backward && self.mutates) record_mutation(self, *node, arguments.data());
 
@@ -103,6 +112,7 @@ inline void run_with_derivatives(const TorchOp& self, Directions directions, Sta
   if (!is_defined_by(self.inner.name(), self.build))
     self.fail({"another library replaced it during the call"});
   if (self.op.as_is) disown_inputs(self, arguments.data(), forward, stack);
+  detach_constants(self, arguments.data());
   const IValue* results = self.results(stack);
   for (size_t i = 0; backward && i < self.inner_results.size(); ++i) {
     node->add_result(*self.inner_results[i], results[i]);

@@ -14,7 +14,7 @@ import torch
 from .... import _native
 from ...._binary import Binary
 from ...._description import Op
-from .. import full, private_dispatch
+from .. import full, private, private_dispatch
 from . import routing
 from .names import name_called
 from .op import StableOp
@@ -95,8 +95,8 @@ def _describe(op: Op) -> dict[str, Any]:
 
 def _answer_queries() -> None:
     """They are ops of the full host, which may come later, and must then find their names free."""
-    queries = torch.ops.opwright
-    vars(queries).update(
+    private.hide_ops(
+        torch.ops.opwright,
         ops=lambda: sorted({*_holders, *full.names()}),
         errors=lambda: full.ask("errors") or [],
         describe=describe,

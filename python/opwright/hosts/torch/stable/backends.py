@@ -12,10 +12,10 @@ from .op import StableOp, Values, mapped_results, name_of
 
 
 def run_fake(self: StableOp, values: Values) -> Any:
-    if not self.op.has_fake:
-        raise NotImplementedError(self.op.native.refuse_to_trace())
     values = values[self.anchors :]
     self.device_of(values)
+    if not self.op.has_fake:
+        raise NotImplementedError(self.op.native.refuse_to_trace())
     types = self.mapped(values, lambda _, x: (x.shape, name_of(x.dtype), x.stride()))
     planned = self.op.native.plan_traced_results(tuple(types), sizes)
     return as_returned(mapped_results(self.op.results, planned, _meta_tensor))
