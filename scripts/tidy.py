@@ -11,16 +11,16 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCE_DIR = Path(__file__).resolve().parents[1]
 OPTION = re.compile(r" (-isystem \S+|-include \S+|-I\S+|-D\S+|-std=\S+)")
 SAME_FOR_ALL = re.compile(r"-D(NDEBUG|\w+_EXPORTS)")
-INCLUDE = re.compile(r'^(#include [<"](.*)[>"])', re.MULTILINE)
-# What means something else in a namespace, or behind the headers of other files.
-NEEDS_OWN_RUN = re.compile(r"^(namespace [\w:]+ {|template <>|#define|#if|extern)", re.MULTILINE)
+INCLUDE = re.compile(r'^#include [<"](.*?)[>"]', re.MULTILINE)
+# What means something else behind other files, and what does in a namespace.
+NEEDS_OWN_RUN = re.compile(r"^(#define|extern|namespace \w+ {\n+namespace {)", re.MULTILINE)
+NEEDS_TOP_LEVEL = re.compile(r"^(namespace [\w:]+ {|template <>)", re.MULTILINE)
 
 Options = tuple[str, ...]
 
@@ -36,31 +36,36 @@ def own_files(build_dir: Path, names: list[str]) -> dict[Path, Options]:
     return files
 
 
+def text_of(file: Path) -> str:
+    """With that of the sources which it includes, and with full paths to the headers beside it."""
+
+    def expanded(include: re.Match[str]) -> str:
+        beside = file.parent / include[1]
+        if beside.suffix in (".cpp", ".cu") and beside.is_file():
+            return text_of(beside)
+        return f'#include "{beside}"' if beside.is_file() else include[0]
+
+    return INCLUDE.sub(expanded, file.read_text())
+
+
 def groups_of(files: dict[Path, Options]) -> list[list[Path]]:
     """The largest come first, so that no core is left with one at the end."""
     groups: dict[object, list[Path]] = {}
     for file, options in files.items():
-        stands_alone = NEEDS_OWN_RUN.search(file.read_text())
+        stands_alone = NEEDS_OWN_RUN.search(text_of(file))
         groups.setdefault(file if stands_alone else frozenset(options), []).append(file)
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def headers_of(file: Path) -> Iterator[str]:
-    """The lines that include them, also from the sources that the file includes."""
-    for line, name in INCLUDE.findall(file.read_text()):
-        beside = file.parent / name
-        if beside.suffix in (".cpp", ".cu"):
-            yield from headers_of(beside)
-        else:
-            yield f'#include "{beside}"' if beside.is_file() else line
-
-
 def joined(group: list[Path]) -> str:
-    """A namespace must not be the first to include a header."""
-    lines = [*dict.fromkeys(line for file in group for line in headers_of(file))]
+    """The headers come first, since they must not land in a file's namespace."""
+    headers, bodies = [], []
     for number, file in enumerate(group):
-        lines += [f"namespace file{number} {{", f'#include "{file}"  // NOLINT', "}"]
-    return "\n".join([*lines, ""])
+        text, body = text_of(file), f'#include "{file}"  // NOLINT\n'
+        headers += [f"{include[0]}\n" for include in INCLUDE.finditer(text)]
+        is_wrapped = not NEEDS_TOP_LEVEL.search(text)
+        bodies.append(f"namespace file{number} {{\n{body}}}\n" if is_wrapped else body)
+    return "".join([*dict.fromkeys(headers), *bodies])
 
 
 def findings_in(file: Path, options: Options) -> str:
