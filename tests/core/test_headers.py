@@ -57,14 +57,14 @@ def standard_library(tmp_path_factory):
     names = {name for header in CORE for name in includes_of(header) if "." not in name}
     path = tmp_path_factory.mktemp("standard") / "standard.hpp"
     path.write_text("".join(f"#include <{name}>\n" for name in sorted(names)))
-    compiler = [os.environ.get("CXX", "c++"), "-std=c++20"]
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", *WARNINGS]
     subprocess.run([*compiler, "-x", "c++-header", path, "-o", f"{path}.gch"], check=True)
     return path
 
 
 @pytest.mark.parametrize("header", CORE)
 def test_includes_all_that_it_needs_of_ours(header, standard_library):
-    compile_alone(header, "-include", standard_library)
+    compile_alone(header, "-include", standard_library, "-Winvalid-pch")
 
 
 @pytest.mark.slow
