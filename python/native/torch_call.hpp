@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <forward_list>
 #include <map>
 #include <memory>
@@ -303,8 +304,14 @@ class StableServices final : public Services {
 
   void* allocate(Slot result, const TensorRef& type, bool zeroed) override {
     Tensor* tensor = (results_[result] = new_tensor(type, device_)).get();
-    if (zeroed) abi->zero(tensor);
-    return abi->data_to_write(tensor);
+    void* data = abi->data_to_write(tensor);
+    const size_t bytes = zeroed ? type.bytes() : 0;
+    if (bytes == 0) return data;
+    // PyTorch has threads for it, but its call takes as long as clearing this much.
+    constexpr size_t kFewBytes = 1U << 16U;
+    if (bytes <= kFewBytes && !device().has_stream) return std::memset(data, 0, bytes);
+    abi->zero(tensor);
+    return data;
   }
 
   /// A backward may read a hidden result.

@@ -11,36 +11,37 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
 from typing import Any
 
+_Start = tuple[FrameType, dict[str, Any]]  # With the arrays that its names then had.
+
 
 class _Waiting(threading.local):
     """The call on this thread whose body has not started yet."""
 
-    code: CodeType | None = None
-    note: Callable[[FrameType], None]
+    call: tuple["NameWatch", list[_Start]] | None = None
 
 
 _waiting = _Waiting()
 
 
-def _hand_over(frame: FrameType) -> None:
-    if frame.f_code is _waiting.code:
-        _waiting.code = None
-        _waiting.note(frame)
+def _note_start(code: CodeType, _offset: int = 0, frame: FrameType | None = None) -> None:
+    if (call := _waiting.call) and call[0].code is code:
+        _waiting.call, frame = None, frame or sys._getframe(1)
+        call[1].append((frame, call[0].arrays_in(frame)))
 
 
-def _trace_start(call: Callable[[], Any]) -> Any:
+def _trace_start(body: Callable[..., Any], values: Sequence[Any]) -> Any:
     """A debugger's or a coverage tool's own tracer misses nothing."""
     outer = sys.gettrace()
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
-        _hand_over(frame)
+        _note_start(frame.f_code, frame=frame)
         own = outer(frame, event, argument) if outer else None
-        sys.settrace(trace if _waiting.code else outer)
+        sys.settrace(trace if _waiting.call else outer)
         return own
 
     sys.settrace(trace)
     try:
-        return call()
+        return body(*values)
     finally:
         if sys.gettrace() is trace:
             sys.settrace(outer)
@@ -52,43 +53,39 @@ if sys.version_info >= (3, 12):
     _tool = next((free for free in (4, 3) if sys.monitoring.get_tool(free) is None), None)
     if _tool is not None:
         sys.monitoring.use_tool_id(_tool, "opwright")
-        sys.monitoring.register_callback(
-            _tool, sys.monitoring.events.PY_START, lambda *_: _hand_over(sys._getframe(1))
-        )
+        sys.monitoring.register_callback(_tool, sys.monitoring.events.PY_START, _note_start)
 
 
 class NameWatch:
     """For these parameters of a function, which may be decorated."""
 
     def __init__(self, function: Callable[..., Any], names: Sequence[str]) -> None:
-        self._code, self._names = inspect.unwrap(function).__code__, names
+        self.code, self._names = inspect.unwrap(function).__code__, names
         if sys.version_info >= (3, 12) and _tool is not None:
-            sys.monitoring.set_local_events(_tool, self._code, sys.monitoring.events.PY_START)
+            sys.monitoring.set_local_events(_tool, self.code, sys.monitoring.events.PY_START)
 
-    def run(self, call: Callable[[], Any]) -> Any:
-        """Raises TypeError if `call` leaves a name, or an item of a list, with another array."""
-        started: list[tuple[FrameType, dict[str, Any]]] = []
-        _waiting.code = self._code
-        _waiting.note = lambda frame: started.append((frame, self._arrays_in(frame)))
+    def run(self, body: Callable[..., Any], values: Sequence[Any]) -> Any:
+        """Raises TypeError if the body leaves a name, or an item of a list, with another array."""
+        started: list[_Start] = []
+        _waiting.call = self, started
         try:
-            returned = call() if _tool is not None else _trace_start(call)
-            for frame, given in started:
-                _require_same(given, self._arrays_in(frame))
+            returned = body(*values) if _tool is not None else _trace_start(body, values)
+            if started:
+                given, now = started[0][1], self.arrays_in(started[0][0])
+                for name in given:
+                    if given[name] is not None and now.get(name) is not given[name]:
+                        raise TypeError(
+                            f"{name} = ... only renames another array. Write {name}[...] = ..."
+                        )
             return returned
         finally:
-            _waiting.code = None
+            _waiting.call = None
             started.clear()  # The frame holds the arrays, and refers back to this one.
 
-    def _arrays_in(self, frame: FrameType) -> dict[str, Any]:
+    def arrays_in(self, frame: FrameType) -> dict[str, Any]:
         variables, found = frame.f_locals, {}
         for name in self._names:
             value = found[name] = variables.get(name)
-            if isinstance(value, list):
+            if type(value) is list:
                 found.update({f"{name}[{k}]": item for k, item in enumerate(value)})
         return found
-
-
-def _require_same(given: dict[str, Any], now: dict[str, Any]) -> None:
-    for name, array in given.items():
-        if array is not None and now.get(name) is not array:
-            raise TypeError(f"{name} = ... only renames another array. Write {name}[...] = ...")

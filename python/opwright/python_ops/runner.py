@@ -55,10 +55,12 @@ class Runner:
                 self._write_back(values, copies)
 
     def _call(self, values: Sequence[Any]) -> None:
-        body, count = self._body, len(values) - len(self._keywords)
+        body = self._body
         if self._keywords:
+            count = len(values) - len(self._keywords)
             body = partial(body, **dict(zip(self._keywords, values[count:], strict=True)))
-        if self._names.run(partial(body, *values[:count])) is not None:
+            values = values[:count]
+        if self._names.run(body, values) is not None:
             raise TypeError("a kernel returns None. Its results are its Out parameters")
 
     def _copies(self, values: Sequence[Any], shares_written: bool = False) -> list[Any]:

@@ -116,7 +116,7 @@ def _function(stable: StableOp, run: Callable[[Any, Values], Any], has_lists: bo
         return returned
 
     def gradients_of(count: int, stored: Values, needed: Sequence[int], gradients: Values) -> Any:
-        return run_backward(stable, flat_for(count), stored, needed, gradients)
+        return run_backward(stable, flat_for(count), stored, tuple(needed), gradients)
 
     @never_compiled
     def backward(ctx: Any, *gradients: Any) -> Any:

@@ -39,7 +39,7 @@ class FlatCall:
             k for p in op.arguments for k in (range(length) if p.is_tensor_list else [None])
         ]
         self._params = (*op.arguments, *op.results)
-        self._has_lists = any(param.is_tensor_list for param in self._params)
+        self.has_lists = any(param.is_tensor_list for param in self._params)
         kept = dict.fromkeys(self._params, "nothing") | (op.backward.kept if op.backward else {})
         # A gradient that cannot be computed needs a shape too, while it is traced.
         obstacles = stable.obstacles(frozenset(p.index for p in op.results if p.differentiable))
@@ -54,7 +54,7 @@ class FlatCall:
         self.constant = [i for i, param in enumerate(self.outputs) if not param.differentiable]
 
     def by_param(self, owners: Sequence[Param], leaves: Sequence[Any]) -> dict[Param, Any]:
-        if not self._has_lists:
+        if not self.has_lists:
             return dict(zip(owners, leaves, strict=True))
         return dict(zip(self._params, grouped(self._params, owners, leaves), strict=True))
 
@@ -80,14 +80,16 @@ def call_derivative(
         make = torch.zeros if other is None else other.new_zeros
         return make(model.shape, dtype=model.dtype, device=model.device)
 
-    rule = self.find(derivative.name)
-    callee, trim = rule.public, partial(trimmed, self)
+    rule, trim = self.find(derivative.name), partial(trimmed, self)
     arguments = recipe.arguments_for(
-        self.op, derivative, values, flows, needed, callee.defaults, zeros_like, trim
+        self.op, derivative, values, flows, needed, rule.public.defaults, zeros_like, trim
     )
-    if torch.is_grad_enabled() or in_dual_level() or len(rule.callees) > 1:
-        results = callee(arguments)
-    else:  # Its kernel for autograd, which is Python, would only pass the call on.
-        with below_autograd():
-            results = callee(arguments)
+    results = call_rule(rule, arguments)
     return dict(zip(derivative.targets, results, strict=True))
+
+
+def call_rule(rule: StableOp, arguments: Values) -> tuple[Any, ...]:
+    if torch.is_grad_enabled() or in_dual_level() or len(rule.callees) > 1:
+        return rule.public(arguments)
+    with below_autograd():  # Its kernel for autograd, which is Python, would only pass the call on.
+        return rule.public(arguments)
