@@ -159,7 +159,7 @@ typedef struct opwright_row_work {
   const void* stack;
   const void* result; /**< The one thing among those that a loop may write, or null. */
   size_t result_bytes;
-  int32_t* has_added_floats; /**< Becomes 1 when a task adds floats atomically. */
+  int32_t* has_used_atomics; /**< Becomes 1 when a task uses an atomic. */
 } opwright_row_work;
 
 /** What a host lends to one kernel call. */
@@ -199,7 +199,7 @@ typedef struct opwright_error {
 
 /** The bits that `opwright_kernel::traits` returns. */
 typedef enum opwright_kernel_trait OPWRIGHT_ENUM_BASE {
-  OPWRIGHT_KERNEL_UNORDERED = 1,   /**< Threads may add floats in an order of their own. */
+  OPWRIGHT_KERNEL_UNORDERED = 1,   /**< Its results may depend on the order of threads. */
   OPWRIGHT_KERNEL_EVERY_DEVICE = 2 /**< Its source is also that of a GPU's kernel. */
 } opwright_kernel_trait;
 

@@ -10,13 +10,11 @@ OPWRIGHT_KERNEL(linear, (In<T, "... k"> x, In<T, "n k"> weight, Out<T, "... n"> 
                          std::optional<In<T, "n">> bias = std::nullopt)) {
   const bool has_bias = bias.has_value();
   const In<T, "n"> offset = has_bias ? *bias : In<T, "n">{};
-  ctx.parallel_for(out.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    const int64_t row = i / out.size(1);
-    const int64_t column = i % out.size(1);
+  ctx.parallel_for({out.size(0), out.size(1)}, [=] OPWRIGHT_HD(int64_t row, int64_t column) {
     ow::acc_t<T> sum = 0;
     for (int64_t k = 0; k < x.size(1); ++k) sum += x(row, k) * weight(column, k);
     if (has_bias) sum += offset[column];
-    out[i] = T(sum);
+    out(row, column) = T(sum);
   });
 }
 

@@ -30,6 +30,13 @@ OPWRIGHT_KERNEL(atomic_sum, (In<T, "n"> x, Out<T, "", ow::zeroed> out)) {
   ctx.parallel_for(x.numel(), [=](int64_t i) { ow::atomic_add(out(), x[i]); });
 }
 
+OPWRIGHT_KERNEL(compact,
+                (In<float, "n"> x, Out<float, "n"> out, Out<int64_t, "", ow::zeroed> count)) {
+  ctx.parallel_for(x.numel(), [=](int64_t i) {
+    if (x[i] > 0) out[ow::atomic_add(count(), 1)] = x[i];
+  });
+}
+
 OPWRIGHT_KERNEL(racy_sum, (In<T, "n"> x, Out<T, "", ow::zeroed> out)) {
   ctx.parallel_for(x.numel(), [=](int64_t i) {
     volatile T& total = out();
@@ -66,6 +73,7 @@ OPWRIGHT_LIBRARY(drawn, m) {
   m.def(gather);
   m.def(careful_scatter);
   m.def(first_or_nothing);
+  m.def(compact).trim("out", "count");
   m.def(atomic_sum).dtypes<float, double>();
   m.def(racy_sum).dtypes<float, double>();
   m.def(stale_scratch);

@@ -47,7 +47,7 @@ TEST(Examples, Matmul) {
 TEST(Examples, Attention) { EXPECT_TRUE(check("examples::attention")); }
 
 TEST(Examples, FormulasAndRows) {
-  for (const char* name : {"swiglu", "rms_norm", "softmax", "cross_entropy"}) {
+  for (const char* name : {"swiglu", "rms_norm", "softmax", "cross_entropy", "wave_step"}) {
     EXPECT_TRUE(check(std::string("examples::") + name));
   }
 }

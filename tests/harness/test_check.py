@@ -309,6 +309,7 @@ def test_an_index_error_in_python_is_no_refusal():
 @pytest.mark.parametrize("seed", range(3))
 def test_atomics_pass_and_a_race_is_only_taken_for_one(drawn, seed):
     check(drawn.atomic_sum, seed=seed)
+    check(drawn.compact, seed=seed)
     assert verdict(drawn.racy_sum, seed=seed) in (["threads"], [])  # It may get away with it.
 
 

@@ -9,10 +9,9 @@ using ow::In, ow::InOut, ow::Out;
 
 OPWRIGHT_KERNEL(scatter_sum, (In<T, "e f"> source, In<int64_t, "e"> index,
                               Out<T, "n f", ow::summed> out, int64_t n)) {
-  const int64_t f = source.size(1);
-  ctx.parallel_for(source.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    ctx.check(index[i / f] >= 0 && index[i / f] < n, "an index is out of range");
-    out(index[i / f], i % f) += source[i];
+  ctx.parallel_for({source.size(0), source.size(1)}, [=] OPWRIGHT_HD(int64_t e, int64_t f) {
+    ctx.check(index[e] >= 0 && index[e] < n, "an index is out of range");
+    out(index[e], f) += source(e, f);
   });
 }
 

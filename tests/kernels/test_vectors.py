@@ -81,6 +81,23 @@ def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
         )
 
 
+@pytest.mark.parametrize(
+    ("op", "instruction"),
+    [
+        ("heat", "vmaskmovps"),
+        ("squared_norm", r"vfmadd\d+ps"),
+        ("column_sums", "vaddps"),
+        ("column_spans", "vpaddq"),
+        ("moments", r"vfmadd\d+ps"),
+        ("arg_extremes", "vpcmpgtq"),
+    ],
+)
+def test_stencils_sums_and_structs_are_in_vectors(built_library, op, instruction):
+    functions = functions_of(built_library("formula_ops"))
+    own = [code for name, code in functions.items() if re.search(f"tag_{op}T.*4avx2E", name)]
+    assert re.search(rf"{instruction} .*%ymm", "".join(own))
+
+
 def test_no_wide_instruction_lies_outside_the_clones(built_library):
     functions = functions_of(built_library("formula_ops"))
     wide = [name for name, code in functions.items() if re.search("%[yz]mm", code)]

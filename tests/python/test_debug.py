@@ -47,6 +47,12 @@ def test_what_only_looks_unwritten_passes(faulty, ones):
     assert faulty.first(ones(3), needs_copy=False)[0].tolist() == [1]
 
 
+def test_only_at_or_may_leave_a_view_of_fixed_sizes(faulty, ones):
+    assert faulty.shifts(ones(1, 3), 0).tolist() == [[1, 1, 1]]
+    with pytest.raises(RuntimeError, match=r"x: the index \[0, 3\] is outside the shape \[1, 3\]"):
+        faulty.shifts(ones(1, 3), 1)
+
+
 def test_a_summed_tensor_checks_its_index(faulty):
     assert faulty.adds_at(2).tolist() == [0, 0, 1]
     with pytest.raises(RuntimeError, match=r"out: the index \[3\] is outside"):
@@ -63,6 +69,7 @@ ROW_FAULTS = {
     "body writes first": "writes to state outside a loop.*row.once",
     "body writes last": "writes to state outside a loop",
     "body writes scratch": "writes to scratch memory outside a loop",
+    "body writes local": "writes to row.local outside a loop",
     "loop in once": NESTED,
     "sum in each": NESTED,
     "reads the call before": r"out\[2, 1\] of \[4, 9\] depends on their order.*row.scan",

@@ -102,11 +102,13 @@
 #define OPWRIGHT_DETAIL_NO_INLINE __declspec(noinline)
 #define OPWRIGHT_DETAIL_INLINE __forceinline
 #define OPWRIGHT_DETAIL_FLATTEN
+#define OPWRIGHT_DETAIL_ASKED_ONCE
 #else
 #define OPWRIGHT_DETAIL_COLD __attribute__((cold))
 #define OPWRIGHT_DETAIL_NO_INLINE [[gnu::noinline]]
 #define OPWRIGHT_DETAIL_INLINE __attribute__((always_inline)) inline
 #define OPWRIGHT_DETAIL_FLATTEN [[gnu::flatten]]
+#define OPWRIGHT_DETAIL_ASKED_ONCE [[gnu::const, gnu::noinline]]
 #endif
 
 // For code with many callers that runs once per definition, or only for an error.

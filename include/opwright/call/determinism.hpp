@@ -16,7 +16,7 @@ inline void keep_deterministic(Frame& frame, Services& services) {
   const std::string message =
       concat({"it has no deterministic kernel for ", services.device().name,
               ", but torch.use_deterministic_algorithms(True) is set. It has a summed tensor of "
-              "floats, or its file adds floats with atomic_add"});
+              "floats, or its file uses atomic_add, atomic_max or atomic_min"});
   if (varying == Services::Varying::is_refused) fail({message});
   services.warn(named_error(frame.op(), message));
 }

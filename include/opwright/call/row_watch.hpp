@@ -44,7 +44,7 @@ class RowWatch final : public WrappedHost {
   /// What a launch has shown.
   struct Seen {
     bool has_rows = false;
-    bool has_added_floats = false;
+    bool has_used_atomics = false;
     std::string fault;
   };
 
@@ -72,7 +72,8 @@ class RowWatch final : public WrappedHost {
     void* block = WrappedHost::allocate(bytes);
     if (block == nullptr || parallel_loops_ > 0) return block;
     std::memset(block, WatchedCall::kMark, bytes);
-    memory_.emplace_back("scratch memory", block, bytes);
+    memory_.emplace_back(rows_ != nullptr ? "row.local" : "scratch memory", block, bytes)
+        .remember();
     return block;
   }
 
@@ -87,14 +88,14 @@ class RowWatch final : public WrappedHost {
 
   void run_rows(const opwright_row_work& rows) {
     rows_ = &rows;
-    *rows.has_added_floats = 0;
+    *rows.has_used_atomics = 0;
     for (int64_t i = 0; i < rows.count; ++i) {
       start_turn_of_body();
       run_item(rows, i);
       end_turn_of_body();
     }
     seen_.has_rows = true;
-    seen_.has_added_floats = seen_.has_added_floats || *rows.has_added_floats != 0;
+    seen_.has_used_atomics = seen_.has_used_atomics || *rows.has_used_atomics != 0;
     rows_ = nullptr;
   }
 
@@ -183,12 +184,12 @@ inline void launch_checking_rows(Frame& frame, const WatchedCall& call) {
 
   launch(RowWatch::Order::forwards);
   if (!seen.has_rows) return;
-  // The last bits of a shared sum depend on the order by right.
+  // What atomics give, and the last bits of a shared sum, depend on the order by right.
   const std::vector<WatchedTensor> written = call.written();
   const auto is_summed = [&](const WatchedTensor& each) {
     return kernel.has(each.slot.param, OPWRIGHT_PARAM_SUMMED);
   };
-  if (seen.has_added_floats || std::ranges::any_of(written, is_summed)) return;
+  if (seen.has_used_atomics || std::ranges::any_of(written, is_summed)) return;
   if (kernel.has(OPWRIGHT_KERNEL_UNORDERED)) {
     frame.keep_to_one_thread();
     launch(RowWatch::Order::forwards);

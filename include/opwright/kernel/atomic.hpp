@@ -1,60 +1,81 @@
-// An atomic addition for every device.
+// Atomic updates for every device.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
 #include <opwright/base/bits.hpp>
+#include <opwright/kernel/combine.hpp>
 #include <opwright/types/dtype.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-template <class T>
-__device__ void cuda_atomic_add(T* target, T value) {
+/// Swaps the aligned word that holds the element, until no other thread has come between.
+template <class T, class Combine>
+__device__ T cuda_swap_combined(T* target, T value, Combine combine) {
   using Bits = BitsOf<T>;
-  if constexpr (std::is_floating_point_v<T>) {
-    atomicAdd(target, value);
-  } else if constexpr (sizeof(T) >= 4) {
-    atomicAdd(reinterpret_cast<Bits*>(target), static_cast<Bits>(value));
+  using Word = std::conditional_t<sizeof(T) == 8, Bits, uint32_t>;
+  const uint32_t place = reinterpret_cast<uintptr_t>(target) % sizeof(Word);
+  auto* word = reinterpret_cast<Word*>(reinterpret_cast<uint8_t*>(target) - place);
+  const uint32_t shift = place * 8;
+  const Word mask = Word{static_cast<Bits>(~Bits{0})} << shift;
+  for (Word seen = *word;;) {
+    const T old = bit_cast<T>(static_cast<Bits>(seen >> shift));
+    const Word own = bit_cast<Bits>(static_cast<T>(combine(old, value)));
+    const Word found = atomicCAS(word, seen, (seen & ~mask) | own << shift);
+    if (found == seen) return old;
+    seen = found;
+  }
+}
+
+/// With one instruction, where there is one.
+template <class T, class Combine>
+__device__ T cuda_update(T* target, T value, Combine combine) {
+  constexpr bool kAdds = std::is_same_v<Combine, Plus>;
+  if constexpr (kAdds && std::is_floating_point_v<T>) {
+    return atomicAdd(target, value);
+  } else if constexpr (kAdds && sizeof(T) >= 4) {
+    return static_cast<T>(
+        atomicAdd(reinterpret_cast<BitsOf<T>*>(target), static_cast<BitsOf<T>>(value)));
+  } else if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, uint32_t>) {
+    return std::is_same_v<Combine, Larger> ? atomicMax(target, value) : atomicMin(target, value);
   } else {
-    // A narrow element is swapped inside the aligned word that holds it.
-    const uint32_t place = reinterpret_cast<uintptr_t>(target) & 3U;
-    auto* word = reinterpret_cast<uint32_t*>(reinterpret_cast<uint8_t*>(target) - place);
-    const uint32_t shift = place * 8;
-    const uint32_t mask = ((1U << 8 * sizeof(T)) - 1) << shift;
-    for (uint32_t seen = *word;;) {
-      const auto sum = static_cast<T>(bit_cast<T>(static_cast<Bits>(seen >> shift)) + value);
-      const uint32_t wanted = (seen & ~mask) | uint32_t{bit_cast<Bits>(sum)} << shift;
-      const uint32_t found = atomicCAS(word, seen, wanted);
-      if (found == seen) return;
-      seen = found;
-    }
+    return cuda_swap_combined(target, value, combine);
   }
 }
 #endif
 
-template <class T>
-OPWRIGHT_HD void add_atomically(T& target, T value) {
-#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
-  cuda_atomic_add(&target, value);
-#else
+template <class T, class Combine>
+T cpu_update(T& target, T value, Combine combine) {
   T seen = load_shared(target);
-  while (!replace_shared(target, seen, static_cast<T>(seen + value))) {
+  while (!replace_shared(target, seen, static_cast<T>(combine(seen, value)))) {
   }
+  return seen;
+}
+
+/// Gives the old value.
+template <class T, class Combine>
+OPWRIGHT_HD T update_atomically(T& target, T value, Combine combine) {
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+  OPWRIGHT_DETAIL_ON_DEVICE(return cuda_update(&target, value, combine),
+                                   return cpu_update(target, value, combine));
+#else
+  return cpu_update(target, value, combine);
 #endif
 }
 
+/// Each part is atomic by itself.
 template <class Real>
-OPWRIGHT_HD void add_atomically(complex<Real>& target, complex<Real> value) {
+OPWRIGHT_HD complex<Real> update_atomically(complex<Real>& target, complex<Real> value, Plus add) {
   Real* parts = reinterpret_cast<Real*>(&target);
-  add_atomically(parts[0], value.real());
-  add_atomically(parts[1], value.imag());
+  return {update_atomically(parts[0], value.real(), add),
+          update_atomically(parts[1], value.imag(), add)};
 }
 
-// A sum of floats depends on the order of its terms, so a host that must repeat its results asks
-// beforehand whether a kernel adds any atomically. C++ cannot tell that of one function, but it can
-// of a file: a call of `atomic_add` instantiates a variable, whose initialiser sets two flags.
+// An old value and a sum of floats depend on the order of the threads, so a host that must repeat
+// its results asks beforehand whether a kernel has atomics. C++ cannot tell that of one function,
+// but it can of a file: each call instantiates a variable, whose initialiser sets two flags.
 
 namespace {
 struct ThisFile;
@@ -62,36 +83,52 @@ struct ThisFile;
 struct ThisBinary;
 
 template <class Scope>
-inline bool has_atomic_floats = false;
+inline bool has_atomics = false;
 
 template <class File>
-inline const bool kNotesAtomicFloats = has_atomic_floats<File> = has_atomic_floats<ThisBinary> =
-    true;
+inline const bool kNotesAtomics = has_atomics<File> = has_atomics<ThisBinary> = true;
 
-/// Whether this thread has added floats with `atomic_add`, since someone last cleared it.
-inline constinit thread_local int32_t has_added_floats = 0;
+/// Whether this thread has used a user's atomic, since someone last cleared it.
+inline constinit thread_local int32_t has_used_atomics = 0;
+
+template <class File, class T, class Combine>
+OPWRIGHT_HD T update_and_note(T& target, T value, Combine combine) {
+#ifndef OPWRIGHT_DETAIL_DEVICE_PASS
+  static_cast<void>(&kNotesAtomics<File>);
+  has_used_atomics = 1;
+#endif
+  return update_atomically(target, value, combine);
+}
 
 OPWRIGHT_END_DETAIL
 
 OPWRIGHT_BEGIN_NAMESPACE
 
-/// Adds `value` to `target`, which other threads may add to at the same time. The order of the
-/// additions varies, so a floating-point sum can differ in its last bits from run to run.
+/// Adds `value` to `target`, which other threads may change at the same time, and gives the old
+/// value. Their order varies from run to run, and with it the last bits of a sum of floats.
+///
+///     const int64_t slot = ow::atomic_add(count(), 1);
 ///
 /// For a sum into a tensor, the option `summed` is faster and more exact.
 template <class T, class File = detail::ThisFile>
-OPWRIGHT_HD void atomic_add(T& target, std::type_identity_t<T> value) {
+OPWRIGHT_HD T atomic_add(T& target, std::type_identity_t<T> value) {
   static_assert(!detail::NarrowFloat<T>,
                 "opwright: atomic_add would round this narrow float after each term, and so lose "
                 "most of a long sum. Declare the tensor as in Out<T, \"n\", ow::summed>, and write "
                 "out[i] += value");
-#ifndef OPWRIGHT_DETAIL_DEVICE_PASS
-  if constexpr (!std::is_integral_v<T>) {
-    static_cast<void>(&detail::kNotesAtomicFloats<File>);
-    detail::has_added_floats = 1;
-  }
-#endif
-  detail::add_atomically(target, value);
+  return detail::update_and_note<File>(target, value, detail::Plus());
+}
+
+/// Sets `target` to `ow::max(target, value)` atomically, and gives the old value.
+template <detail::Number T, class File = detail::ThisFile>
+OPWRIGHT_HD T atomic_max(T& target, std::type_identity_t<T> value) {
+  return detail::update_and_note<File>(target, value, detail::Larger());
+}
+
+/// Sets `target` to `ow::min(target, value)` atomically, and gives the old value.
+template <detail::Number T, class File = detail::ThisFile>
+OPWRIGHT_HD T atomic_min(T& target, std::type_identity_t<T> value) {
+  return detail::update_and_note<File>(target, value, detail::Smaller());
 }
 
 OPWRIGHT_END_NAMESPACE

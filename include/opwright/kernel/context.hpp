@@ -7,9 +7,12 @@
 
 #include <opwright/abi.h>
 #include <opwright/base/error.hpp>
+#include <opwright/kernel/cpu_grid.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
+#include <opwright/kernel/cuda_grid.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/kernel/list.hpp>
+#include <opwright/kernel/reduction.hpp>
 #include <opwright/kernel/row_loop.hpp>
 #include <opwright/signature/type.hpp>
 #include <opwright/types/device.hpp>
@@ -60,6 +63,28 @@ class OPWRIGHT_VISIBLE Context {
     }
   }
 
+  /// Calls `body` with each combination of up to four indices below `sizes`, in any order and at
+  /// the same time. The last index runs along a CPU's vectors, and along adjacent threads of a GPU.
+  ///
+  ///     ctx.parallel_for({h, w}, [=] OPWRIGHT_HD(int64_t y, int64_t x) { out(x, y) = in(y, x); });
+  template <size_t Rank, class Body>
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): only an array gets its size from braces.
+  void parallel_for(const int64_t (&sizes)[Rank], const Body& body, int64_t grain = 0) const {
+    const auto grid = detail::Grid::of(sizes);
+    const int64_t count = grid.count();
+    if (count == 0) return;
+    if constexpr (Where == Device::cpu) {
+      detail::CpuGrid<Rank, Body>::run(*host_, grid, grain > 0 ? grain : default_grain(count),
+                                       body);
+    } else {
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+      detail::launch_cuda_grid<Rank>(host_->stream, grid, body);
+#else
+      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
+#endif
+    }
+  }
+
   /// Calls `body(k, i)` for each flat index `i` of each tensor `list[k]`, in parallel. On a GPU,
   /// that is one launch.
   template <class Item, class Body>
@@ -91,6 +116,46 @@ class OPWRIGHT_VISIBLE Context {
       static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
 #endif
     }
+  }
+
+  /// Sums `f(i)` for each `i` below `count` on all threads, in `acc_t` of its type, and calls
+  /// `write(total)` once, on the device. Each run gives the same bits.
+  ///
+  ///     ctx.parallel_sum(n, [=] OPWRIGHT_HD(int64_t i) { return x[i] * x[i]; },
+  ///                      [=] OPWRIGHT_HD(A total) { out() = total; });
+  template <class Function, class Write>
+  void parallel_sum(int64_t count, const Function& f, const Write& write) const {
+    parallel_reduce(count, acc_t<detail::TermOf<Function, int64_t>>{}, f, detail::Plus(), write);
+  }
+
+  /// For each `j` below `sizes[1]`, sums `f(i, j)` over `i` below `sizes[0]`, and calls
+  /// `write(j, total)`. That must not change what `f` reads for another `j`.
+  template <class Function, class Write>
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  void parallel_sum(const int64_t (&sizes)[2], const Function& f, const Write& write) const {
+    parallel_reduce(sizes, acc_t<detail::TermOf<Function, int64_t, int64_t>>{}, f, detail::Plus(),
+                    write);
+  }
+
+  /// Like `parallel_sum`, but combines `start`, once, with every `f(i)`. `combine(a, b)` must not
+  /// mind their order or grouping. The values are numbers or plain structs.
+  template <class Start, class Function, class Combine, class Write>
+  void parallel_reduce(int64_t count, Start start, const Function& f, const Combine& combine,
+                       const Write& write) const {
+    using Value = detail::Combined<Start, detail::TermOf<Function, int64_t>, Combine>;
+    reduce(detail::Reduction<true, Value, Function, Combine, Write>{
+        count, 1, detail::first_value<Value>(start), f, combine, write});
+  }
+
+  /// For each `j` below `sizes[1]`, combines `start` with `f(i, j)` for each `i` below `sizes[0]`,
+  /// and calls `write(j, total)`.
+  template <class Start, class Function, class Combine, class Write>
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  void parallel_reduce(const int64_t (&sizes)[2], Start start, const Function& f,
+                       const Combine& combine, const Write& write) const {
+    using Value = detail::Combined<Start, detail::TermOf<Function, int64_t, int64_t>, Combine>;
+    reduce(detail::Reduction<false, Value, Function, Combine, Write>{
+        sizes[0], sizes[1], detail::first_value<Value>(start), f, combine, write});
   }
 
   /// Uninitialised device memory for `count` elements, aligned to 64 bytes, which lasts for this
@@ -134,6 +199,21 @@ class OPWRIGHT_VISIBLE Context {
     if (work < 2 * kElementsPerThread) return count;
     const int64_t grain = count / (work / kElementsPerThread);
     return grain > 0 ? grain : 1;
+  }
+
+  template <class Reduction>
+  void reduce(const Reduction& reduction) const {
+    const int64_t terms = detail::Grid{1, 1, reduction.rows, reduction.columns}.count();
+    if (terms == 0) return parallel_for(reduction.columns, reduction);
+    if constexpr (Where == Device::cpu) {
+      detail::CpuReduction<Reduction>::run(*this, *host_, reduction, default_grain(terms));
+    } else {
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+      detail::launch_cuda_reduction(*this, reduction);
+#else
+      static_assert(detail::kNever<Reduction>, "opwright: compile a CUDA kernel with nvcc");
+#endif
+    }
   }
 
   template <bool ByRange, class Body>

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include <opwright/kernel/combine.hpp>
+#include <opwright/kernel/lane_values.hpp>
 #include <opwright/kernel/vectors.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -34,16 +36,12 @@ OPWRIGHT_DETAIL_FLAT void each_in_lanes(int64_t j, int64_t end, const Function& 
 }
 
 /// Combines `2 * Half` lanes into the first `Left`.
-template <int64_t Half, int64_t Left, class Value, class Combine>
-OPWRIGHT_DETAIL_FLAT void fold_lanes(Value* lanes, const Combine& combine) {
+template <int64_t Half, int64_t Left, class Lanes, class Combine>
+OPWRIGHT_DETAIL_FLAT void fold_lanes(Lanes& lanes, const Combine& combine) {
   OPWRIGHT_DETAIL_ROLLED
-  for (int64_t k = 0; k < Half; ++k) lanes[k] = combine(lanes[k], lanes[k + Half]);
+  for (int64_t k = 0; k < Half; ++k) lanes.set(k, combine(lanes[k], lanes[k + Half]));
   if constexpr (Half > Left) fold_lanes<Half / 2, Left>(lanes, combine);
 }
-
-/// A way to combine that knows a value which changes nothing.
-template <class Combine, class Value>
-concept HasNeutral = requires { Combine::template kNeutral<Value>; };
 
 /// Combines `f(j)` from `j` to `end`, which is later. Each lane keeps a result of its own.
 template <class Value, class Function, class Combine>
@@ -52,13 +50,13 @@ OPWRIGHT_DETAIL_FLAT Value reduce_in_lanes(int64_t j, int64_t end, const Functio
   const auto term = [&](int64_t at) { return static_cast<Value>(f(at)); };
   Value total;
   if (HasNeutral<Combine, Value> || end - j >= kBlock) {
-    Value lanes[kBlock];  // NOLINT(modernize-avoid-c-arrays): <array> would add calls to inline.
+    LaneValues<Value, kBlock> lanes;
     if constexpr (HasNeutral<Combine, Value>) {
-      for (Value& lane : lanes) lane = Combine::template kNeutral<Value>;
+      for (int64_t k = 0; k < kBlock; ++k) lanes.set(k, Combine::template kNeutral<Value>);
     } else {
-      visit_blocks<kBlock>(j, j + kBlock, [&](int64_t at, int64_t k) { lanes[k] = term(at); });
+      visit_blocks<kBlock>(j, j + kBlock, [&](int64_t at, int64_t k) { lanes.set(k, term(at)); });
     }
-    const auto add = [&](int64_t at, int64_t k) { lanes[k] = combine(lanes[k], term(at)); };
+    const auto add = [&](int64_t at, int64_t k) { lanes.set(k, combine(lanes[k], term(at))); };
     visit_blocks<kBlock>(j, end, add);
     fold_lanes<kBlock / 2, kShortBlock>(lanes, combine);
     visit_blocks<kShortBlock>(j, end, add);

@@ -40,7 +40,7 @@ class CpuLoop {
     CpuLoop loop(function, body);
     const opwright_row_work watched{sizeof(watched), kind,         count,
                                     &CpuLoop::work,  &loop,        OPWRIGHT_DETAIL_STACK_POSITION(),
-                                    result,          result_bytes, &has_added_floats};
+                                    result,          result_bytes, &has_used_atomics};
     host.watch_rows(host.self, &watched);
     if (loop.error_) std::rethrow_exception(loop.error_);
   }

@@ -7,6 +7,7 @@
 #include <opwright/kernel/cpu_lanes.hpp>
 #include <opwright/kernel/cpu_loop.hpp>
 #include <opwright/kernel/long_sums.hpp>
+#include <opwright/kernel/row_memory.hpp>
 #include <opwright/kernel/wrapped_host.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -34,10 +35,21 @@ class RowPieces {
 
 class CpuRow {
  public:
-  /// The calling thread runs the row alone.
   CpuRow() = default;
-  /// Each loop of the row goes to the host, for its threads or to be watched.
-  explicit CpuRow(const opwright_host& host) : host_(&host), is_split_(true) {}
+  /// The calling thread runs the row alone.
+  explicit CpuRow(RowMemory::Block*& block) : block_(&block) {}
+  /// Each loop of the row goes to the host, for its threads or to be watched. The host also gives
+  /// the `block`, once a row asks for it.
+  CpuRow(RowMemory::Block*& block, const opwright_host& host)
+      : block_(&block), host_(&host), is_split_(true) {}
+
+  OPWRIGHT_DETAIL_FLAT RowMemory::Block& own_block() const {
+    if (is_split_ && *block_ == nullptr) {
+      *block_ = static_cast<RowMemory::Block*>(host_->allocate(host_->self, RowMemory::kBytes));
+      if (*block_ == nullptr) fail({"no memory for row.local"});
+    }
+    return **block_;
+  }
 
   template <class Function>
   OPWRIGHT_DETAIL_FLAT void each(int64_t n, const Function& f) const {
@@ -119,6 +131,7 @@ class CpuRow {
     }
   }
 
+  RowMemory::Block** block_ = nullptr;
   const opwright_host* host_ = nullptr;
   bool is_split_ = false;  // A constant where the row is made, so only one path is compiled there.
 };

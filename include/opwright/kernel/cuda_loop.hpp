@@ -63,14 +63,16 @@ void launch_cuda(void* stream, void (*kernel)(Params...), int64_t wanted, int th
   check_cuda_launch();
 }
 
+/// For a loop over `count` indices. A short one needs every thread it can get to fill the GPU.
+inline int64_t blocks_for(int64_t count) {
+  constexpr int64_t kLongLoop = 1U << 20U;
+  const int64_t per_thread = count >= kLongLoop ? kIndicesPerThread : 1;
+  return (count - 1) / (kThreadsPerBlock * per_thread) + 1;
+}
+
 template <bool ByRange, class Body>
 void launch_cuda_loop(void* stream, int64_t count, const Body& body) {
-  // A short loop needs every thread it can get to fill the GPU.
-  constexpr int64_t kLongLoop = 1U << 20U;
-  const int64_t per_block =
-      int64_t{kThreadsPerBlock} * (count >= kLongLoop ? kIndicesPerThread : 1);
-  launch_cuda(stream, &cuda_loop<ByRange, Body>, (count - 1) / per_block + 1, kThreadsPerBlock,
-              count, body);
+  launch_cuda(stream, &cuda_loop<ByRange, Body>, blocks_for(count), kThreadsPerBlock, count, body);
 }
 
 }  // namespace detail

@@ -9,6 +9,7 @@
 
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/kernel/long_sums.hpp>
+#include <opwright/kernel/row_memory.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -96,6 +97,13 @@ class CudaRow {
     wait();
     if (lane_ == 0) f();
     wait();
+  }
+
+  /// Only a kernel that calls this has the shared memory.
+  __device__ __forceinline__ RowMemory::Block& own_block() const {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+    __shared__ RowMemory::Block blocks[kThreadsPerBlock / kSmallestWarp];
+    return blocks[threadIdx.x / lanes_];
   }
 
  private:

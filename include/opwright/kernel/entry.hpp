@@ -103,8 +103,7 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
   static uint32_t traits() {
     // Device code calls only what its file holds.
     using Reach = std::conditional_t<Where == Device::cpu, ThisBinary, ThisFile>;
-    const bool is_unordered =
-        (kSumsFloats<std::remove_cvref_t<Ps>> || ...) || has_atomic_floats<Reach>;
+    const bool is_unordered = (kSumsFloats<std::remove_cvref_t<Ps>> || ...) || has_atomics<Reach>;
     return (is_unordered ? uint32_t{OPWRIGHT_KERNEL_UNORDERED} : 0) |
            (ForEveryDevice<Kernel> ? uint32_t{OPWRIGHT_KERNEL_EVERY_DEVICE} : 0);
   }

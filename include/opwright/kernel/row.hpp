@@ -2,49 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 
+#include <opwright/kernel/combine.hpp>
 #include <opwright/kernel/cpu_row.hpp>
 #include <opwright/kernel/cuda_row.hpp>
-#include <opwright/math/functions.hpp>
-
-OPWRIGHT_BEGIN_DETAIL
-
-template <class Function>
-using ElementOf = std::remove_cvref_t<std::invoke_result_t<const Function&, int64_t>>;
-
-/// What `combine` makes of `start` and an element.
-template <class Start, class Function, class Combine>
-using Combined =
-    std::remove_cvref_t<std::invoke_result_t<const Combine&, Start, ElementOf<Function>>>;
-
-struct Plus {
-  template <class T>
-  static constexpr T kNeutral = 0;
-
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto operator()(auto a, auto b) const { return a + b; }
-};
-
-struct Larger {
-  template <class T, class Limits = std::numeric_limits<T>>
-  static constexpr T kNeutral = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto operator()(auto a, auto b) const {
-    return opwright::max(a, b);
-  }
-};
-
-struct Smaller {
-  template <class T, class Limits = std::numeric_limits<T>>
-  static constexpr T kNeutral = Limits::has_infinity ? Limits::infinity() : Limits::max();
-
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto operator()(auto a, auto b) const {
-    return opwright::min(a, b);
-  }
-};
-
-OPWRIGHT_END_DETAIL
+#include <opwright/kernel/row_memory.hpp>
 
 #define OPWRIGHT_DETAIL_IN_LANES(...) \
   OPWRIGHT_DETAIL_ON_DEVICE(return detail::CudaRow(lanes_).__VA_ARGS__, return cpu_.__VA_ARGS__)
@@ -58,13 +21,27 @@ OPWRIGHT_BEGIN_NAMESPACE
 /// may use what another writes. Later loops see it. Loops do not nest, and change no variable of
 /// the body. A debug build and the test harness check these rules.
 class OPWRIGHT_VISIBLE Row {
+  template <class Function>
+  using Term = detail::TermOf<Function, int64_t>;
+
  public:
   /// Made by opwright.
-  OPWRIGHT_HD Row(int64_t index, detail::CpuRow cpu, int lanes = 0)
-      : index_(index), cpu_(cpu), lanes_(lanes) {}
+  OPWRIGHT_HD Row(int64_t index, detail::RowMemory& memory, detail::CpuRow cpu, int lanes = 0)
+      : index_(index), memory_(&memory), cpu_(cpu), lanes_(lanes) {}
 
   /// Which row this is.
   OPWRIGHT_HD int64_t index() const { return index_; }
+
+  /// Uninitialised memory for `count` elements, which all loops of this row share and no other row
+  /// sees. On a GPU it is shared memory. A row has 4096 bytes for all its calls together.
+  ///
+  ///     float* tile = row.local<float>(256);
+  template <class T>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD T* local(int64_t count) const {
+    static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= detail::RowMemory::kAlignment,
+                  "opwright: row.local holds plain data, aligned to at most 16 bytes");
+    return memory_->take<T>(own_block(), count);
+  }
 
   /// Calls `f(j)` for each `j` below `n`.
   template <class Function>
@@ -81,21 +58,37 @@ class OPWRIGHT_VISIBLE Row {
   /// The sum of `f(j)`, in `acc_t` of its type.
   template <class Function>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto sum(int64_t n, const Function& f) const {
-    return reduce(n, acc_t<detail::ElementOf<Function>>{0}, f, detail::Plus());
+    return reduce(n, acc_t<Term<Function>>{}, f, detail::Plus());
   }
 
   /// The largest `f(j)`, or NaN if one is. With none, it is minus infinity or the least integer.
   template <class Function>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto max(int64_t n, const Function& f) const {
-    using Value = detail::Common<detail::ElementOf<Function>>;
+    using Value = detail::Common<Term<Function>>;
     return reduce(n, detail::Larger::kNeutral<Value>, f, detail::Larger());
   }
 
   /// The smallest `f(j)`, or NaN if one is. With none, it is infinity or the greatest integer.
   template <class Function>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto min(int64_t n, const Function& f) const {
-    using Value = detail::Common<detail::ElementOf<Function>>;
+    using Value = detail::Common<Term<Function>>;
     return reduce(n, detail::Smaller::kNeutral<Value>, f, detail::Smaller());
+  }
+
+  /// The largest `f(j)` and the first `j` that has it. A NaN counts as largest. With none, the
+  /// value is that of `max`, and the index is 0.
+  ///
+  ///     const auto [value, at] = row.argmax(n, [&](int64_t j) { return x(r, j); });
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto argmax(int64_t n, const Function& f) const {
+    return first_best<detail::Larger>(n, f);
+  }
+
+  /// The smallest `f(j)` and the first `j` that has it. A NaN counts as smallest. With none, the
+  /// value is that of `min`, and the index is 0.
+  template <class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto argmin(int64_t n, const Function& f) const {
+    return first_best<detail::Smaller>(n, f);
   }
 
   /// Combines `start`, once, with every `f(j)`. `combine(a, b)` must not mind their order or
@@ -103,7 +96,7 @@ class OPWRIGHT_VISIBLE Row {
   template <class Start, class Function, class Combine>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto reduce(int64_t n, Start start, const Function& f,
                                                const Combine& combine) const {
-    const auto first = as_value<detail::Combined<Start, Function, Combine>>(start);
+    const auto first = detail::first_value<detail::Combined<Start, Term<Function>, Combine>>(start);
     OPWRIGHT_DETAIL_IN_LANES(reduce(n, first, f, combine));
   }
 
@@ -112,7 +105,7 @@ class OPWRIGHT_VISIBLE Row {
   template <class Start, class Function, class Combine, class Write>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, Start start, const Function& f,
                                              const Combine& combine, const Write& write) const {
-    const auto first = as_value<detail::Combined<Start, Function, Combine>>(start);
+    const auto first = detail::first_value<detail::Combined<Start, Term<Function>, Combine>>(start);
     OPWRIGHT_DETAIL_IN_LANES(scan(n, first, f, combine, write));
   }
 
@@ -120,18 +113,24 @@ class OPWRIGHT_VISIBLE Row {
   template <class Function, class Write>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto scan(int64_t n, const Function& f,
                                              const Write& write) const {
-    return scan(n, acc_t<detail::ElementOf<Function>>{0}, f, detail::Plus(), write);
+    return scan(n, acc_t<Term<Function>>{}, f, detail::Plus(), write);
   }
 
  private:
-  template <class Value, class Start>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static Value as_value(Start start) {
-    static_assert(std::is_trivially_copyable_v<Value> && std::is_default_constructible_v<Value>,
-                  "opwright: a row combines numbers, or plain structs of them");
-    return static_cast<Value>(start);
+  template <class Order, class Function>
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto first_best(int64_t n, const Function& f) const {
+    using Value = detail::Common<Term<Function>>;
+    const auto indexed = [&](int64_t j) { return Indexed<Value>{f(j), j}; };
+    return reduce(n, Indexed<Value>{Order::template kNeutral<Value>, 0}, indexed,
+                  detail::FirstBest<Order>());
+  }
+
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD detail::RowMemory::Block& own_block() const {
+    OPWRIGHT_DETAIL_IN_LANES(own_block());
   }
 
   int64_t index_;
+  detail::RowMemory* memory_;
   [[maybe_unused]] detail::CpuRow cpu_;
   [[maybe_unused]] int lanes_;  // On a GPU.
 };

@@ -10,7 +10,12 @@ OPWRIGHT_BEGIN_DETAIL
 template <class Body>
 OPWRIGHT_DETAIL_FLAT void run_rows(const void* shared, int64_t begin, int64_t end) {
   LocalCopy<Body> body = *static_cast<const Body*>(shared);
-  for (int64_t index = begin; index < end; ++index) body(Row(index, CpuRow()));
+  RowMemory::Block on_stack;
+  RowMemory::Block* block = &on_stack;
+  for (int64_t index = begin; index < end; ++index) {
+    RowMemory memory;
+    body(Row(index, memory, CpuRow(block)));
+  }
 }
 
 /// Whether the host takes each loop of a row: because more threads can work on the pieces of one
@@ -32,12 +37,16 @@ struct SplitRows {
   OPWRIGHT_DETAIL_NO_INLINE OPWRIGHT_DETAIL_FLATTEN static void run_range(const void* shared,
                                                                           int64_t begin,
                                                                           int64_t end) {
-    const auto& [host, body] = *static_cast<const SplitRows*>(shared);
-    for (int64_t index = begin; index < end; ++index) body(Row(index, CpuRow(host)));
+    const auto& rows = *static_cast<const SplitRows*>(shared);
+    for (int64_t index = begin; index < end; ++index) {
+      RowMemory memory;
+      rows.body(Row(index, memory, CpuRow(rows.block, rows.host)));
+    }
   }
 
   const opwright_host& host;
   const Body& body;
+  mutable RowMemory::Block* block = nullptr;
 };
 
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
@@ -47,7 +56,8 @@ __global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int64_t count, int la
   const int64_t per_block = blockDim.x / lanes;
   for (int64_t index = blockIdx.x * per_block + threadIdx.x / lanes; index < count;
        index += gridDim.x * per_block) {
-    body(Row(index, CpuRow(), lanes));
+    RowMemory memory;
+    body(Row(index, memory, CpuRow(), lanes));
   }
 }
 

@@ -14,6 +14,9 @@ OPWRIGHT_BEGIN_DETAIL
 /// The copy of the sums that only this CPU thread adds to. All threads share copy 0.
 inline constinit thread_local int own_copy = 0;
 
+/// It stays the same throughout a loop, so the compiler may ask once for all its terms.
+OPWRIGHT_DETAIL_ASKED_ONCE inline int copy_of_this_thread() noexcept { return own_copy; }
+
 /// Where the terms of one tensor go. Exactly one of the two pointers is set.
 template <class T>
 struct Sums {
@@ -21,15 +24,33 @@ struct Sums {
   using Wide = LongSum<T>;
 
   OPWRIGHT_HD void add(int64_t index, Acc term) const {
-    if (copies == nullptr) return add_atomically(shared[index], term);
-    OPWRIGHT_DETAIL_ON_DEVICE(
-        return add_atomically(copies[blockIdx.x % copy_count * copy_step + index], Wide(term)),
-               return add_on_cpu(index, Wide(term)));
+    OPWRIGHT_DETAIL_ON_DEVICE(return add_on_gpu(index, term), return add_on_cpu(index, term));
   }
 
-  void add_on_cpu(int64_t index, Wide term) const {
-    if (own_copy == 0 || own_copy >= copy_count) return add_atomically(copies[index], term);
-    add_in_turn(copies[own_copy * copy_step + index], term);
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+  __device__ void add_on_gpu(int64_t index, Acc term) const {
+    if (copies == nullptr) {
+      update_atomically(shared[index], term, Plus());
+    } else {
+      update_atomically(copies[blockIdx.x % copy_count * copy_step + index], Wide(term), Plus());
+    }
+  }
+#endif
+
+  void add_on_cpu(int64_t index, Acc term) const {
+    const int copy = copy_of_this_thread();
+    if ((copy == 0) | (copy >= copy_count)) return add_atomically(shared, copies, index, term);
+    add_in_turn(copies[copy * copy_step + index], Wide(term));
+  }
+
+  /// Inlined, its loops would keep the compiler from simplifying the caller's.
+  OPWRIGHT_DETAIL_NO_INLINE static void add_atomically(Acc* shared, Wide* first_copy, int64_t index,
+                                                       Acc term) {
+    if (first_copy == nullptr) {
+      update_atomically(shared[index], term, Plus());
+    } else {
+      update_atomically(first_copy[index], Wide(term), Plus());
+    }
   }
 
   /// A row promises the compiler that its calls are independent. Two may add to one sum, though,
@@ -113,6 +134,9 @@ class OPWRIGHT_VISIBLE SummedView : View<T, Rank> {
   OPWRIGHT_HD SummedElement<T> operator[](int64_t index) const {
     return {sums_, &Tensor::operator[](index) - Tensor::data()};
   }
+
+ protected:
+  using Tensor::set_size;
 
  private:
   friend struct detail::Summing;

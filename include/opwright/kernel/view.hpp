@@ -107,6 +107,18 @@ class OPWRIGHT_VISIBLE View {
     return data_[offset];
   }
 
+  /// The value at one index per dimension, or `outside` if any index is out of bounds.
+  ///
+  ///     out(y, x) = u.at_or(0, y, x - 1) + u.at_or(0, y, x + 1);
+  template <class... Index>
+  OPWRIGHT_HD value_type at_or(value_type outside, Index... index) const {
+    [[maybe_unused]] size_t d = 0;
+    bool is_inside = true;
+    // One comparison and no branch for each index: as unsigned, a negative one is too large.
+    ((is_inside &= static_cast<uint64_t>(index) < static_cast<uint64_t>(extents_[d++])), ...);
+    return is_inside ? (*this)(index...) : outside;
+  }
+
   /// The element at a flat index in row-major order, whatever the strides.
   OPWRIGHT_HD T& operator[](int64_t index) const {
 #ifdef OPWRIGHT_DEBUG
@@ -127,6 +139,9 @@ class OPWRIGHT_VISIBLE View {
 #ifdef OPWRIGHT_DEBUG
   detail::ViewLabel label;  ///< Set by opwright.
 #endif
+
+ protected:
+  OPWRIGHT_HD void set_size(size_t d, int64_t size) { extents_[d] = size; }
 
  private:
   static OPWRIGHT_HD size_t axis(int d) {
@@ -162,11 +177,49 @@ template <class T, size_t Rank, uint32_t Flags>
 using ViewWith = std::conditional_t<(Flags & OPWRIGHT_PARAM_SUMMED) != 0, SummedView<T, Rank>,
                                     View<T, Rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>>;
 
+/// A view whose shape text has numbers. Each use goes to a copy in which those sizes are constants.
+template <class Base, class Shape>
+class OPWRIGHT_VISIBLE FixedView : public Base {
+ public:
+  using Base::Base;
+
+  OPWRIGHT_HD int64_t size(int d) const { return known().size(d); }
+  OPWRIGHT_HD int64_t stride(int d) const { return known().stride(d); }
+  OPWRIGHT_HD int64_t numel() const { return known().numel(); }
+  OPWRIGHT_HD decltype(auto) operator[](int64_t index) const { return known()[index]; }
+
+  template <class... Index>
+  OPWRIGHT_HD decltype(auto) operator()(Index... index) const {
+    return known()(index...);
+  }
+
+  template <class... Index>
+  OPWRIGHT_HD auto at_or(typename Base::value_type outside, Index... index) const {
+    return known().at_or(outside, index...);
+  }
+
+ private:
+  template <size_t Dimension = 0>
+  OPWRIGHT_HD Base known() const {
+    if constexpr (Dimension == Shape::rank) {
+      return *this;
+    } else {
+      FixedView copy = *this;
+      constexpr int64_t kSize = Shape::template kFixedSize<Dimension>;
+      if constexpr (kSize >= 0) copy.set_size(Dimension, kSize);
+      return copy.template known<Dimension + 1>();
+    }
+  }
+};
+
+template <class T, class Shape, uint32_t Flags, class Base = ViewWith<T, Shape::rank, Flags>>
+using ViewOfShape = std::conditional_t<Shape::kHasFixedSizes, FixedView<Base, Shape>, Base>;
+
 /// The base of In, InOut and Out, which tells the registry what they stand for.
 template <class T, ShapeText Text, uint32_t Flags>
-struct OPWRIGHT_VISIBLE ViewParam : ViewWith<T, CheckedShape<Text>::rank, Flags> {
+struct OPWRIGHT_VISIBLE ViewParam : ViewOfShape<T, CheckedShape<Text>, Flags> {
   using Shape = CheckedShape<Text>;
-  using Plain = ViewWith<T, Shape::rank, Flags>;
+  using Plain = ViewOfShape<T, Shape, Flags>;
   static constexpr bool kIsSummed = (Flags & OPWRIGHT_PARAM_SUMMED) != 0;
   static constexpr uint32_t kFlags =
       kIsSummed && (Flags & OPWRIGHT_PARAM_RESULT) != 0 ? Flags | OPWRIGHT_PARAM_ZEROED : Flags;

@@ -40,6 +40,19 @@ constexpr int64_t size_literal(std::string_view word) {
   return value;
 }
 
+/// The number that stands for a dimension of the view, or -1.
+constexpr int64_t fixed_size(const ParsedShape& shape, size_t dimension) {
+  const size_t first = shape.has_ellipsis ? 1 : 0;
+  return dimension < first ? -1 : size_literal(shape.words[dimension - first]);
+}
+
+constexpr bool has_fixed_sizes(const ParsedShape& shape) {
+  for (size_t dimension = 0; dimension < shape.rank(); ++dimension) {
+    if (fixed_size(shape, dimension) >= 0) return true;
+  }
+  return false;
+}
+
 /// Removes and returns the first word, which is empty at the end of the text.
 constexpr std::string_view take_word(std::string_view& text) {
   while (!text.empty() && text[0] == ' ') text.remove_prefix(1);
@@ -167,8 +180,12 @@ template <ShapeText Text>
 struct CheckedShape {
   static constexpr std::array<char, kMaxShapeText + 1> characters = Text.unpack();
   static constexpr std::string_view text{characters.data()};
-  static constexpr ShapeFault fault = parse_shape(text).fault;
-  static constexpr size_t rank = parse_shape(text).rank();
+  static constexpr ParsedShape parsed = parse_shape(text);
+  static constexpr ShapeFault fault = parsed.fault;
+  static constexpr size_t rank = parsed.rank();
+  static constexpr bool kHasFixedSizes = has_fixed_sizes(parsed);
+  template <size_t Dimension>
+  static constexpr int64_t kFixedSize = fixed_size(parsed, Dimension);
 
   static_assert(
       fault != ShapeFault::bad_word,

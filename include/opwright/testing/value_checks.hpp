@@ -133,15 +133,31 @@ class ThreadCount {
   int before_ = at::get_num_threads();
 };
 
+/// With the elements of each real tensor in ascending order.
+inline Outcome sorted(Outcome outcome) {
+  for (Output& output : outcome) {
+    const at::Tensor values = values_of(output.tensor).flatten();
+    if (values.is_floating_point()) output.tensor = std::get<0>(values.to(at::kDouble).sort());
+    if (c10::isIntegralType(values.scalar_type(), /*includeBool=*/true)) {
+      output.tensor = std::get<0>(values.to(at::kLong).sort());
+    }
+  }
+  return outcome;
+}
+
 inline void check_threads(const Subject& subject, const Stack& arguments) {
   const auto run_on = [&](int threads) {
     const ThreadCount count(threads);
     return subject.run(arguments);
   };
+  const Kernel* kernel = subject.op.portable() ? subject.kernel_for(arguments, "CPU") : nullptr;
+  // Where atomics hand out slots, the order of a result varies by right.
+  const bool may_reorder = kernel != nullptr && kernel->has(OPWRIGHT_KERNEL_UNORDERED);
   const Outcome expected = run_on(1);
   for (const int threads : {2, 3}) {
-    expect_same_sums(subject, arguments, run_on(threads), expected,
-                     {"on ", threads, " threads against one"});
+    const Outcome got = run_on(threads);
+    if (may_reorder && difference(sorted(got), sorted(expected), Tolerance()).empty()) continue;
+    expect_same_sums(subject, arguments, got, expected, {"on ", threads, " threads against one"});
   }
 }
 

@@ -159,6 +159,16 @@ inline constexpr opwright_dtype kDType<complex<float>> = OPWRIGHT_COMPLEX64;
 template <>
 inline constexpr opwright_dtype kDType<complex<double>> = OPWRIGHT_COMPLEX128;
 
+/// A struct, since nvcc may write an alias out in other kernels, and then gets its conditions
+/// wrong.
+template <class T>
+struct Accumulated {
+  static constexpr bool kFitsInt64 =
+      std::is_integral_v<T> && !(std::is_unsigned_v<T> && sizeof(T) == 8);
+  using Type = std::conditional_t<NarrowFloat<std::remove_cv_t<T>>, float,
+                                  std::conditional_t<kFitsInt64, int64_t, T>>;
+};
+
 OPWRIGHT_END_DETAIL
 
 OPWRIGHT_BEGIN_NAMESPACE
@@ -166,10 +176,7 @@ OPWRIGHT_BEGIN_NAMESPACE
 /// The type to sum values of `T` in: float for narrower floats, int64_t for narrower integers, else
 /// `T`.
 template <class T>
-using acc_t = std::conditional_t<
-    detail::NarrowFloat<std::remove_cv_t<T>>, float,
-    std::conditional_t<std::is_integral_v<T> && !(std::is_unsigned_v<T> && sizeof(T) == 8), int64_t,
-                       T>>;
+using acc_t = typename detail::Accumulated<T>::Type;
 
 OPWRIGHT_END_NAMESPACE
 

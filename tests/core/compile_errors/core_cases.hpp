@@ -277,3 +277,19 @@ OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
 OPWRIGHT_KERNEL(op, (Out<float, "3", ow::summed> out, Out<float, ""> first)) { first() = out[0]; }
 OPWRIGHT_LIBRARY(demo, m) { m.def(op); }
 #endif
+
+#ifdef FIVE_DIMENSIONS
+// says: opwright: a loop has at most four dimensions
+OPWRIGHT_KERNEL(op, (InOut<T, "n"> x)) {
+  ctx.parallel_for({2, 2, 2, 2, 2}, [=](auto...) {});
+}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef ONE_INDEX_FOR_TWO_SIZES
+// says: opwright: the body of a loop takes one index for each of its sizes
+OPWRIGHT_KERNEL(op, (InOut<T, "n"> x)) {
+  ctx.parallel_for({2, 2}, [=](int64_t i) { x[i] = 0; });
+}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif

@@ -16,13 +16,15 @@ set(cuda_sources
   ${examples}/roi_align/roi_align.cu
   ${examples}/rotary/rotary.cu
   ${examples}/softmax/softmax.cu
+  ${examples}/wave/wave.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
+  ${PROJECT_SOURCE_DIR}/tests/kernels/grids.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/sums.cu
   ${PROJECT_SOURCE_DIR}/tests/signatures/ops.cu)
 add_gtest(emulator SOURCES
   host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
-  test_metal.cpp test_signatures.cpp
+  test_grids.cpp test_metal.cpp test_signatures.cpp
   ${cuda_sources}
   ${examples}/addition/metal/add.cpp
   ${examples}/attention/attention.cpp

@@ -50,10 +50,9 @@ OPWRIGHT_CUDA_KERNEL(reverse_rows_cuda,
   cudaLaunchKernelEx(&config, reverse_rows_block, x.data(), out.data(), x.size(0), mistake);
 }
 
-// atomic_add takes its CPU branch here, so this calls the CUDA one by name.
 OPWRIGHT_CUDA_KERNEL(count_hits, (InOut<T, "n"> bins, int64_t hits)) {
   ctx.parallel_for(hits, [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) opwright::detail::cuda_atomic_add(&bins[i % 3], T(-1));
+    for (int64_t i = begin; i < end; ++i) opwright::atomic_add(bins[i % 3], T(-1));
   });
 }
 

@@ -12,6 +12,11 @@ OPWRIGHT_KERNEL(reads_at, (In<float, "m n"> x, Out<float, ""> out, int64_t i, in
   ctx.parallel_for(1, [=](int64_t) { out() = x(i, j); });
 }
 
+OPWRIGHT_KERNEL(shifts, (In<float, "m 3"> x, Out<float, "m 3"> out, int64_t by)) {
+  ctx.parallel_for({x.size(0), x.size(1)},
+                   [=](int64_t i, int64_t j) { out(i, j) = x.at_or(0, i, j + 9) + x(i, j + by); });
+}
+
 OPWRIGHT_KERNEL(writes_at, (ow::List<InOut<float, "m n">> all, int64_t flat)) { all[1][flat] = 0; }
 
 OPWRIGHT_KERNEL(fills, (In<float, "n"> x, Out<float, "n"> out, int64_t count)) {
@@ -45,6 +50,8 @@ OPWRIGHT_KERNEL(rows, (In<float, "m n"> x, Out<float, "m n", ow::zeroed> out,
     const int64_t r = row.index();
     const auto breaks = [&](const char* name) { return r == 2 && fault == name; };
     float own = 0;
+    auto* const tile = row.local<float>(1);
+    if (breaks("body writes local")) *tile = 1;
     const float sum = row.sum(n, [&](int64_t j) {
       if (breaks("sum sets a variable")) own = x(r, j);
       return x(r, j);
@@ -52,6 +59,7 @@ OPWRIGHT_KERNEL(rows, (In<float, "m n"> x, Out<float, "m n", ow::zeroed> out,
     if (breaks("body writes first")) state[r] += sum;
     row.once([&] {
       scratch[r] = sum;
+      *tile = 0;
       if (breaks("once sets a variable")) own = sum;
       if (breaks("loop in once")) row.each(n, [&](int64_t j) { out(r, j) = 1; });
       if (breaks("reads the row before")) state[r] = out(1, 0);
@@ -89,6 +97,7 @@ OPWRIGHT_LIBRARY(faulty, m) {
   m.def(cpu_rows);
   m.def(adds_at);
   m.def(reads_at);
+  m.def(shifts);
   m.def(writes_at);
   m.def(fills);
   m.def(adds_to_garbage);

@@ -144,6 +144,16 @@ T atomicAdd(T* target, T value) {
 }
 
 template <class T>
+T atomicMax(T* target, T value) {
+  return std::exchange(*target, *target > value ? *target : value);
+}
+
+template <class T>
+T atomicMin(T* target, T value) {
+  return std::exchange(*target, *target < value ? *target : value);
+}
+
+template <class T>
 T atomicCAS(T* target, T expected, T wanted) {
   emulator::let_others_run();  // So that `expected` can be stale.
   return std::exchange(*target, *target == expected ? wanted : *target);
