@@ -11,7 +11,8 @@ opwright_add_library(example_kernels STATIC SOURCES
   roi_align/roi_align.cu
   rotary/rotary.cu
   softmax/softmax.cu
-  swiglu/swiglu.cu)
+  swiglu/swiglu.cu
+  wave/wave.cu)
 # Grayscale rounds after each step, so no multiplication may be fused with an addition.
 set_source_files_properties(grayscale/grayscale.cu PROPERTIES COMPILE_OPTIONS
   "$<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false;-Xcompiler=-ffp-contract=off,-ffp-contract=off>")

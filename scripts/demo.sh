@@ -21,6 +21,9 @@ build/dev/bin/example_grayscale build/dev/cat.ppm build/dev/gray.pgm
 heading training
 python examples/training/main.py
 
+heading wave
+python examples/wave/main.py build/dev/wave.png
+
 heading "an op in Python"
 python examples/python_op/swish.py
 

@@ -41,11 +41,9 @@ OPWRIGHT_KERNEL(rms_norm_backward, (In<T, "... n"> grad_out, In<T, "... n"> x, I
     }
   };
   ctx.for_each_row(groups, sum_group);
-  ctx.parallel_for(n, [=] OPWRIGHT_HD(int64_t j) {
-    double total = 0;
-    for (int64_t group = 0; group < groups; ++group) total += sums[group * n + j];
-    grad_weight[j] = T(total);
-  });
+  ctx.parallel_sum(
+      {groups, n}, [=] OPWRIGHT_HD(int64_t group, int64_t j) { return sums[group * n + j]; },
+      [=] OPWRIGHT_HD(int64_t j, A total) { grad_weight[j] = T(total); });
 }
 
 OPWRIGHT_LIBRARY(examples, m) {

@@ -47,17 +47,18 @@ struct Samples {
   Real step = 0;
 };
 
-/// Calls `visit(pixel, weight)` for each element of `features` that goes into `pooled[index]`.
+/// One element of the pooled result.
+struct Bin {
+  int64_t roi, channel, y, x;
+};
+
+/// Calls `visit(pixel, weight)` for each element of `features` that goes into a bin of `pooled`.
 template <class T, class Context, class Features, class Pooled, class Visit>
 OPWRIGHT_HD void for_each_pixel(Context ctx, Features features, View<const T, 2> rois,
-                                Pooled pooled, int64_t index, acc_t<T> scale,
-                                int64_t sampling_ratio, Visit visit) {
+                                Pooled pooled, Bin bin, acc_t<T> scale, int64_t sampling_ratio,
+                                Visit visit) {
   using Real = acc_t<T>;
-  const int64_t bin_x = index % pooled.size(3);
-  const int64_t bin_y = index / pooled.stride(2) % pooled.size(2);
-  const int64_t channel = index / pooled.stride(1) % pooled.size(1);
-  const int64_t roi = index / pooled.stride(0);
-
+  const auto [roi, channel, bin_y, bin_x] = bin;
   const Real number = rois(roi, 0);
   ctx.check(
       number >= 0 && number < static_cast<Real>(features.size(0)) && number == std::floor(number),
@@ -91,12 +92,13 @@ OPWRIGHT_KERNEL(roi_align, (In<T, "n c h w"> features, In<T, "r 5"> rois,
                             double spatial_scale, int64_t sampling_ratio)) {
   ctx.check(pooled_h > 0 && pooled_w > 0, "pooled_h and pooled_w must be positive");
   const auto scale = static_cast<acc_t<T>>(spatial_scale);
-  ctx.parallel_for(out.numel(), [=] OPWRIGHT_HD(int64_t i) {
+  const auto pool = [=] OPWRIGHT_HD(int64_t r, int64_t c, int64_t y, int64_t x) {
     acc_t<T> sum = 0;
-    for_each_pixel<T>(ctx, features, rois, out, i, scale, sampling_ratio,
+    for_each_pixel<T>(ctx, features, rois, out, {r, c, y, x}, scale, sampling_ratio,
                       [&](T pixel, acc_t<T> weight) { sum += weight * pixel; });
-    out[i] = T(sum);
-  });
+    out(r, c, y, x) = T(sum);
+  };
+  ctx.parallel_for({out.size(0), out.size(1), pooled_h, pooled_w}, pool);
 }
 
 // n, h and w are bound to the forward's dimensions, so the features are not saved.
@@ -106,10 +108,12 @@ OPWRIGHT_KERNEL(roi_align_backward,
                  [[maybe_unused]] int64_t h, [[maybe_unused]] int64_t w, double spatial_scale,
                  int64_t sampling_ratio)) {
   const auto scale = static_cast<acc_t<T>>(spatial_scale);
-  ctx.parallel_for(grad_out.numel(), [=] OPWRIGHT_HD(int64_t i) {
-    for_each_pixel<T>(ctx, grad_features, rois, grad_out, i, scale, sampling_ratio,
-                      [&](auto pixel, acc_t<T> weight) { pixel += weight * grad_out[i]; });
-  });
+  const auto spread = [=] OPWRIGHT_HD(int64_t r, int64_t c, int64_t y, int64_t x) {
+    for_each_pixel<T>(ctx, grad_features, rois, grad_out, {r, c, y, x}, scale, sampling_ratio,
+                      [&](auto pixel, acc_t<T> weight) { pixel += weight * grad_out(r, c, y, x); });
+  };
+  ctx.parallel_for({grad_out.size(0), grad_out.size(1), grad_out.size(2), grad_out.size(3)},
+                   spread);
 }
 
 OPWRIGHT_LIBRARY(examples, m) {

@@ -36,6 +36,12 @@ def test_agrees_with_pytorch(run, name, python):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_wave_model_is_recovered(run, tmp_path):
+    done = run("wave", tmp_path / "wave.png", python=True)
+    assert done.returncode == 0, done.stderr
+    assert Image.open(tmp_path / "wave.png").size == (800, 350)
+
+
 def test_training_follows_its_twin(run):
     done = run("training", python=True)
     assert done.returncode == 0, done.stderr

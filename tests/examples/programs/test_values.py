@@ -1,6 +1,7 @@
 """The examples against plain PyTorch. The plain kernels serve float64; ../tuned has the rest."""
 
 import itertools
+import runpy
 
 import pytest
 import torch
@@ -134,3 +135,12 @@ def test_nms(examples, count):
         if not overlaps[box, kept].any():
             kept.append(box)
     assert examples.nms(boxes, scores, 0.3).tolist() == kept
+
+
+def test_a_wave_step(examples, source_dir, monkeypatch):
+    monkeypatch.syspath_prepend(source_dir / "examples")
+    plain_step = runpy.run_path(source_dir / "examples/wave/main.py")["plain_step"]
+    sizes = [(2, 3, 41), (2, 3, 41), (3, 41)]
+    inputs = [torch.randn(each, dtype=torch.float64, requires_grad=True) for each in sizes]
+    torch.testing.assert_close(examples.wave_step(*inputs), plain_step(*inputs))
+    assert torch.autograd.gradcheck(examples.wave_step, inputs, fast_mode=True)
