@@ -3,6 +3,7 @@
 function(add_cuda_checks folder)
   opwright_add_library(cuda_checks HOSTS torch SOURCES ${folder}/checks.cu)
   opwright_add_library(formula_ops SOURCES ${folder}/../../kernels/formulas.cu
+                                           ${folder}/../../kernels/grids.cu
                                            ${folder}/../../kernels/rows.cu
                                            ${folder}/../../kernels/sums.cu)
   opwright_add_library(signature_ops HOSTS torch SOURCES ${folder}/../../signatures/ops.cu)

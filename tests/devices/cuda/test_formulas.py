@@ -37,6 +37,14 @@ def test_rows_reduce_by_shuffles(kernels, op):
         assert all(word in ptx for word in ("shfl.sync", "bar.sync", "st.global"))
 
 
+def test_a_grid_below_2_to_the_31_threads_divides_nothing(kernels):
+    narrow = kernels("wave", r"cuda_gridILm\dEj")
+    assert len(narrow) == 3 * 2  # Two stencils and a sum, in each dtype.
+    for ptx in narrow:
+        assert not re.search(r"\b(div|rem)\.[su]", ptx)
+        assert ".local" not in ptx
+
+
 def test_no_cpu_loop_calls_its_body_through_a_pointer(built_library):
     library = built_library("examples_portable")
     symbols = subprocess.check_output(["nm", library], text=True).splitlines()

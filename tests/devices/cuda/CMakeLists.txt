@@ -1,0 +1,1 @@
+add_pytest(nvcc test_compiles.py)
