@@ -1,17 +1,13 @@
 """Formulas and rows as first written, against the faster of eager PyTorch and Inductor."""
 
-import ctypes
-import statistics
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from measure import Row, built_library, interleaved, shape
-from torch._inductor import config, cpu_vec_isa
+from peers import beside_pytorch, geometric_mean, keep_freed_memory, vectorise_inductor
 from torch.nn import functional
 
 SHAPES = [(512, 2048), (8, 49152), (16384, 64)]
@@ -23,23 +19,6 @@ class Case(NamedTuple):
     ours: Callable[..., Any]
     peer: Callable[..., Any]
     inputs: str  # Each a matrix, a vector as long as its rows, or a target for each row.
-
-
-def keep_freed_memory() -> None:
-    """Otherwise page faults take most of each call's time, for opwright and its peers alike."""
-    if sys.platform == "linux":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-
-
-def vectorise_inductor() -> None:
-    """With conda-forge's PyTorch, Inductor lacks Sleef, and emits scalar code in silence."""
-    for sleef in Path(sys.prefix).glob("lib/libsleef.so"):
-        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
-        config.cpp.vec_isa_ok = True
-    if not cpu_vec_isa.pick_vec_isa():
-        raise RuntimeError("Inductor would emit scalar code, and so be no fair peer")
 
 
 def draw(kinds: str, sizes: tuple[int, int], dtype: torch.dtype) -> list[torch.Tensor]:
@@ -87,12 +66,7 @@ def forward_row(case: Case, sizes: tuple[int, int], dtype: torch.dtype) -> Row:
     inputs = draw(case.inputs, sizes, dtype)
     exact = case.peer(*(x.double() if x.is_floating_point() else x for x in inputs))
     torch.testing.assert_close(case.ours(*inputs), exact.to(dtype))
-    torch.compiler.reset()
-    peers = {"eager PyTorch": case.peer, "Inductor": torch.compile(case.peer, dynamic=False)}
-    functions = {name: partial(f, *inputs) for name, f in {"ours": case.ours, **peers}.items()}
-    times = interleaved(functions, rounds=31, calls=5)
-    peer = min(peers, key=times.__getitem__)
-    return Row(work(case.name, sizes, dtype), times["ours"], peer, times[peer], 1.25, charted=False)
+    return beside_pytorch(work(case.name, sizes, dtype), case.ours, case.peer, inputs, target=1.25)
 
 
 def backward_rows(sizes: tuple[int, int], dtype: torch.dtype) -> Iterator[Row]:
@@ -111,7 +85,7 @@ def backward_rows(sizes: tuple[int, int], dtype: torch.dtype) -> Iterator[Row]:
         functions = {"ours": partial(case.ours, *inputs), "peer": partial(case.peer, *inputs)}
         times = interleaved(functions, rounds=31, calls=5)
         name = work(f"derived backward of {case.name}", sizes, dtype)
-        yield Row(name, times["ours"], "by hand", times["peer"], 1.2, charted=False)
+        yield Row(name, times["ours"], "by hand", times["peer"], 1.2)
 
 
 def rows() -> Iterator[Row]:
@@ -121,12 +95,6 @@ def rows() -> Iterator[Row]:
         torch.ops.load_library(built_library(library))  # type: ignore[no-untyped-call]
     forward = [forward_row(*each) for each in product(cases(), SHAPES, DTYPES)]
     yield from forward
-    yield Row(
-        f"Formulas and rows, geometric mean of {len(forward)}",
-        statistics.geometric_mean(row.ours for row in forward),
-        "the faster of eager PyTorch and Inductor",
-        statistics.geometric_mean(row.peer for row in forward),
-        0.9,
-    )
+    yield geometric_mean("Formulas and rows", forward, target=0.9)
     for sizes, dtype in product(SHAPES, DTYPES):
         yield from backward_rows(sizes, dtype)

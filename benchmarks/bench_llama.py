@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 import transformers
-from bench_formulas import vectorise_inductor
 from measure import SOURCE_DIR, Row, interleaved
+from peers import vectorise_inductor
 
 sys.path.insert(0, str(SOURCE_DIR / "examples" / "llama"))
 
@@ -40,9 +40,7 @@ def compare(work: str, functions: dict[str, Callable[[], object]], count: int) -
     yield Row(work, times[CUSTOM], "stock, eager", times[STOCK], TARGET)
     yield Row(work, times[CUSTOM], "stock, compiled", times[COMPILED])
     products = sorted(product_seconds(functions[CUSTOM]) for _ in range(3))[1] / count
-    yield Row(
-        f"{work}: PyTorch's matrix products", products, "all of it", times[CUSTOM], charted=False
-    )
+    yield Row(f"{work}: PyTorch's matrix products", products, "all of it", times[CUSTOM])
 
 
 def continue_text(model: Any, ids: torch.Tensor, cache: transformers.Cache) -> None:

@@ -60,6 +60,7 @@ def rows() -> Iterator[Row]:
         both["stable"],
         "`custom_op`",
         both["custom_op"],
+        0.7,
     )
 
 

@@ -1,33 +1,40 @@
-"""Draws the ratios of the last ./dev bench run as docs/reference/performance.svg."""
+"""Draws the README's chart, from a run of ./dev bench that has included formulas and fields."""
 
 import json
+import statistics
+from collections import defaultdict
 
-import matplotlib.pyplot as plt
+from matplotlib import rcParams
+from matplotlib.figure import Figure
 from measure import BUILD_DIR, SOURCE_DIR, Row
 
 
-def main() -> None:
-    rows = [Row(**row) for row in json.loads((BUILD_DIR / "benchmarks.json").read_text())]
-    rows = [
-        row for row in rows if row.target is not None and row.peer_name not in ("limit", "20 ops")
-    ]
-    rows = [row for row in rows if row.unit == "s" and row.charted]
-    places = range(len(rows))
-    targets = [row.target or 0 for row in rows]
+def ratios_by_kernel() -> dict[str, float]:
+    """The geometric mean over each kernel's sizes and dtypes."""
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for fields in json.loads((BUILD_DIR / "benchmarks.json").read_text()):
+        if (row := Row(**fields)).kernel:
+            ratios[row.kernel].append(row.ratio)
+    if not ratios:
+        raise SystemExit("There are no figures. Run: ./dev bench formulas fields")
+    means = {kernel: statistics.geometric_mean(each) for kernel, each in ratios.items()}
+    return dict(sorted(means.items(), key=lambda item: item[1]))
 
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "opwright", "font.size": 8})
-    figure, axes = plt.subplots(figsize=(10, 0.22 * len(rows) + 1), layout="constrained")
-    colours = ["#2a7ab9" if row.ratio <= (row.target or 0) else "#d1622b" for row in rows]
-    axes.bar_label(
-        axes.barh(places, [row.ratio for row in rows], color=colours), fmt="%.2f", padding=2
+
+def main() -> None:
+    ratios = ratios_by_kernel()
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "opwright", "font.size": 9})
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#2a7ab9" if ratio <= 1 else "#d1622b" for ratio in ratios.values()]
+    axes.bar_label(axes.bar(range(len(ratios)), [*ratios.values()], color=colours), fmt="%.2f")
+    axes.set_xticks(range(len(ratios)), ratios, rotation=35, ha="right", rotation_mode="anchor")
+    axes.axhline(1, color="grey", linewidth=1, zorder=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title(
+        "Time as first written, over the faster of eager PyTorch and Inductor (2 CPU cores)"
     )
-    axes.scatter(targets, places, marker="|", s=120, color="black", label="target", zorder=3)
-    axes.set_yticks(places, [f"{row.work} / {row.peer_name}".replace("`", "") for row in rows])
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(
-        "opwright's time over its peer's: shorter is better, and orange misses its target"
-    )
-    axes.legend(loc="upper right")
+    axes.set_ylabel("lower is better")
     figure.savefig(
         SOURCE_DIR / "docs/reference/performance.svg", metadata={"Date": None, "Creator": None}
     )

@@ -7,5 +7,6 @@ endif()
 
 if(TARGET opwright::torch)
   opwright_add_library(bench_formulas SOURCES formulas.cpp HOSTS torch)
-  add_dependencies(benchmarks bench_formulas)
+  opwright_add_library(bench_fields SOURCES fields.cpp HOSTS torch)
+  add_dependencies(benchmarks bench_formulas bench_fields)
 endif()

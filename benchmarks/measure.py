@@ -22,7 +22,7 @@ class Row:
     peer: float
     target: float | None = None
     unit: Literal["s", "B"] = "s"
-    charted: bool = True
+    kernel: str = ""  # Its bar in the chart, if it has one.
 
     @property
     def ratio(self) -> float:
