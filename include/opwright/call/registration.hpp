@@ -15,9 +15,10 @@
 
 // The tags that are known by name. A file with PyTorch's headers can give any other by its number.
 #define OPWRIGHT_DETAIL_NAMED_TAGS(tag)                                                       \
-  tag(cudagraph_unsafe), tag(flexible_layout), tag(needs_contiguous_strides),                 \
-      tag(needs_exact_strides), tag(needs_fixed_stride_order), tag(nondeterministic_bitwise), \
-      tag(nondeterministic_seeded), tag(pointwise), tag(pt2_compliant_tag)
+  tag(cudagraph_unsafe), tag(dynamic_output_shape), tag(flexible_layout),                     \
+      tag(needs_contiguous_strides), tag(needs_exact_strides), tag(needs_fixed_stride_order), \
+      tag(nondeterministic_bitwise), tag(nondeterministic_seeded), tag(pointwise),            \
+      tag(pt2_compliant_tag)
 
 OPWRIGHT_BEGIN_DETAIL
 

@@ -112,7 +112,9 @@ OPWRIGHT_LIBRARY(schemas, m) {
   m.def(defaults);
   m.def(unnamed);
   m.def(mixed);
-  m.def(noise).fake(ow::like("x", at::kFloat)).tags(at::Tag::nondeterministic_seeded);
+  m.def(noise)
+      .fake(ow::like("x", at::kFloat))
+      .tags(at::Tag::nondeterministic_seeded, "dynamic_output_shape");
   m.def(filled).fake([](c10::SymInt count, const at::Scalar& value, std::optional<at::Device>) {
     return at::full_symint({std::move(count)}, value, at::TensorOptions(at::kMeta));
   });

@@ -101,6 +101,7 @@ def test_keywords_overloads_and_written_schemas_are_callable(ops):
 
 def test_tags(ops):
     assert torch.Tag.nondeterministic_seeded in ops.schemas.noise.default.tags
+    assert torch.Tag.dynamic_output_shape in ops.schemas.noise.default.tags
     assert torch.Tag.pt2_compliant_tag in ops.schemas.noise.default.tags
     assert ops.schemas.axpy.default.tags == [torch.Tag.pointwise]
 
