@@ -200,7 +200,7 @@ inline nb::tuple ask_registration(const Op& op) {
           own.name, own.type, param != nullptr ? nb::cast(param->index) : nb::none(),
           lenient_text(has_default ? value_text(*param->default_value, param->type) : ""));
     };
-    const auto route = [](const Route& own) {
+    const auto route = [](const KeyAction& own) {
       return nb::make_tuple(own.key, kActionNames[static_cast<size_t>(own.action)]);
     };
     return nb::make_tuple(each.name, kRoleNames[static_cast<size_t>(each.role)],

@@ -1,6 +1,7 @@
 // Loops over several dimensions, whole reductions, a row's own memory and atomics, for the tests of
 // the CPU, of the emulator and of nvcc.
 #include <cstdint>
+#include <type_traits>
 
 #include <opwright/kernel.hpp>
 
@@ -69,6 +70,13 @@ OPWRIGHT_KERNEL(column_spans, (In<float, "n c"> x, Out<float, "c 3"> out)) {
         out(j, 2) = static_cast<float>(all.count);
       });
 }
+
+// Arrays cannot be taken apart like numbers.
+struct Arrays {
+  float value[1];    // NOLINT(modernize-avoid-c-arrays)
+  int64_t index[1];  // NOLINT(modernize-avoid-c-arrays)
+};
+static_assert(std::is_same_v<ow::detail::LaneValues<Arrays, 8>, ow::detail::LaneArray<Arrays, 8>>);
 
 struct Point {
   OPWRIGHT_HD Point operator+(Point other) const { return {x + other.x, y + other.y, z + other.z}; }

@@ -96,12 +96,12 @@ def test_argmax_of_nothing(lib):
 
 @pytest.mark.parametrize(("rows", "length"), [(1, 10**6), (500, 0)], ids=["split", "whole"])
 def test_a_rows_own_memory(lib, on_threads, rows, length):
-    for n in (0, 1, 33, 680):
+    for n in (0, 1, 33, 682):
         x = torch.randn(rows, n)
         got = on_threads(3, lambda: lib.reverse(x, length))  # noqa: B023
         assert torch.equal(got, (x + torch.arange(n)).flip(1))
     with pytest.raises(RuntimeError, match=r"4096 bytes in all.*ctx\.scratch"):
-        lib.reverse(torch.ones(rows, 681), length)
+        lib.reverse(torch.ones(rows, 683), length)
 
 
 def test_old_values_are_free_slots_and_repeat_on_request(lib, on_threads):

@@ -220,7 +220,7 @@ OPWRIGHT_LIBRARY(signatures, m) {
   m.def(count_up).dtypes<float, int32_t>();
   m.def(mix).dtypes<float, double>().backward(mix_backward);
   m.def(complex_maths).dtypes<float, double>();
-  m.def(gated).dtypes<float>();
+  m.def(gated).dtypes<float>().tags("flexible_layout");
   m.def(pair_sums).dtypes<float>();
   m.def(share_heads).dtypes<float>().shape([](ow::Dims& d) {
     d.require(d["kv_heads"] > 0, "there must be a key");

@@ -49,7 +49,7 @@ struct Registration {
   std::vector<SchemaArgument> arguments;  // Those of a stand-in have no defaults and no keywords.
   std::string results;
   std::vector<std::string_view> tags;
-  std::vector<Route> routes;
+  std::vector<KeyAction> routes;
 };
 
 inline std::vector<SchemaArgument> schema_arguments(const Op& op, const Registration& name) {

@@ -49,7 +49,7 @@ inline constexpr std::array kActionNames{
     "autograd", "bump_versions", "resolve_views", "batch",    "refuse_randomness",
     "autocast", "wrapper",       "show_wrapper",  "stand_in", "keep_stand_in"};
 
-struct Route {
+struct KeyAction {
   std::string_view key;
   Action action;
 };
@@ -88,14 +88,14 @@ class RouteList {
     }
   }
 
-  const std::vector<Route>& routes() const { return routes_; }
+  const std::vector<KeyAction>& routes() const { return routes_; }
 
  private:
   static constexpr std::string_view kAnyBackend = "CompositeExplicitAutograd";
 
   void add(std::initializer_list<std::string_view> keys, Action action) {
     for (const std::string_view key : keys) {
-      if (std::ranges::count(routes_, key, &Route::key) == 0) routes_.push_back({key, action});
+      if (std::ranges::count(routes_, key, &KeyAction::key) == 0) routes_.push_back({key, action});
     }
   }
 
@@ -173,7 +173,7 @@ class RouteList {
 
   const Op& op_;
   const TorchFacts& facts_;
-  std::vector<Route> routes_;
+  std::vector<KeyAction> routes_;
 };
 
 OPWRIGHT_END_DETAIL

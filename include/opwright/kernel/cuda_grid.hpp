@@ -56,8 +56,8 @@ class Digit<uint32_t> {
   uint32_t factor_;
 };
 
-/// Adjacent threads fill a tile of up to 32 columns and 8 rows, so that they use whole sectors of
-/// memory along either. A block takes several tiles if they are smaller.
+/// Adjacent threads fill a tile of 32 columns and 8 rows, so that they use whole sectors of memory
+/// along either. With fewer columns a tile has more rows, and with few of both a block has several.
 struct CudaTiling {
   explicit CudaTiling(Grid all)
       : sizes(all),

@@ -81,7 +81,11 @@ template <class Value, int64_t Width>
 auto lanes_for() {
   if constexpr (SmallStruct<Value>) {
     return with_fields(Value(), []<class... Fields>(Fields... /*fields*/) {
-      return LaneFields<Value, Width, std::index_sequence_for<Fields...>, Fields...>();
+      // An array of one has passed for a number.
+      return std::conditional_t<
+          (std::is_arithmetic_v<Fields> && ...),
+          LaneFields<Value, Width, std::index_sequence_for<Fields...>, Fields...>,
+          LaneArray<Value, Width>>();
     });
   } else {
     return LaneArray<Value, Width>();

@@ -23,10 +23,11 @@ class RowMemory {
   template <class T>
   OPWRIGHT_HD T* take(Block& block, int64_t count) {
     constexpr auto kSize = static_cast<int64_t>(sizeof(T));
-    if (count < 0 || count > (kBytes - used_) / kSize) refuse();
-    T* const part = reinterpret_cast<T*>(block.bytes + used_);
-    used_ += (count * kSize + kAlignment - 1) / kAlignment * kAlignment;
-    return part;
+    constexpr auto kStep = static_cast<int64_t>(alignof(T));
+    const int64_t start = (used_ + kStep - 1) / kStep * kStep;
+    if (count < 0 || count > (kBytes - start) / kSize) refuse();
+    used_ = start + count * kSize;
+    return reinterpret_cast<T*>(block.bytes + start);
   }
 
  private:

@@ -76,12 +76,12 @@ TEST(CudaReduction, AgreesWithTheCpuAtRaggedSizes) {
 }
 
 TEST(CudaRowMemory, EachRowHasItsOwn) {
-  for (const int64_t n : {0, 1, 33, 680}) {
+  for (const int64_t n : {0, 1, 33, 682}) {
     for (const int64_t length : {1, 100'000}) {
       EXPECT_TRUE(matches_cpu("grids::reverse", "CUDA", {floats({11, n}), length}));
     }
   }
-  EXPECT_THAT(error_of("grids::reverse", "CUDA", {floats({1, 681})}),
+  EXPECT_THAT(error_of("grids::reverse", "CUDA", {floats({1, 683})}),
               testing::HasSubstr("4096 bytes"));
 }
 
