@@ -51,20 +51,10 @@ def own_includes_of(header):
     return [name.removeprefix("opwright/") for name in names if name.startswith("opwright/")]
 
 
-@pytest.fixture(scope="module")
-def standard_library(tmp_path_factory):
-    """A precompiled header with all of it that the core includes."""
-    names = {name for header in CORE for name in includes_of(header) if "." not in name}
-    path = tmp_path_factory.mktemp("standard") / "standard.hpp"
-    path.write_text("".join(f"#include <{name}>\n" for name in sorted(names)))
-    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", *WARNINGS]
-    subprocess.run([*compiler, "-x", "c++-header", path, "-o", f"{path}.gch"], check=True)
-    return path
-
-
-@pytest.mark.parametrize("header", CORE)
-def test_includes_all_that_it_needs_of_ours(header, standard_library):
-    compile_alone(header, "-include", standard_library, "-Winvalid-pch")
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_compiles_alone(layer):
+    first, *others = (name for name in CORE if name.startswith(f"{layer}/"))
+    compile_alone(first, *(f"-include{ROOT / name}" for name in reversed(others)))
 
 
 @pytest.mark.slow

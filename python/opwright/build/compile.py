@@ -142,7 +142,7 @@ def _object(
     command = [*compiler.command, *flags]
     given = [*compiler.command[1:], *compiler.inherited_flags, *flags]
     words = options.all_words(given)
-    own_folders = [source.parent, *options.values_of(("-I", "-iquote"), words)]
+    own_folders = [str(source.parent), *options.values_of(("-I", "-iquote"), words)]
 
     def is_users(file: Path) -> bool:
         is_ours = file.is_relative_to(include_dir())

@@ -33,7 +33,7 @@ def _trace_start(body: Callable[..., Any], values: Sequence[Any]) -> Any:
     """A debugger's or a coverage tool's own tracer misses nothing."""
     outer = sys.gettrace()
 
-    def trace(frame: FrameType, event: str, argument: Any) -> Any:
+    def trace(frame: FrameType, event: Any, argument: Any) -> Any:
         _note_start(frame.f_code, frame=frame)
         own = outer(frame, event, argument) if outer else None
         sys.settrace(trace if _waiting.call else outer)

@@ -241,7 +241,7 @@ OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<int>(); }
 #endif
 
 #ifdef ROW_OF_STRINGS
-// says: opwright: a row combines numbers, or plain structs of them
+// says: opwright: a reduction combines numbers, or plain structs of them
 inline void join(ow::Row row) {
   const auto text = [](int64_t j) { return std::to_string(j); };
   row.reduce(3, "", text, [](const std::string& a, const std::string& b) { return a + b; });
@@ -292,4 +292,9 @@ OPWRIGHT_KERNEL(op, (InOut<T, "n"> x)) {
   ctx.parallel_for({2, 2}, [=](int64_t i) { x[i] = 0; });
 }
 OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef LOCAL_STRINGS
+// says: opwright: row.local holds plain data
+void keep(ow::Row row) { row.local<std::string>(1); }
 #endif

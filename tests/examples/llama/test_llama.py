@@ -120,6 +120,7 @@ def test_onnx_runtime_takes_any_length(models, tmp_path):
         assert_close(torch.from_numpy(logits), models[1](ids).logits)
 
 
+@pytest.mark.slow
 def test_generate(run_main):
     printed = run_main(generate, "Hello", "--tokens", 20, alone=True)
     assert "The tokens are equal" in printed

@@ -1,4 +1,4 @@
-"""Runs the example programs, which check their own results."""
+"""Runs the example programs, which check their own results. ./dev demo runs the slow ones too."""
 
 import os
 import subprocess
@@ -29,19 +29,21 @@ def formula(rgb):
     return np.minimum(luma, 255).astype(np.uint8)
 
 
-@pytest.mark.parametrize("python", [False, True])
+@pytest.mark.parametrize("python", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["addition", "matmul", "attention"])
 def test_agrees_with_pytorch(run, name, python):
     done = run(name, python=python)
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_the_wave_model_is_recovered(run, tmp_path):
     done = run("wave", tmp_path / "wave.png", python=True)
     assert done.returncode == 0, done.stderr
     assert Image.open(tmp_path / "wave.png").size == (800, 350)
 
 
+@pytest.mark.slow
 def test_training_follows_its_twin(run):
     done = run("training", python=True)
     assert done.returncode == 0, done.stderr

@@ -90,6 +90,7 @@ def test_speech_after_the_first_window_is_transcribed(custom, recording):
     assert custom.text(custom.tokens(custom.features(samples))).count(WORDS) == 2
 
 
+@pytest.mark.slow
 def test_program_with_a_stereo_file_and_a_model_folder(run_main, stock, recording, tmp_path):
     stock.model.save_pretrained(tmp_path)
     stock.processor.save_pretrained(tmp_path)
@@ -113,6 +114,7 @@ def test_program_refuses_bad_input(run_main, tmp_path):
         run_main("--model", tmp_path)
 
 
+@pytest.mark.slow
 def test_program_goes_on_without_the_default_model(tmp_path):
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     result = subprocess.run(

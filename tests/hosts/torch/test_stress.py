@@ -11,6 +11,7 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the memory in use from /proc")
 def test_a_million_calls_leave_memory_flat(ops, examples):
     x, longer = torch.ones(1, 1), torch.ones(2, 2)

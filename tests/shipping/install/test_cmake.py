@@ -28,11 +28,16 @@ def assert_triples(folder):
 
 
 def test_find_package_from_a_moved_prefix(run, project, moved_prefix):
-    targets = ["portable_ops", "app", "app_shared"]
+    prefix = f"-DCMAKE_PREFIX_PATH={moved_prefix}"
+    assert_triples(build(run, project, "find_package", prefix, targets=["portable_ops"]))
+
+
+@pytest.mark.slow
+def test_programs_link_the_installed_host(run, project, moved_prefix):
+    targets = ["app", "app_shared"]
     folder = build(
         run, project, "find_package", f"-DCMAKE_PREFIX_PATH={moved_prefix}", targets=targets
     )
-    assert_triples(folder)
     for program in ("app", "app_shared"):
         assert run(folder / program) == "3\n"
         if sys.platform == "linux":

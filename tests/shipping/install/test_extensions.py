@@ -12,6 +12,7 @@ print(torch.ops.outside.triple(x).item(), torch.ops.outside.negate(x).item())
 """
 
 
+@pytest.mark.slow
 def test_one_bare_compiler_command(run, project, source_dir, torch_root, torch_includes):
     compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-shared", "-fPIC"]
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]

@@ -129,9 +129,10 @@ def test_a_portable_library_runs_in_every_host(portable):
         assert result.tolist() == [5, 6], host.__name__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("releases", ORDERS)
 def test_two_callers_share_their_symbols(compile_both, portable, releases):
-    callers = compile_both("-shared", "-O1", "caller.cpp", "-ldl")
+    callers = compile_both("-shared", "-O2", "caller.cpp", "-ldl")
     python(f"""
         import ctypes
         for release, path in {[(release, str(callers[release])) for release in releases]}:

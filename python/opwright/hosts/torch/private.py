@@ -153,7 +153,7 @@ def replacing_ops(choose: Callable[[Any], Any]) -> AbstractContextManager[Any]:
     """A dispatch mode that calls `choose(op)` in place of each op."""
     from torch.utils._python_dispatch import TorchDispatchMode
 
-    class Replacing(TorchDispatchMode):
+    class Replacing(TorchDispatchMode):  # type: ignore[no-untyped-call]
         supports_higher_order_operators = True
 
         def __torch_dispatch__(

@@ -29,10 +29,10 @@ def _shortcut(self: StableOp, flat: FlatCall, needed: tuple[int, ...]) -> _Short
     obstacles = self.obstacles(frozenset(result.index for result in self.op.results))
     if not backward or flat.has_lists or any(obstacles[param.index] for param in wanted):
         return None
-    places = {("value", param): place for place, param in enumerate(flat.stored)}
+    places: dict[tuple[str, Any], int] = {("none", None): -3}
+    places |= {("value", param): place for place, param in enumerate(flat.stored)}
     places |= {("flow", p): len(flat.stored) + place for place, p in enumerate(flat.outputs)}
     places |= {("need", param): -1 if param in wanted else -2 for param in flat.inputs}
-    places["none", None] = -3
     if any(each.rows or (each.kind, each.param) not in places for each in backward.sources):
         return None
     return _Shortcut(

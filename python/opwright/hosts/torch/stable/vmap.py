@@ -24,7 +24,7 @@ class _BatchedCall:
 
     def run(self) -> Values:
         stable, op = self._stable, self._stable.op
-        given = [(p, x, *self._unwrap(x)) for p, x in stable.given(self._values)]
+        given: list[Any] = [(p, x, *self._unwrap(x)) for p, x in stable.given(self._values)]
         sizes = [whole.shape[dim] for _, _, whole, dim in given if dim is not None]
         if not sizes:  # Only an outer vmap has batched the arguments.
             return stable.inner(self._values)
