@@ -73,14 +73,16 @@ template <class Order>
 struct FirstBest {
   template <class T>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD Indexed<T> operator()(Indexed<T> a, Indexed<T> b) const {
-    const bool takes_b = beats(b.value, a.value) | (!beats(a.value, b.value) & (b.index < a.index));
+    const bool wins_a_tie = !beats(a.value, b.value) & (b.index < a.index);
+    const bool takes_b = beats(b.value, a.value) | wins_a_tie;
     return {select(takes_b, b.value, a.value), select(takes_b, b.index, a.index)};
   }
 
   /// With no `||` or `&&`, which would be branches.
   template <class T>
   static OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD bool beats(T a, T b) {
-    return Order::prefers(a, b) | ((a != a) & (b == b));  // NOLINT(misc-redundant-expression)
+    const bool is_only_nan = (a != a) & (b == b);  // NOLINT(misc-redundant-expression)
+    return Order::prefers(a, b) | is_only_nan;
   }
 };
 

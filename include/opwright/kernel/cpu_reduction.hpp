@@ -103,7 +103,7 @@ class CpuReduction {
   /// The bits of `piece` lead down the tree to its rows.
   void run_task(int64_t piece, int64_t column) const {
     Part part{0, reduction_.rows, column, min(reduction_.columns - column, kStrip)};
-    for (int64_t bit = pieces_ / 2; bit > 0; bit /= 2) part = part.half((piece & bit) != 0);
+    for (int64_t bit = pieces_ / 2; bit > 0; bit /= 2) part = part.half(piece / bit % 2 != 0);
     Totals totals;
     reduce(part, totals);
     for (int64_t k = 0; k < part.width; ++k) {

@@ -13,9 +13,9 @@
 OPWRIGHT_BEGIN_DETAIL
 
 /// The exponent of the least power of two that reaches `size`, or else `most`.
-constexpr int bits_for(int64_t size, int most) {
-  int bits = 0;
-  while (bits < most && (int64_t{1} << bits) < size) ++bits;
+constexpr uint32_t bits_for(int64_t size, uint32_t most) {
+  uint32_t bits = 0;
+  while (bits < most && (1U << bits) < size) ++bits;
   return bits;
 }
 
@@ -23,7 +23,7 @@ constexpr int bits_for(int64_t size, int most) {
 template <class Index>
 class Digit {
  public:
-  explicit Digit(int64_t size) : size_(size) {}
+  explicit Digit(int64_t size) : size_(static_cast<Index>(size)) {}
 
   __device__ __forceinline__ Index take_from(Index& number) const {
     const Index digit = number % size_;
@@ -52,7 +52,7 @@ class Digit<uint32_t> {
 
  private:
   uint32_t size_;
-  int shift_;
+  uint32_t shift_;
   uint32_t factor_;
 };
 
@@ -63,13 +63,12 @@ struct CudaTiling {
       : sizes(all),
         x_bits(bits_for(all.x, 5)),
         y_bits(bits_for(all.y, 8 - x_bits)),
-        tiles{all.w, all.z, parts_in(all.y, int64_t{1} << y_bits),
-              parts_in(all.x, int64_t{1} << x_bits)},
-        threads(tiles.count() << (x_bits + y_bits)) {}
+        tiles{all.w, all.z, parts_in(all.y, 1U << y_bits), parts_in(all.x, 1U << x_bits)},
+        threads(tiles.count() * (1U << (x_bits + y_bits))) {}
 
   Grid sizes;
-  int x_bits;
-  int y_bits;
+  uint32_t x_bits;
+  uint32_t y_bits;
   Grid tiles;
   int64_t threads;
 };
@@ -90,7 +89,7 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
     const Index z = Rank > 3 ? deep.take_from(tile) : tile;
     if (x >= static_cast<Index>(tiling.sizes.x) || y >= static_cast<Index>(tiling.sizes.y))
       continue;
-    Grid{tile, z, y, x}.pass_to<Rank>(body);
+    Grid{int64_t(tile), int64_t(z), int64_t(y), int64_t(x)}.pass_to<Rank>(body);
   }
 }
 
@@ -105,7 +104,7 @@ template <size_t Rank, class Body>
 void launch_cuda_grid(void* stream, Grid sizes, const Body& body) {
   const CudaTiling tiling(sizes);
   if (tiling.threads <= INT32_MAX) return launch_cuda_tiles<Rank, uint32_t>(stream, tiling, body);
-  launch_cuda_tiles<Rank, int64_t>(stream, tiling, body);
+  launch_cuda_tiles<Rank, uint64_t>(stream, tiling, body);
 }
 
 OPWRIGHT_END_DETAIL

@@ -61,7 +61,7 @@ TEST(CudaGrid, WideIndicesGiveTheSameTiles) {
     ++seen.at(static_cast<size_t>(((w * 2 + z) * 9 + y) * 33 + x));
   };
   using opwright::detail::CudaTiling;
-  opwright::detail::launch_cuda_tiles<4, int64_t>(nullptr, CudaTiling({3, 2, 9, 33}), count);
+  opwright::detail::launch_cuda_tiles<4, uint64_t>(nullptr, CudaTiling({3, 2, 9, 33}), count);
   EXPECT_THAT(seen, testing::Each(1));
 }
 
