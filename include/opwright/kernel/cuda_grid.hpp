@@ -73,8 +73,9 @@ struct CudaTiling {
   int64_t threads;
 };
 
+// Without the second bound, a body would spill a few registers so that one more block fits.
 template <size_t Rank, class Index, class Body>
-__global__ void __launch_bounds__(kThreadsPerBlock)
+__global__ void __launch_bounds__(kThreadsPerBlock, 1)
     cuda_grid(CudaTiling tiling, Digit<Index> across, Digit<Index> down, Digit<Index> deep,
               Body body) {
   const Index step = Index{gridDim.x} * kThreadsPerBlock;
