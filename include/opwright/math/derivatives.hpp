@@ -27,7 +27,7 @@ OPWRIGHT_DETAIL_DERIVATIVE(sigmoid, y * (1 - y))
 OPWRIGHT_DETAIL_DERIVATIVE(erf, Acc(1.1283791670955126) * opwright::exp(-x * x))
 OPWRIGHT_DETAIL_DERIVATIVE(sin, opwright::cos(x))
 OPWRIGHT_DETAIL_DERIVATIVE(cos, -opwright::sin(x))
-OPWRIGHT_DETAIL_DERIVATIVE(abs, where(x > 0, Acc(1), where(x < 0, Acc(-1), Acc(0))))
+OPWRIGHT_DETAIL_DERIVATIVE(abs, where(x > 0, Acc(1), where(x < y, Acc(-1), Acc(0))))
 // clang-format on
 
 /// `condition ? x : y`, with the derivative of the one that is taken.

@@ -55,13 +55,13 @@ struct Dual {
 
 #define OPWRIGHT_DETAIL_FRIEND OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD friend
   OPWRIGHT_DETAIL_FRIEND Dual operator+(Dual a) { return a; }
-  OPWRIGHT_DETAIL_FRIEND Dual operator-(Dual a) { return {-a.value, a.slope * -1}; }
+  OPWRIGHT_DETAIL_FRIEND Dual operator-(Dual a) { return {-a.value, a.slope * Acc(-1)}; }
 
   OPWRIGHT_DETAIL_FRIEND Dual operator+(Dual a, Dual b) {
     return {a.value + b.value, a.slope + b.slope};
   }
   OPWRIGHT_DETAIL_FRIEND Dual operator-(Dual a, Dual b) {
-    return {a.value - b.value, a.slope + b.slope * -1};
+    return {a.value - b.value, a.slope + b.slope * Acc(-1)};
   }
   OPWRIGHT_DETAIL_FRIEND Dual operator*(Dual a, Dual b) {
     return {a.value * b.value, a.slope * b.value + b.slope * a.value};
