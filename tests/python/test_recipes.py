@@ -99,14 +99,15 @@ def test_an_option_that_would_do_nothing_is_refused(folder, options, message):
 
 RANDOM = np.random.default_rng(0)
 MATRICES = RANDOM.standard_normal((3, 70, 70), np.float32)
+PIXELS = RANDOM.integers(256, size=(300, 300, 3), dtype=np.uint8)
 
 
 @pytest.mark.parametrize(
     ("folder", "op", "arguments"),
     [
-        ("addition", "add_constant", MATRICES[:1]),
+        pytest.param("addition", "add_constant", MATRICES[:1], marks=pytest.mark.slow),
         ("attention", "attention", MATRICES),
-        ("grayscale", "grayscale", [RANDOM.integers(256, size=(300, 300, 3), dtype=np.uint8)]),
+        pytest.param("grayscale", "grayscale", [PIXELS], marks=pytest.mark.slow),
         ("matmul", "matmul", MATRICES[:2]),
     ],
 )

@@ -26,6 +26,10 @@ _PLAINER = {
     r'calling a __host__ function ?\("(.+?)"\) from a __': (
         r"a GPU cannot call \1. Put OPWRIGHT_HD before that function, if it is yours"
     ),
+    "calling a __host__ function from a __": (
+        "a GPU cannot call a function on this line. Put OPWRIGHT_HD before that function, if it is "
+        "yours"
+    ),
     rf'(?:operands to .\?:.|conditional expression is|ambiguous "\?" op).*{_NARROW_FLOAT}': (
         "one side of ?: is a narrow float, such as bfloat16, and the other is not. Give both one "
         "type, as in i > 0 ? x[i - 1] : T(0)"

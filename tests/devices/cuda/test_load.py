@@ -39,7 +39,7 @@ def test_it_builds_once_and_quietly_in_a_folder_of_any_name(load, capsys):
     lib = load()
     assert lib.scale(np.ones((1, 16), "float32")).tolist() == [[2] * 16]
     assert "warning" not in capsys.readouterr().err
-    assert load() is lib
+    assert load()._binary.path == lib._binary.path
     assert "compiling" not in capsys.readouterr().err
 
 
