@@ -3,6 +3,7 @@
 usage: transcript.py <file to write> <library>...
 """
 
+import logging
 import random
 import sys
 import warnings
@@ -149,6 +150,7 @@ def registrations(name):
 
 def main(output, *paths):
     warnings.simplefilter("ignore")
+    logging.disable()  # Fake tensors log each error.
     libraries = [opwright.load(path) for path in paths]
     for number in range(DRAWN_OPS):
         libraries.append(drawn_ops.define(f"drawn::op{number}", random.Random(number))._library)
