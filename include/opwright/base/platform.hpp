@@ -156,7 +156,9 @@ inline int64_t usable_cores() {
 
 #ifdef _WIN32
 inline constexpr const char* kCudaDriver = "nvcuda.dll";
-inline constexpr std::array kHipRuntimes{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"};
+// With a deduced type, MinGW would define it in each file.
+inline constexpr std::array<const char*, 3> kHipRuntimes{"amdhip64_7.dll", "amdhip64_6.dll",
+                                                         "amdhip64.dll"};
 inline constexpr const char* kTorchForCuda = "torch_cuda.dll";
 #else
 inline constexpr const char* kCudaDriver = "libcuda.so.1";
