@@ -1,7 +1,6 @@
 """How long files take to compile at -O2, and how compiling and loading grow with the ops."""
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -95,19 +94,21 @@ def load_time(library: Path) -> float:
     return min(float(subprocess.check_output(command)) for _ in range(3))
 
 
-def forward_of(example: str) -> str:
-    """A file with only the first kernel of an example, for two dtypes."""
+def first_op_of(example: str) -> str:
+    """A file that defines only the first op of an example, for two dtypes."""
     text = (SOURCE_DIR / "examples" / example / f"{example}.cu").read_text()
-    kernel = re.split(rf"OPWRIGHT_LIBRARY|OPWRIGHT_KERNEL\({example}_backward", text)[0]
-    return f"{kernel}OPWRIGHT_LIBRARY(one, m) {{ m.def({example}).dtypes<float, ow::bfloat16>(); }}"
+    ops = text.partition("OPWRIGHT_LIBRARY")[0]
+    return f"{ops}OPWRIGHT_LIBRARY(one, m) {{ m.def({example}).dtypes<float, ow::bfloat16>(); }}"
 
 
-def vector_rows(output: Path) -> Iterator[Row]:
-    files = {name: forward_of(name) for name in ("swiglu", "rms_norm", "softmax")}
+def formula_rows(output: Path) -> Iterator[Row]:
+    rowwise = ("rms_norm", "layer_norm", "softmax")
+    files = {name: first_op_of(name) for name in ("swiglu", *rowwise)}
     plain = (SOURCE_DIR / "tests/python/sources/scale_add.cpp").read_text()
     took = best_times({**files, "plain": plain}, output)
-    for name in files:
-        yield Row(f"Compile `{name}`", took[name], "one `parallel_for`", took["plain"], 2.5)
+    yield Row("Compile `swiglu`", took["swiglu"], "one `parallel_for`", took["plain"], 2.5)
+    for name in rowwise:
+        yield Row(f"Compile `{name}`", took[name], "`swiglu`", took["swiglu"], 2.0)
 
 
 def rows() -> Iterator[Row]:
@@ -135,7 +136,7 @@ def rows() -> Iterator[Row]:
             took["minimal"],
             0.25,
         )
-        yield from vector_rows(folder / "out.o")
+        yield from formula_rows(folder / "out.o")
         peer = "with Meta and Autograd by hand"
         yield Row("Compile an ATen op, host apart", took["apart"], peer, took["by hand"], 1)
         work = "Compile an ATen op, host included"

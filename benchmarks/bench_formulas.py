@@ -1,4 +1,4 @@
-"""Formulas and rows as first written, against the faster of eager PyTorch and Inductor."""
+"""Elementwise formulas and rows as first written, against eager PyTorch and Inductor."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -41,19 +41,6 @@ def cases() -> list[Case]:
         Case("GELU", formulas.gelu, lambda x: f.gelu(x), "matrix"),
         Case("bias + GELU", formulas.bias_gelu, lambda x, b: f.gelu(x + b), "matrix vector"),
         Case(
-            "RMSNorm",
-            examples.rms_norm,
-            lambda x, w: f.rms_norm(x, w.shape, w, 1e-6),
-            "matrix vector",
-        ),
-        Case(
-            "LayerNorm",
-            formulas.layer_norm,
-            lambda x, w, b: f.layer_norm(x, w.shape, w, b),
-            "matrix vector vector",
-        ),
-        Case("softmax", examples.softmax, lambda x: f.softmax(x, -1), "matrix"),
-        Case(
             "cross-entropy",
             examples.cross_entropy,
             lambda x, t: f.cross_entropy(x, t, reduction="none"),
@@ -95,6 +82,6 @@ def rows() -> Iterator[Row]:
         torch.ops.load_library(built_library(library))  # type: ignore[no-untyped-call]
     forward = [forward_row(*each) for each in product(cases(), SHAPES, DTYPES)]
     yield from forward
-    yield geometric_mean("Formulas and rows", forward, target=0.9)
+    yield geometric_mean("Elementwise formulas and rows", forward, target=0.9)
     for sizes, dtype in product(SHAPES, DTYPES):
         yield from backward_rows(sizes, dtype)

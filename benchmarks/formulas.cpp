@@ -24,17 +24,13 @@ OPWRIGHT_ELEMENTWISE(gelu, (auto x)) { return gelu_of(x); }
 
 OPWRIGHT_ELEMENTWISE(bias_gelu, (auto x, auto bias)) { return gelu_of(x + bias); }
 
-OPWRIGHT_KERNEL(layer_norm, (In<T, "... n"> x, In<T, "n"> weight, In<T, "n"> bias,
-                             Out<T, "... n"> out, double eps = 1e-5)) {
-  using A = ow::acc_t<T>;
-  const int64_t n = x.size(1);
-  ctx.for_each_row(x.size(0), [=](ow::Row row) {
-    const int64_t r = row.index();
-    const A mean = row.sum(n, [&](int64_t j) { return x(r, j); }) / A(n);
-    const A squares = row.sum(n, [&](int64_t j) { return (x(r, j) - mean) * (x(r, j) - mean); });
-    const A scale = ow::rsqrt(squares / A(n) + A(eps));
-    row.each(n, [&](int64_t j) { out(r, j) = (x(r, j) - mean) * scale * weight[j] + bias[j]; });
-  });
+OPWRIGHT_ROWWISE(log_softmax, (auto x)) {
+  const auto shifted = x - ow::amax(x);
+  return shifted - ow::log(ow::sum(ow::exp(shifted)));
+}
+
+OPWRIGHT_ROWWISE(cosine, (auto x, auto y)) {
+  return ow::per_row(ow::sum(x * y) * ow::rsqrt(ow::sum(x * x) * ow::sum(y * y)));
 }
 
 // The peers of the derived backwards. As rows, they get the same vectors and the same maths.
@@ -85,7 +81,8 @@ OPWRIGHT_KERNEL(bias_gelu_by_hand, (In<T, "... n"> x, In<T, "n"> bias, In<T, "..
 OPWRIGHT_LIBRARY(formulas, m) {
   m.def(gelu).dtypes<float, ow::bfloat16>();
   m.def(bias_gelu).dtypes<float, ow::bfloat16>();
-  m.def(layer_norm).dtypes<float, ow::bfloat16>();
+  m.def(log_softmax).dtypes<float, ow::bfloat16>();
+  m.def(cosine).dtypes<float, ow::bfloat16>();
   m.def(swiglu_by_hand).dtypes<float, ow::bfloat16>();
   m.def(gelu_by_hand).dtypes<float, ow::bfloat16>();
   m.def(bias_gelu_by_hand).dtypes<float, ow::bfloat16>();

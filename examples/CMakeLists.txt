@@ -5,6 +5,7 @@ opwright_add_library(example_kernels STATIC SOURCES
   attention/attention.cpp
   cross_entropy/cross_entropy.cu
   grayscale/grayscale.cu
+  layer_norm/layer_norm.cu
   matmul/matmul.cpp
   nms/nms.cpp
   rms_norm/rms_norm.cu

@@ -88,7 +88,7 @@ typedef enum opwright_param_flag OPWRIGHT_ENUM_BASE {
   OPWRIGHT_PARAM_ZEROED = 8,          /**< The host fills it with zeros first. */
   OPWRIGHT_PARAM_SAVED_ONLY = 16,     /**< Seen by derivatives, not by callers. */
   OPWRIGHT_PARAM_UNREAD_DEFAULT = 32, /**< Has a default that an ARG option must give. */
-  OPWRIGHT_PARAM_ELEMENTWISE = 64,    /**< A tensor of an elementwise op: see opwright_value. */
+  OPWRIGHT_PARAM_ELEMENTWISE = 64,    /**< A tensor of a formula: see opwright_value. */
   OPWRIGHT_PARAM_BROADCAST = 128,     /**< The host repeats it to the sizes of its shape text. */
   OPWRIGHT_PARAM_SEED = 256,          /**< Two int32 that the host draws, unless they are given. */
   OPWRIGHT_PARAM_SUMMED = 512         /**< The kernel only adds to it, in any order. */
@@ -116,14 +116,15 @@ typedef struct opwright_signature {
   opwright_text text;           /**< Its parameter list, likewise. */
 } opwright_signature;
 
-/** The most loops that the kernel of an elementwise op is given. */
+/** The most loops that the kernel of a formula is given. */
 #define OPWRIGHT_MOST_LOOPS 16
 
 /** One argument of a kernel call. This struct never grows.
  *
- * The tensors of an elementwise op all have the same `sizes`: those of the call's loops, the
- * innermost first, with a 1 behind the last. A stride of 0 repeats an input, and sums a result.
- * Each result is dense in the order of the loops that do not sum it. */
+ * The tensors of a formula all have the same `sizes`: those of the call's loops, the innermost
+ * first, with a 1 behind the last. A stride of 0 repeats an input, and sums a gradient. Each result
+ * is dense in the order of the loops that do not sum it. In a rowwise formula, the first loop is
+ * the row, whatever its length and its place in that order. */
 typedef struct opwright_value {
   int64_t present; /**< 0 for an optional that is left out. */
   union {
@@ -260,7 +261,9 @@ typedef enum opwright_option_kind OPWRIGHT_ENUM_BASE {
   OPWRIGHT_OPTION_PYTHON_MODULE = 39, /**< key: the module with its fake; value: advice. */
   OPWRIGHT_OPTION_TYPE_NAME = 40,     /**< key: a parameter's position; value: its type. */
   OPWRIGHT_OPTION_DEBUG = 41,         /**< No fields. The host watches what kernels write. */
-  OPWRIGHT_OPTION_HIP = 42            /**< No fields. Its CUDA kernels are for AMD's GPUs. */
+  OPWRIGHT_OPTION_HIP = 42,           /**< No fields. Its CUDA kernels are for AMD's GPUs. */
+  OPWRIGHT_OPTION_ROWWISE = 43,       /**< No fields. The formula reduces its last dimension. */
+  OPWRIGHT_OPTION_DISCRETE = 44 /**< key: the position of a tensor that derivatives pass over. */
 } opwright_option_kind;
 
 /** See opwright_option_kind. */

@@ -4,7 +4,7 @@
 
 // IWYU pragma: begin_exports
 #include <opwright/define/library.hpp>
-#include <opwright/elementwise/macro.hpp>
+#include <opwright/formula/macro.hpp>
 #include <opwright/kernel/atomic.hpp>
 #include <opwright/kernel/list.hpp>
 #include <opwright/kernel/macros.hpp>

@@ -17,7 +17,7 @@ LAYERS = [
     "shape",
     "math",
     "kernel",
-    "elementwise",
+    "formula",
     "define",
     "catalog",
     "call",

@@ -8,6 +8,6 @@ foreach(vectors baseline avx2)
   set_tests_properties(maths_${vectors} PROPERTIES ENVIRONMENT OPWRIGHT_VECTORS=${vectors})
 endforeach()
 
-opwright_add_library(formula_ops SOURCES formulas.cu grids.cu rows.cu sums.cu)
+opwright_add_library(formula_ops SOURCES formulas.cu grids.cu rows.cu rowwise.cu sums.cu)
 add_pytest_with_jax(kernels)
 repeat_with_adapter(kernels full slow)

@@ -24,6 +24,15 @@ OPWRIGHT_ELEMENTWISE(waves, (auto x)) {
   return ow::sin(x) * 2 + ow::cos(x) + ow::log(x) * ow::rsqrt(x);
 }
 
+OPWRIGHT_ELEMENTWISE(angles, (auto x, auto y)) {
+  return ow::atan2(y, x) + 2 * ow::atan(x) + ow::tan(ow::erfc(y) / 2) + ow::log2(1 + x * x);
+}
+
+OPWRIGHT_ELEMENTWISE(stairs, (auto x, auto y)) {
+  const auto steps = ow::floor(x) + 2 * ow::ceil(x) + 4 * ow::round(x) + 8 * ow::trunc(x);
+  return steps * ow::sign(y) + ow::clamp(x, y, 3) + ow::clamp(y, 0, 2) + x * ow::detach(y);
+}
+
 OPWRIGHT_ELEMENTWISE(power, (auto x, auto y)) { return ow::pow(x, y); }
 
 OPWRIGHT_ELEMENTWISE(kinks, (auto x, auto y)) {
@@ -72,6 +81,8 @@ OPWRIGHT_LIBRARY(formula, m) {
   m.def(softplus).dtypes<float, double>();
   m.def(smooth).dtypes<float>();
   m.def(waves).dtypes<float>();
+  m.def(angles).dtypes<float>();
+  m.def(stairs).dtypes<float>();
   m.def(power).dtypes<float>();
   m.def(kinks).dtypes<float>();
   m.def(roots).dtypes<float>();

@@ -95,6 +95,16 @@ TEST_BOUND(Sigmoid, 3.5, ow::sigmoid(x), 1 / (1 + std::exp(-x)))
 TEST_BOUND(Erf, 3.5, ow::erf(x), std::erf(x))
 TEST_BOUND(Sin, 1, ow::sin(x), std::sin(x))
 TEST_BOUND(Cos, 1, ow::cos(x), std::cos(x))
+TEST_BOUND(Tan, 1, ow::tan(x), std::tan(x))
+TEST_BOUND(Atan, 2, ow::atan(x), std::atan(x))
+TEST_BOUND(Log2, 2, ow::log2(x), std::log2(x))
+TEST_BOUND(Erfc, 5, ow::erfc(x), std::erfc(x))
+TEST_BOUND(Floor, 0, ow::floor(x), std::floor(x))
+TEST_BOUND(Ceil, 0, ow::ceil(x), std::ceil(x))
+TEST_BOUND(Round, 0, ow::round(x), std::nearbyint(x))
+TEST_BOUND(Trunc, 0, ow::trunc(x), std::trunc(x))
+TEST_BOUND(Sign, 0, ow::sign(x), x > 0 ? 1 : (x < 0 ? -1 : x))
+TEST_BOUND(Clamp, 0, ow::clamp(x, -1, 2.5F), std::clamp(x, -1.0, 2.5))
 TEST_BOUND(Abs, 0, ow::abs(x), std::abs(x))
 TEST_BOUND(Cube, 1.5, ow::pow(x, 3), x * x * x)
 
@@ -123,6 +133,13 @@ TEST(Maths, Pow) {
   const auto [x, y] = pairs();
   constexpr auto kPow = [](float a, float b) { return ow::pow(a, b); };
   EXPECT_TRUE(is_within<kPow>(2, x, y, [](double a, double b) { return std::pow(a, b); }));
+}
+
+TEST(Maths, Atan2) {
+  const auto [x, y] = pairs();
+  constexpr auto kAngle = [](float a, float b) { return ow::atan2(a, b); };
+  EXPECT_TRUE(is_within<kAngle>(2.5, x, y, [](double a, double b) { return std::atan2(a, b); }));
+  EXPECT_TRUE(is_within<kAngle>(2.5, y, x, [](double a, double b) { return std::atan2(a, b); }));
 }
 
 TEST(Maths, MaxAndMinKeepNaN) {

@@ -15,7 +15,15 @@ def series(terms, x, cap=INF):
     return (2 * sum(x**k for k in range(1, terms + 1))).clamp(max=cap)
 
 
+def stairs(x, y):
+    steps = x.floor() + 2 * x.ceil() + 4 * x.round() + 8 * x.trunc()
+    clamped = x.maximum(y).clamp(max=3) + torch.nn.functional.hardtanh(y, 0, 2)
+    return steps * y.sign() + clamped + x * y.detach()
+
+
 REFERENCES = {
+    "angles": lambda x, y: y.atan2(x) + 2 * x.atan() + (y.erfc() / 2).tan() + (1 + x * x).log2(),
+    "stairs": stairs,
     "softplus": lambda x: torch.nn.functional.softplus(x),
     "smooth": lambda x: x.exp2() + x.expm1() * x.tanh() - x.erf() / (-x).sigmoid(),
     "waves": lambda x: x.sin() * 2 + x.cos() + x.log() * x.rsqrt(),
@@ -41,7 +49,7 @@ def test_each_function_has_its_derivative(lib, name):
     torch.testing.assert_close(got, expected, check_dtype=False, atol=2e-5, rtol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["power", "kinks"])
+@pytest.mark.parametrize("name", ["power", "kinks", "stairs"])
 def test_ties_and_zeros_are_as_in_pytorch(lib, name):
     inputs = tuple(torch.cartesian_prod(*[torch.tensor([0.0, 1.0, 2.0])] * 2).T.contiguous())
     torch.testing.assert_close(

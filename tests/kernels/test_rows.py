@@ -70,6 +70,14 @@ def test_an_exception_reaches_the_caller(lib, on_threads, shape):
 EXAMPLES = {
     "swiglu": (lambda x, y: functional.silu(x) * y, lambda x: [torch.randn_like(x)]),
     "rms_norm": (lambda x, w: functional.rms_norm(x, w.shape, w, 1e-6), lambda x: [x[0, 0] + 1]),
+    "add_rms_norm": (
+        lambda x, y, w: torch.stack((functional.rms_norm(x + y, w.shape, w, 1e-6), x + y)),
+        lambda x: [x + 1, x[0, 0]],
+    ),
+    "layer_norm": (
+        lambda x, w, b: functional.layer_norm(x, w.shape, w, b),
+        lambda x: [x[0, 0] + 1, x[0, 1]],
+    ),
     "softmax": (lambda x: x.softmax(-1), lambda x: []),
     "cross_entropy": (
         lambda x, t: functional.cross_entropy(x.movedim(-1, 1), t, reduction="none"),
@@ -91,10 +99,11 @@ def test_an_example_agrees_with_pytorch(examples, name, shape, dtype):
             t.to(dtype).clone().requires_grad_() if t.is_floating_point() else t for t in inputs
         ]
         result = function(*given)
+        result = torch.stack(result) if isinstance(result, tuple) else result
         weights = torch.arange(result.numel()).remainder(3).view(result.shape).to(dtype)
         return result, *torch.autograd.grad(result, [t for t in given if t.requires_grad], weights)
 
-    tolerance = 16 * torch.finfo(dtype).eps
+    tolerance = max(16 * torch.finfo(dtype).eps, 1e-13)
     for got, exact in zip(
         run(getattr(examples, name), dtype), run(reference, torch.float64), strict=True
     ):

@@ -110,7 +110,7 @@ def test_the_terms_of_a_broadcast_gradient_are_not_rounded(lib, shape):
 
 def test_the_weight_gradient_of_rms_norm_over_many_rows(examples):
     x, weight = torch.ones(1 << 22, 1), torch.ones(1)
-    gradient = examples.rms_norm_backward(torch.full_like(x, 0.1), x, weight, 0.0)[1]
+    gradient = examples.rms_norm_derived_backward(x, weight, 0.0, torch.full_like(x, 0.1))[1]
     assert gradient.item() == pytest.approx(0.1 * (1 << 22), rel=1e-5)
 
 

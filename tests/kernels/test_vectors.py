@@ -52,15 +52,11 @@ def functions_of(library):
     [
         *[
             ("formula_ops", op, 3)
-            for op in ("softplus", "smooth", "waves", "power", "kinks", "roots")
+            for op in ("softplus", "smooth", "waves", "angles", "power", "kinks", "roots")
         ],
         ("formula_ops", "affine", 9),
         ("examples_portable", "swiglu", 9),
-        *[("examples_portable", op, 3) for op in ("rms_norm", "softmax", "cross_entropy")],
-        *[
-            ("examples_portable", f"{op}_backward", 3)
-            for op in ("rms_norm", "softmax", "cross_entropy")
-        ],
+        *[("examples_portable", op, 3) for op in ("cross_entropy", "cross_entropy_backward")],
     ],
 )
 def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
@@ -79,6 +75,22 @@ def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
             sum(bool(re.search(rf"v(mul|sqrt|fmadd\d+)ps .*%{register}", code)) for code in loops)
             >= copies
         )
+
+
+@pytest.mark.parametrize(("op", "count"), [("rms_norm", 2), ("layer_norm", 4), ("softmax", 4)])
+def test_each_pass_of_a_rowwise_formula_is_in_vectors(built_library, op, count):
+    """A reduction has a pass for its value and one for its gradient. These are for float."""
+    own = rf"6ClonesI\w*CpuPasses\w*\dopwright_formula_{op}Ef\w*6reduceI\w*4avx2E"
+    passes = [
+        code
+        for name, code in functions_of(built_library("examples_portable")).items()
+        if re.search(own, name)
+    ]
+    # A loop adds to four vectors of lanes, and three more additions fold them.
+    assert (
+        sum(len(re.findall(r"v(add|max|fmadd\d+)ps .*%ymm", code)) >= 7 for code in passes) == count
+    )
+    assert not [code for code in passes if re.search(r"\bcall ", code)]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,10 @@ def check_dtensor(examples, lib, signatures):
         check(examples.swiglu, [a, up], [Shard(0), place], gathers=False)
     check(examples.swiglu, [a, random(4)], [Shard(3), Shard(0)], gathers=False)
 
+    # A rowwise formula needs whole rows.
+    check(examples.rms_norm, [a, random(4)], [Shard(2), Replicate()], gathers=False)
+    check(examples.rms_norm, [a, random(4)], [Shard(3), Shard(0)], gathers=True)
+
     floats = [a.float(), b.float()]
     check(lib.accumulate, floats, [Shard(0), Replicate()], gathers=False, differentiable=False)
     check(lib.exchange, floats, [Shard(0), Shard(2)], gathers=True, differentiable=False)

@@ -36,12 +36,10 @@
 #ifdef __HIP__
 #include <hip/hip_runtime.h>  // Unlike nvcc, Clang does not include it by itself.
 // The lanes of a wavefront run in step, so only their loads and stores need an order.
-#define OPWRIGHT_DETAIL_SYNC_WARP()                      \
+#define OPWRIGHT_DETAIL_SYNC_WAVEFRONT()                 \
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront"); \
   __builtin_amdgcn_wave_barrier();                       \
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront")
-#else
-#define OPWRIGHT_DETAIL_SYNC_WARP() __syncwarp()
 #endif
 
 // Runs one statement in device code, and another on the host.

@@ -94,7 +94,7 @@ inline bool takes_batch(const Op& op, Batching batching, const BatchOperand& ope
   if (batching == Batching::rule) return param.type.holds_tensors();
   if (batching == Batching::loop || !param.shape.has_ellipsis) return false;
   // An input may broadcast by itself, but in a formula each slice needs a gradient of its own.
-  return operand.batched || !param.broadcasts || op.elementwise == Op::Elementwise::backward;
+  return operand.batched || !param.broadcasts || op.formula == Op::Formula::backward;
 }
 
 /// How many dimensions of size 1 follow the batch in an argument that takes it, so that tensors

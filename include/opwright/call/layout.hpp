@@ -17,9 +17,13 @@ OPWRIGHT_BEGIN_DETAIL
 class Layout {
  public:
   /// The first of `models` that has strides along two dimensions decides their order. With none,
-  /// results are contiguous. Only the last `movable` dimensions change places.
-  Layout(size_t rank, size_t movable, Operands models, Arithmetic arithmetic)
-      : models_(models), arithmetic_(arithmetic), order_(rank, [](size_t d) { return d; }) {
+  /// results are contiguous. Only the last `movable` dimensions change places. The models have
+  /// `dropped` more dimensions at their end.
+  Layout(size_t rank, size_t movable, Operands models, Arithmetic arithmetic, size_t dropped = 0)
+      : models_(models),
+        arithmetic_(arithmetic),
+        dropped_(dropped),
+        order_(rank, [](size_t d) { return d; }) {
     // An insertion sort, in which a dimension that nothing decides keeps its place.
     for (size_t next = 1; next < movable; ++next) {
       size_t place = next;
@@ -53,8 +57,8 @@ class Layout {
   std::optional<bool> lies_inside(size_t a, size_t b) const {
     for (const Operand& model : models_) {
       if (!model.tensor) continue;
-      const int64_t first = stride_along(*model.tensor, a);
-      const int64_t second = stride_along(*model.tensor, b);
+      const int64_t first = stride_along(*model.tensor, a + dropped_);
+      const int64_t second = stride_along(*model.tensor, b + dropped_);
       if (first == 0 || second == 0) continue;
       if (arithmetic_.less(first, second)) return true;
       if (arithmetic_.less(second, first)) return false;
@@ -73,6 +77,7 @@ class Layout {
 
   Operands models_;
   Arithmetic arithmetic_;
+  size_t dropped_;
   Buffer<size_t, 8> order_;
 };
 

@@ -2,6 +2,7 @@
 // shape inference all use this, so they cannot disagree.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -24,6 +25,14 @@ inline size_t list_length(const Op& op, Operands operands) {
   return static_cast<size_t>(first.value.count);
 }
 
+/// Tensors of rank 0 would broadcast to rows of one element, and so gain a dimension.
+inline void require_rows(Operands operands) {
+  for (const Operand& operand : operands) {
+    if (operand.tensor && operand.tensor->rank() > 0) return;
+  }
+  fail({"it works along the last dimension, but all of its tensors have rank 0"});
+}
+
 class Plan {
  public:
   /// Throws if the dtypes or the sizes do not fit. It borrows `operands`. With `symbolic`, all
@@ -36,6 +45,7 @@ class Plan {
         length_(list_length(op, operands)),
         sizes_(op, operands, arithmetic_) {
     for (size_t item = 0; item < length_; ++item) sizes_at(item);
+    if (op.is_rowwise) require_rows(operands);
   }
 
   const Kernel& kernel() const { return kernel_; }
@@ -71,7 +81,13 @@ class Plan {
     const size_t leading = result.shape.has_ellipsis ? sizes_.batch().size() : 0;
     const size_t named = result.shape.dimensions.size();
     if (!follow) return {leading + named, 0, {}, arithmetic_};
-    if (op_.is_elementwise()) return {leading, leading, operands_, arithmetic_};
+    if (op_.is_formula()) {
+      // Gradients of rows do not line up with the other tensors. They follow the formula's own.
+      const auto end = std::ranges::find_if(
+          operands_, [&](const Operand& operand) { return op_.is_per_row(*operand.param); });
+      return {leading + named, leading + named, Operands(operands_.begin(), end), arithmetic_,
+              op_.is_per_row(result) ? 1U : 0U};
+    }
     // A view has one stride for all of `...`, so those dimensions stay outermost.
     return {leading + named, named, operands_.subspan(result.layout_like, 1), arithmetic_};
   }

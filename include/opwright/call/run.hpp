@@ -1,6 +1,7 @@
 // One call of a portable op, the same in every host.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -32,7 +33,7 @@ class Call {
 
   /// The results end up with the host.
   void run() {
-    if (op_.is_elementwise()) return run_elementwise();
+    if (op_.is_formula()) return run_formula();
     const Writes writes(operands_);
     for (const Param& result : op_.results) pass_result(result);
     for (const Operand& operand : operands_) pass_argument(operand, writes);
@@ -56,16 +57,17 @@ class Call {
   }
 
   /// Such an op mutates nothing, and reads any strides.
-  void run_elementwise() {
-    const Extents batch = plan_.sizes().batch();
-    const Layout layout = layout_of(op_.results[0]);
-    NestPlan nest(op_, batch, layout);
+  void run_formula() {
+    const auto has_tensor = [](const Operand& operand) { return operand.tensor.has_value(); };
+    const Param& first = *std::ranges::find_if(operands_, has_tensor)->param;
+    const auto sizes = plan_.sizes_of({first});
+    NestPlan nest(op_, sizes, layout_of(first));
     // The gradient of an input that was broadcast to nothing is a sum of no terms.
-    const bool zeroed = element_count(batch) == 0;
+    const bool zeroed = element_count(sizes) == 0;
     for (const Param& result : op_.results) {
       frame_.set(result, nest.skip(result));
       if (plan_.count_of(result) == 0) continue;
-      allocate_in(layout, result, zeroed,
+      allocate_in(layout_of(result), result, zeroed,
                   [&](const TensorRef& tensor) { frame_.set(result, nest.add(result, tensor)); });
     }
     for (const Operand& operand : operands_) {

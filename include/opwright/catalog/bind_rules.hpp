@@ -90,23 +90,25 @@ class DerivativeBinder {
     return concat({param.name, " of ", rule_.name, ", bound to ", binding->value, ","});
   }
 
-  /// A derived rule takes all arguments, and then the result's gradient or each tensor's tangent.
+  /// A derived rule takes all arguments, and then each result's gradient or each tensor's tangent.
   void bind_by_position(Derivative& derivative) const {
     for (const Param& argument : op_.arguments) {
       derivative.inputs.push_back({Source::Kind::value, false, argument.index});
     }
     for (const Param& param : from_) {
-      if (param.type.holds_tensors()) derivative.inputs.push_back(flow_of(param.index));
+      if (param.type.holds_tensors() && !param.is_discrete)
+        derivative.inputs.push_back(flow_of(param.index));
     }
     for (const Param& param : to_) {
-      if (param.type.holds_tensors()) derivative.outputs.push_back(param.index);
+      if (param.type.holds_tensors() && !param.is_discrete)
+        derivative.outputs.push_back(param.index);
     }
     for (const Param& result : rule_.results) {
       if (result.needed_by == kNone || result.index >= derivative.outputs.size()) continue;
       derivative.inputs.push_back(need_of(derivative.outputs[result.index]));
     }
-    if (is_backward_ != (rule_.elementwise == Op::Elementwise::backward) ||
-        derivative.inputs.size() != rule_.arguments.size() || !op_.is_elementwise()) {
+    if (is_backward_ != (rule_.formula == Op::Formula::backward) ||
+        derivative.inputs.size() != rule_.arguments.size() || !op_.is_formula()) {
       fail({rule_.name, " is derived from a formula, and serves only that"});
     }
   }
@@ -218,6 +220,11 @@ class DerivativeBinder {
     if (param.is_seed != (found == &argument && op_.arguments[found->index].is_seed)) {
       fail({"the parameter ", name, " is a Random in only one of it and ", rule_.name});
     }
+    if (found->is_whole() && rule_.is_formula() && op_.is_per_row(op_.param_of(*found))) {
+      fail({"the parameter ", text_of(param),
+            " has one element for each row, which a formula would "
+            "repeat along the wrong dimension. Write the derivative as an OPWRIGHT_KERNEL"});
+    }
     if (found == &argument) check_type(param, op_.arguments[found->index].type);
     if (found == &result) check_type(param, op_.results[found->index].type);
     if (found == &derivative) check_type(param, from_[found->index].type);
@@ -244,11 +251,11 @@ class DerivativeBinder {
     const Meaning meaning = meaning_of(result);
     size_t index = meaning.part == Meaning::Part::whole ? find_prefixed(to_, meaning.name) : kNone;
     // A formula's result has no name of its own.
-    if (index == kNone && rule_.is_elementwise()) index = only_differentiable(to_);
+    if (index == kNone && rule_.is_formula()) index = only_differentiable(to_);
     if (index == kNone) {
       fail({"the result ", text_of(result), " matches nothing. It must be ", prefix_,
             " and one of ", names_of(to_),
-            rule_.portable() && !rule_.is_elementwise() ? "" : ". Name it with .returns()"});
+            rule_.portable() && !rule_.is_formula() ? "" : ". Name it with .returns()"});
     }
     if (to_[index].mutated) {
       fail({"the result ", text_of(result), " is for ", to_[index].name,

@@ -134,14 +134,14 @@ inline void check_foreign_kernels(const Op& op) {
 }
 
 /// Other kernels neither broadcast nor follow a layout, so the two kinds do not mix.
-inline void check_elementwise(const Op& op) {
-  bool is_mixed = op.is_elementwise() && op.metal != nullptr;
+inline void check_formula(const Op& op) {
+  bool is_mixed = op.is_formula() && op.metal != nullptr;
   for (const Kernel& kernel : op.kernels) {
     const bool is_formula = kernel.portable() != nullptr && !op.results.empty() &&
                             kernel.has(op.results[0], OPWRIGHT_PARAM_ELEMENTWISE);
-    is_mixed = is_mixed || is_formula != op.is_elementwise();
+    is_mixed = is_mixed || is_formula != op.is_formula();
   }
-  if (is_mixed) fail({"either all of its kernels come from OPWRIGHT_ELEMENTWISE, or none does"});
+  if (is_mixed) fail({"either all of its kernels are formulas, or none is"});
 }
 
 /// Derivatives are those of the results, so what else the op writes must be only state.

@@ -35,7 +35,8 @@ struct Param {
   bool declared_read_only = false;
   bool stays_on_cpu = false;
   bool broadcasts = false;
-  bool is_seed = false;  // Of a Random.
+  bool is_seed = false;      // Of a Random.
+  bool is_discrete = false;  // A formula's bools or integers, which its derivatives pass over.
 
   // Of a result.
   bool hidden = false;         // Saved-only, or the count of a trim.
@@ -160,8 +161,8 @@ struct Derivative {
 /// All that is known about one op. It belongs to no host.
 struct Op {
   enum class Mode : uint8_t { kernels, any_device, composite };
-  /// Whether it is an elementwise formula, or a derivative that was made from one.
-  enum class Elementwise : uint8_t { no, formula, backward, jvp };
+  /// Whether it is a formula, or a derivative that was made from one.
+  enum class Formula : uint8_t { no, written, backward, jvp };
 
   std::string name;      // As in "demo::add".
   std::string overload;  // Empty for the default one.
@@ -178,7 +179,8 @@ struct Op {
   size_t first_list = kNone;     // The argument that gives a portable op's lists their length.
 
   Mode mode = Mode::kernels;
-  Elementwise elementwise = Elementwise::no;
+  Formula formula = Formula::no;
+  bool is_rowwise = false;
   std::vector<Kernel> kernels;  // Replacements come before bodies. A fake has kFakeDevice.
   const opwright_option* metal = nullptr;  // A shader as the MPS kernel.
   bool side_effects = false;
@@ -203,8 +205,13 @@ struct Op {
   bool portable() const { return signature->portable != 0; }
 
   /// Whether its inputs broadcast, and its results have their layout.
-  bool is_elementwise() const { return elementwise != Elementwise::no; }
-  bool is_derived() const { return is_elementwise() && elementwise != Elementwise::formula; }
+  bool is_formula() const { return formula != Formula::no; }
+  bool is_derived() const { return is_formula() && formula != Formula::written; }
+
+  /// Whether it is a tensor of a rowwise formula that lacks the last dimension.
+  bool is_per_row(const Param& param) const {
+    return is_rowwise && param.type.holds_tensors() && param.shape.dimensions.empty();
+  }
 
   /// As in "demo::add.out".
   std::string full_name() const { return concat({name, overload.empty() ? "" : ".", overload}); }
@@ -230,7 +237,7 @@ struct Op {
 
   /// Whether the strides of a result depend on those of the inputs.
   bool follows_layout(const Param& result) const {
-    return is_elementwise() || result.layout_like != kNone;
+    return is_formula() || result.layout_like != kNone;
   }
 
   bool follows_layout() const {

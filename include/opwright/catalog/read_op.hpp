@@ -124,20 +124,27 @@ inline void link_op(std::string& link, opwright_text space, opwright_text name) 
   link = full_name;
 }
 
-/// Result `k` of a derived backward is the gradient of its tensor `k`, and optional if there are
-/// more.
-inline void set_elementwise(Op& op, std::string_view role) {
-  using Elementwise = Op::Elementwise;
-  op.elementwise = role == "backward" ? Elementwise::backward
-                   : role == "jvp"    ? Elementwise::jvp
-                                      : Elementwise::formula;
-  if (op.elementwise != Elementwise::backward) return;
+/// Result `k` of a derived backward is the gradient of its tensor `k`, not counting discrete ones.
+/// It is optional if there are more.
+inline void set_formula(Op& op, std::string_view role) {
+  using Formula = Op::Formula;
+  op.formula = role == "backward" ? Formula::backward
+               : role == "jvp"    ? Formula::jvp
+                                  : Formula::written;
+  if (op.formula != Formula::backward) return;
   auto result = op.results.begin();
   for (const Param& argument : op.arguments) {
-    if (!argument.type.holds_tensors() || result == op.results.end()) continue;
+    if (!argument.type.holds_tensors() || argument.is_discrete || result == op.results.end())
+      continue;
     if (op.results.size() > 1) result->type = TypeCode().wrapped(OPWRIGHT_OPTIONAL);
     (result++)->sizes_like = argument.index;
   }
+}
+
+inline void mark_discrete(Op& op, std::string_view position) {
+  Param& argument = op.arguments.at(static_cast<size_t>(size_literal(position)));
+  argument.is_discrete = true;
+  argument.differentiable = false;
 }
 
 /// A formula's own derivatives serve where the definition names none.
@@ -188,7 +195,9 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
     case OPWRIGHT_OPTION_NON_DIFFERENTIABLE: return mark_non_differentiable(op, option.key);
     case OPWRIGHT_OPTION_TRIM: return apply_trim(op, option);
     case OPWRIGHT_OPTION_FAKE_LIKE: return apply_fake_like(op, option);
-    case OPWRIGHT_OPTION_ELEMENTWISE: return set_elementwise(op, view(option.key));
+    case OPWRIGHT_OPTION_ELEMENTWISE: return set_formula(op, view(option.key));
+    case OPWRIGHT_OPTION_ROWWISE: op.is_rowwise = true; return;
+    case OPWRIGHT_OPTION_DISCRETE: return mark_discrete(op, view(option.key));
     case OPWRIGHT_OPTION_METAL:
       if (op.metal != nullptr) fail({"it has two kernels for MPS"});
       op.metal = &option;
@@ -209,7 +218,7 @@ inline void apply_option(Op& op, opwright_text space, const opwright_option& opt
       }
       return;
     default:
-      if (option.kind > OPWRIGHT_OPTION_HIP) fail({"it needs a newer release of opwright"});
+      if (option.kind > OPWRIGHT_OPTION_DISCRETE) fail({"it needs a newer release of opwright"});
   }
 }
 
@@ -287,7 +296,7 @@ inline Op read_op(const opwright_declaration& declaration, const Options& option
   check_params(op);
   check_shapes(op);
   check_lists(op);
-  check_elementwise(op);
+  check_formula(op);
   check_foreign_kernels(op);
   check_state(op);
   check_adoption(op, options);

@@ -13,14 +13,6 @@ OPWRIGHT_END_NAMESPACE
 
 OPWRIGHT_BEGIN_DETAIL
 
-template <class... Lists>
-struct Joined : std::type_identity<TypeList<>> {};
-template <class... Ts>
-struct Joined<TypeList<Ts...>> : std::type_identity<TypeList<Ts...>> {};
-template <class... As, class... Bs, class... Rest>
-struct Joined<TypeList<As...>, TypeList<Bs...>, Rest...> : Joined<TypeList<As..., Bs...>, Rest...> {
-};
-
 /// Each way to continue `Chosen` with one type from each of the `Lists`.
 template <class Chosen, class... Lists>
 struct Product : std::type_identity<TypeList<Chosen>> {};

@@ -50,10 +50,6 @@ constexpr auto signature_type() {
 template <class Kernel>
 using SignatureOf = decltype(signature_type<Kernel>());
 
-/// A formula, or a derivative that is made from one.
-template <class Kernel>
-concept IsFormula = requires { typename Kernel::Step; };
-
 /// The derivative of a formula, which has no instance for an integer type.
 template <class Kernel>
 concept OnlyForReals = Kernel::kOnlyForReals;
@@ -116,7 +112,10 @@ struct NoVariants {
 /// Adds what the host must know of a portable kernel beyond its signature.
 template <class Kernel>
 void describe_body(Declaration* to) {
-  if constexpr (IsFormula<Kernel>) add_option(to, OPWRIGHT_OPTION_ELEMENTWISE, Kernel::Step::kName);
+  if constexpr (IsFormula<Kernel>) {
+    Kernel::describe(
+        [&](opwright_option_kind kind, std::string_view key) { add_option(to, kind, key); });
+  }
   if constexpr (requires { requires Kernel::kIsTemplate; }) {
     for (const size_t position : free_results<Kernel>(VariablesOf<Kernel>())) {
       if (position != SIZE_MAX) add_option(to, OPWRIGHT_OPTION_OUT_DTYPE, concat({position}));

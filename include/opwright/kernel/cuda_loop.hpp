@@ -19,16 +19,31 @@ inline constexpr int kIndicesPerThread = 4;
 // HIP counts all the threads of a launch in 32 bits.
 inline constexpr int64_t kMostBlocks = 1U << 22U;
 
+/// Calls `visit(i)` for each `step`-th index from `i` to `end`. Several come with no test between
+/// them, so that their loads are in flight together.
+template <class Visit>
+__device__ __forceinline__ void visit_strided(int64_t i, int64_t end, int64_t step,
+                                              const Visit& visit) {
+#pragma unroll 1
+  for (; i + (kIndicesPerThread - 1) * step < end; i += kIndicesPerThread * step) {
+#pragma unroll
+    for (int turn = 0; turn < kIndicesPerThread; ++turn) visit(i + turn * step);
+  }
+#pragma unroll 1
+  for (; i < end; i += step) visit(i);
+}
+
+// Without the second bound, a body would spill a few registers so that one more block fits.
 template <bool ByRange, class Body>
-__global__ void __launch_bounds__(kThreadsPerBlock) cuda_loop(int64_t count, Body body) {
-  const int64_t step = int64_t{gridDim.x} * kThreadsPerBlock;
-  for (int64_t i = int64_t{blockIdx.x} * kThreadsPerBlock + threadIdx.x; i < count; i += step) {
+__global__ void __launch_bounds__(kThreadsPerBlock, 1) cuda_loop(int64_t count, Body body) {
+  const int64_t first = int64_t{blockIdx.x} * kThreadsPerBlock + threadIdx.x;
+  visit_strided(first, count, int64_t{gridDim.x} * kThreadsPerBlock, [&](int64_t i) {
     if constexpr (ByRange) {
       body(i, i + 1);
     } else {
       body(i);
     }
-  }
+  });
 }
 
 /// Throws if a launch has failed. It does not wait for the GPU.
@@ -36,6 +51,15 @@ inline void check_cuda_launch() {
   const auto status = OPWRIGHT_DETAIL_GPU(GetLastError)();
   if (status == OPWRIGHT_DETAIL_GPU(Success)) return;
   fail({kGpuRuntime, " launch failed: ", OPWRIGHT_DETAIL_GPU(GetErrorString)(status)});
+}
+
+template <class... Params>
+size_t shared_bytes_of(void (*kernel)(Params...)) {
+  OPWRIGHT_DETAIL_GPU(FuncAttributes) attributes{};
+  static_cast<void>(
+      OPWRIGHT_DETAIL_GPU(FuncGetAttributes)(&attributes, reinterpret_cast<const void*>(kernel)));
+  check_cuda_launch();
+  return attributes.sharedSizeBytes;
 }
 
 /// Queues a copy. `from` may be freed at once, since a runtime first stages memory that is not

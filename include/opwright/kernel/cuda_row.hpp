@@ -1,109 +1,82 @@
-// The loops of a Row on a GPU, where a warp or a block runs the row's body together.
+// The loops of a Row on a GPU, where part of a warp, a warp or a block runs the row's body
+// together.
 #pragma once
 
 #include <opwright/base/config.hpp>
 
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 #include <cstdint>
-#include <cstring>
 
-#include <opwright/kernel/cuda_loop.hpp>
+#include <opwright/kernel/cuda_lanes.hpp>
 #include <opwright/kernel/long_sums.hpp>
 #include <opwright/kernel/row_memory.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
-inline constexpr int kMostLanes = 512;
-
-/// Any plain value, in the pieces that a shuffle moves.
-template <class Value>
-struct Words {
-  static __device__ __forceinline__ Words of(const Value& value) {
-    Words words{};
-    memcpy(words.items, &value, sizeof(Value));
-    return words;
-  }
-
-  __device__ __forceinline__ Value value() const {
-    Value value;
-    memcpy(static_cast<void*>(&value), items, sizeof(Value));
-    return value;
-  }
-
-  uint32_t items[(sizeof(Value) + 3) / 4];  // NOLINT(modernize-avoid-c-arrays)
-};
-
-/// The `value` of another lane of the warp. The whole warp must call it.
-template <class Value>
-__device__ __forceinline__ Value from_lane(const Value& value, int lane) {
-  auto words = Words<Value>::of(value);
-  for (uint32_t& word : words.items)
-    word = word_from_lane(word, (lane + warp_size()) % warp_size());
-  return words.value();
-}
-
 /// Each loop stands between two barriers. So the body sees what it would on a CPU: all that earlier
 /// loops wrote, and nothing of later ones.
 class CudaRow {
  public:
-  /// `lanes` is a warp, or the whole block.
-  __device__ explicit CudaRow(int lanes)
-      : lanes_(lanes), lane_(static_cast<int>(threadIdx.x) % lanes) {}
+  __device__ explicit CudaRow(int lanes) : lanes_(lanes) {}
 
   template <class Function>
   __device__ __forceinline__ void each(int64_t n, const Function& f) const {
-    wait();
-    for (int64_t j = lane_; j < n; j += lanes_) f(j);
-    wait();
+    lanes_.wait();
+    visit_strided(lanes_.own(), n, lanes_.count(), f);
+    lanes_.wait();
   }
 
   template <class Value, class Function, class Combine>
   __device__ __forceinline__ Value reduce(int64_t n, Value start, const Function& f,
                                           const Combine& combine) const {
     if (n <= 0) return start;
-    wait();
-    const auto of_block = [&](int64_t j, int64_t end) {
-      auto total = static_cast<Value>(f(j));
-      while ((j += lanes_) < end) total = combine(total, static_cast<Value>(f(j)));
+    lanes_.wait();
+    const auto of_block = [&](int64_t first, int64_t end) {
+      auto total = static_cast<Value>(f(first));
+      visit_strided(first + lanes_.count(), end, lanes_.count(),
+                    [&](int64_t j) { total = combine(total, static_cast<Value>(f(j))); });
       return total;
     };
-    const Value own =
-        lane_ < n ? reduce_blocks<Value>(lane_, n, kTermsInBlock * lanes_, of_block, combine)
-                  : start;
-    return combine(start, join(own, n, combine).all);
+    const Value own = lanes_.own() < n
+                          ? reduce_blocks<Value>(lanes_.own(), n, kTermsInBlock * lanes_.count(),
+                                                 of_block, combine)
+                          : start;
+    const Value all = lanes_.combined(own, givers(n), combine);
+    if (!lanes_.is_block()) lanes_.wait();
+    return combine(start, all);
   }
 
   template <class Value, class Function, class Combine, class Write>
   __device__ __forceinline__ Value scan(int64_t n, Value start, const Function& f,
                                         const Combine& combine, const Write& write) const {
-    wait();
+    lanes_.wait();
     RunningTotal<Value> before(start);
-    for (int64_t first = 0; first < n; first += lanes_) {
-      const int64_t j = first + lane_;
+    for (int64_t first = 0; first < n; first += lanes_.count()) {
+      const int64_t j = first + lanes_.own();
       const Joined<Value> block =
-          join(j < n ? static_cast<Value>(f(j)) : start, n - first, combine);
+          join(j < n ? static_cast<Value>(f(j)) : start, givers(n - first) - 1, combine);
       if (j < n) {
         const Value so_far = combine(before.value(), block.so_far);
         write(j, so_far);
       }
       before.add(block.all, combine);
     }
-    wait();
+    lanes_.wait();
     return before.value();
   }
 
   template <class Function>
   __device__ __forceinline__ void once(const Function& f) const {
-    wait();
-    if (lane_ == 0) f();
-    wait();
+    lanes_.wait();
+    if (lanes_.own() == 0) f();
+    lanes_.wait();
   }
 
-  /// Only a kernel that calls this has the shared memory.
+  /// Only a kernel that calls this has the shared memory. Its rows get a warp or more.
   __device__ __forceinline__ RowMemory::Block& own_block() const {
     // NOLINTNEXTLINE(modernize-avoid-c-arrays)
     __shared__ RowMemory::Block blocks[kThreadsPerBlock / kSmallestWarp];
-    return blocks[threadIdx.x / lanes_];
+    return blocks[lanes_.row_in_block()];
   }
 
  private:
@@ -113,45 +86,38 @@ class CudaRow {
     Value all;
   };
 
-  __device__ __forceinline__ void wait() const {
-    if (lanes_ == warp_size()) {
-      OPWRIGHT_DETAIL_SYNC_WARP();
-    } else {
-      __syncthreads();
-    }
+  /// How many lanes have one of `n` elements.
+  __device__ __forceinline__ int givers(int64_t n) const {
+    return n < lanes_.count() ? static_cast<int>(n) : lanes_.count();
   }
 
-  /// Combines the values of the first `count` lanes, in their order.
+  /// Combines the values of the lanes up to `last`, in their order.
   template <class Value, class Combine>
-  __device__ __forceinline__ Joined<Value> join(Value own, int64_t count,
-                                                const Combine& combine) const {
-    const int last = (count < lanes_ ? static_cast<int>(count) : lanes_) - 1;
-    const int place = lane_ % warp_size();
-    for (int distance = 1; distance < warp_size(); distance *= 2) {
-      const Value before = from_lane(own, place - distance);
-      if (place >= distance && lane_ <= last) own = combine(before, own);
+  __device__ __forceinline__ Joined<Value> join(Value own, int last, const Combine& combine) const {
+    const int lane = lanes_.own();
+    const int place = lane % warp_size();
+    for (int distance = 1; distance < lanes_.width(); distance *= 2) {
+      const Value before = lanes_.from_lane(own, place >= distance ? place - distance : place);
+      if (place >= distance && lane <= last) own = combine(before, own);
     }
-    if (lanes_ == warp_size()) {
-      wait();
-      return {own, from_lane(own, last)};
+    if (!lanes_.is_block()) {
+      lanes_.wait();
+      return {own, lanes_.from_lane(own, last)};
     }
 
-    __shared__ Words<Value> warps[kMostLanes / kSmallestWarp];  // NOLINT(modernize-avoid-c-arrays)
-    if (lane_ == last || (lane_ < last && place == warp_size() - 1)) {
-      warps[lane_ / warp_size()] = Words<Value>::of(own);
-    }
-    wait();
-    Value all = warps[0].value();
-    for (int warp = 1; warp <= last / warp_size(); ++warp) {
-      if (warp == lane_ / warp_size() && lane_ <= last) own = combine(all, own);
-      all = combine(all, warps[warp].value());
-    }
-    wait();
+    Value all = own;
+    const bool is_giver = lane == last || (lane < last && place == warp_size() - 1);
+    lanes_.share_among_warps(own, is_giver, [&](const Words<Value>* warps) {
+      all = warps[0].value();
+      for (int warp = 1; warp <= last / warp_size(); ++warp) {
+        if (warp == lane / warp_size() && lane <= last) own = combine(all, own);
+        all = combine(all, warps[warp].value());
+      }
+    });
     return {own, all};
   }
 
-  int lanes_;
-  int lane_;
+  CudaLanes lanes_;
 };
 
 OPWRIGHT_END_DETAIL

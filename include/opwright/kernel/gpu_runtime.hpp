@@ -59,9 +59,11 @@ inline int warp_size_of_current_gpu() {
   return lanes;
 }
 
-__device__ __forceinline__ uint32_t word_from_lane(uint32_t word, int lane) {
-  return __shfl(word, lane);
+__device__ __forceinline__ uint32_t word_from_lane(uint32_t word, int lane, int width) {
+  return __shfl(word, lane, width);
 }
+
+__device__ __forceinline__ void wait_for_lanes(int /*width*/) { OPWRIGHT_DETAIL_SYNC_WAVEFRONT(); }
 
 template <class... Params>
 void start_kernel(GpuStream stream, void (*kernel)(Params...), dim3 blocks, dim3 threads,
@@ -77,9 +79,23 @@ inline constexpr const char* kGpuRuntime = "CUDA";
 
 inline int warp_size_of_current_gpu() { return OPWRIGHT_DETAIL_WARP_SIZE; }
 
-__device__ __forceinline__ uint32_t word_from_lane(uint32_t word, int lane) {
-  return __shfl_sync(~0U, word, lane);
+using LaneMask = decltype(__activemask());
+
+/// A warp is cut into groups of `width` lanes. These are the bits of this thread's group.
+__device__ __forceinline__ LaneMask lanes_of_group(int width) {
+  const auto lanes = static_cast<unsigned>(width);
+  const LaneMask lowest = ~LaneMask{0} >> (8 * sizeof(LaneMask) - lanes);
+  return lowest << (threadIdx.x % static_cast<unsigned>(warp_size()) & ~(lanes - 1));
 }
+
+/// The `word` of a lane of that group.
+__device__ __forceinline__ uint32_t word_from_lane(uint32_t word, int lane, int width) {
+  // A mask that is no constant costs a comparison across the warp.
+  if (width == warp_size()) return __shfl_sync(~LaneMask{0}, word, lane, width);
+  return __shfl_sync(lanes_of_group(width), word, lane, width);
+}
+
+__device__ __forceinline__ void wait_for_lanes(int width) { __syncwarp(lanes_of_group(width)); }
 
 template <class... Params>
 void start_kernel(GpuStream stream, void (*kernel)(Params...), dim3 blocks, dim3 threads,

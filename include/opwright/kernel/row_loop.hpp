@@ -52,25 +52,23 @@ struct SplitRows {
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
 // Without the second bound, a large body would spill registers so that two blocks fit.
 template <class Body>
-__global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int64_t count, int lanes, Body body) {
-  const int64_t per_block = blockDim.x / lanes;
-  for (int64_t index = blockIdx.x * per_block + threadIdx.x / lanes; index < count;
-       index += gridDim.x * per_block) {
+__global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int lanes, int64_t count, Body body) {
+  CudaLanes(lanes).for_each_row(count, [&](int64_t index) {
     RowMemory memory;
     body(Row(index, memory, CpuRow(), lanes));
-  }
+  });
 }
 
 template <class Body>
 void launch_cuda_rows(void* stream, int64_t count, int64_t length, const Body& body) {
   // Enough work for each lane to outweigh the barriers.
   constexpr int64_t kElementsPerLane = 16;
-  const int warp = warp_size_of_current_gpu();
-  int lanes = warp;
-  while (lanes < kMostLanes && lanes * kElementsPerLane < length) lanes *= 2;
-  const int threads = lanes == warp ? kThreadsPerBlock : lanes;
-  launch_cuda(stream, &cuda_rows<Body>, (count - 1) / (threads / lanes) + 1, threads, count, lanes,
-              body);
+  // A body that has `row.local` has that for one row in each warp.
+  static const bool has_local = shared_bytes_of(&cuda_rows<Body>) >= sizeof(RowMemory::Block);
+  // Eight lanes read a whole sector of floats.
+  const int fewest = has_local ? warp_size_of_current_gpu() : 8;
+  launch_cuda_lanes(stream, &cuda_rows<Body>, count,
+                    max(lanes_for_row(length, kElementsPerLane), fewest), count, body);
 }
 #endif
 

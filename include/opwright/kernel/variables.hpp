@@ -21,8 +21,18 @@ inline constexpr size_t kVariableCount<Kernel> = Kernel::kVariableCount;
 template <class Kernel>
 using VariablesOf = std::make_index_sequence<kVariableCount<Kernel>>;
 
+/// A formula, or a derivative that is made from one.
+template <class Kernel>
+concept IsFormula = requires { typename Kernel::Step; };
+
 template <class Kernel, class... Ts>
-using KernelParams = typename FunctionTraits<decltype(&Kernel::template signature<Ts...>)>::Params;
+struct ParamsOf : FunctionTraits<decltype(&Kernel::template signature<Ts...>)> {};
+
+template <IsFormula Kernel, class T>
+struct ParamsOf<Kernel, T> : Kernel::template For<T> {};
+
+template <class Kernel, class... Ts>
+using KernelParams = typename ParamsOf<Kernel, Ts...>::Params;
 
 template <class Kernel, size_t Varied, class Usual, class Other, size_t... Each>
 KernelParams<Kernel, std::conditional_t<Each == Varied, Other, Usual>...> params_with(

@@ -85,5 +85,16 @@ OPWRIGHT_DETAIL_INLINE float erf(float x) {
   return times_sign((1 - k.power_of_two()) - k.power_of_two() * growth, x);
 }
 
+OPWRIGHT_DETAIL_INLINE float erfc(float x) {
+  const float size = at_most(abs(x), 10.1F);
+  // erfc(x) exp(x^2) (1 + 2x), up to 10.1.
+  const float scaled = polynomial((size - 2) / (size + 2), 1.2769784F, -0.09276398F, -0.16603142F,
+                                  0.16405535F, -0.0542043F, -0.008059875F, 0.00863168F,
+                                  0.0013135227F, -0.0012299271F, -0.0004005766F);
+  // The exponent is a double, since its error grows with its size.
+  const float tail = exp2_of(double{size} * size * -1.4426950408889634) * (scaled / (1 + 2 * size));
+  return select(x < 0, 2 - tail, tail);
+}
+
 }  // namespace single
 OPWRIGHT_END_DETAIL

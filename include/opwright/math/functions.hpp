@@ -16,6 +16,10 @@ OPWRIGHT_BEGIN_DETAIL
 template <class T>
 concept Number = std::is_arithmetic_v<T> || NarrowFloat<T>;
 
+/// A number of a formula. derivatives.hpp has the functions of those.
+template <class T>
+concept FormulaNumber = requires(T number) { number.trail; };
+
 /// The type that arithmetic on these gives.
 template <class... Ts>
 using Common = std::common_type_t<std::conditional_t<NarrowFloat<Ts>, float, Ts>...>;
@@ -32,6 +36,14 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD bool holds(const Condition& condition) {
   } else {
     return static_cast<bool>(condition);
   }
+}
+
+/// `value`, or a NaN if `other` is one. All bits set are a NaN, and quicker than a choice.
+template <class T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD T or_nan(T value, T other) {
+  using Bits = BitsOf<T>;
+  const bool is_nan = other != other;  // NOLINT(misc-redundant-expression)
+  return bit_cast<T>(static_cast<Bits>(bit_cast<Bits>(value) | (Bits{0} - is_nan)));
 }
 
 OPWRIGHT_END_DETAIL
@@ -54,6 +66,19 @@ OPWRIGHT_END_DETAIL
     OPWRIGHT_DETAIL_COMPUTE(Real, function, static_cast<Real>(x));     \
   }
 
+// Each processor has an instruction for these.
+#define OPWRIGHT_DETAIL_ROUNDING(function, builtin)                    \
+  template <detail::Number T>                                          \
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> function(T x) { \
+    if constexpr (std::is_integral_v<T>) {                             \
+      return x;                                                        \
+    } else if constexpr (std::same_as<detail::Common<T>, float>) {     \
+      return OPWRIGHT_DETAIL_MATH(builtin##f)(x);                      \
+    } else {                                                           \
+      return OPWRIGHT_DETAIL_MATH(builtin)(x);                         \
+    }                                                                  \
+  }
+
 OPWRIGHT_BEGIN_NAMESPACE
 
 /// e to the power of `x`.
@@ -64,16 +89,40 @@ OPWRIGHT_DETAIL_FUNCTION(exp2)
 OPWRIGHT_DETAIL_FUNCTION(expm1)
 /// The natural logarithm.
 OPWRIGHT_DETAIL_FUNCTION(log)
+/// The logarithm to the base 2.
+OPWRIGHT_DETAIL_FUNCTION(log2)
 /// `log(1 + x)`, accurate near 0.
 OPWRIGHT_DETAIL_FUNCTION(log1p)
 /// The hyperbolic tangent.
 OPWRIGHT_DETAIL_FUNCTION(tanh)
 /// The error function.
 OPWRIGHT_DETAIL_FUNCTION(erf)
+/// `1 - erf(x)`, accurate for a large `x`.
+OPWRIGHT_DETAIL_FUNCTION(erfc)
 /// The sine of an angle in radians.
 OPWRIGHT_DETAIL_FUNCTION(sin)
 /// The cosine of an angle in radians.
 OPWRIGHT_DETAIL_FUNCTION(cos)
+/// The tangent of an angle in radians.
+OPWRIGHT_DETAIL_FUNCTION(tan)
+/// The angle in radians whose tangent is `x`.
+OPWRIGHT_DETAIL_FUNCTION(atan)
+
+/// The nearest whole number that is not above `x`.
+OPWRIGHT_DETAIL_ROUNDING(floor, floor)
+/// The nearest whole number that is not below `x`.
+OPWRIGHT_DETAIL_ROUNDING(ceil, ceil)
+/// The nearest whole number, and of two the even one, as in PyTorch and NumPy.
+OPWRIGHT_DETAIL_ROUNDING(round, rint)
+/// `x` without its fraction.
+OPWRIGHT_DETAIL_ROUNDING(trunc, trunc)
+
+/// The angle of the point (`x`, `y`) in radians, from -pi to pi.
+template <detail::Number Up, detail::Number Across>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<Up, Across> atan2(Up y, Across x) {
+  using Real = detail::RealOf<Up, Across>;
+  OPWRIGHT_DETAIL_COMPUTE(Real, atan2, static_cast<Real>(y), static_cast<Real>(x));
+}
 
 /// `1 / (1 + exp(-x))`, which never overflows.
 template <detail::Number T>
@@ -126,6 +175,7 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::RealOf<Base, Exponent> pow(Base x, Ex
 
 /// `condition ? a : b`, which leaves a loop fit for vectors. Both are computed.
 template <class Condition, detail::Number Left, detail::Number Right>
+  requires(!detail::FormulaNumber<Condition>)
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> where(Condition&& condition, Left a,
                                                                      Right b) {
   using Common = detail::Common<Left, Right>;
@@ -170,8 +220,7 @@ template <detail::Number Left, detail::Number Right>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> max(Left a, Right b) {
   const auto first = static_cast<detail::Common<Left, Right>>(a);
   const auto second = static_cast<detail::Common<Left, Right>>(b);
-  // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
-  return detail::select(second != second, second, second > first ? second : first);
+  return detail::or_nan(second > first ? second : first, second);
 }
 
 /// The smaller of two numbers, or NaN if either is.
@@ -179,11 +228,26 @@ template <detail::Number Left, detail::Number Right>
 OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<Left, Right> min(Left a, Right b) {
   const auto first = static_cast<detail::Common<Left, Right>>(a);
   const auto second = static_cast<detail::Common<Left, Right>>(b);
-  // NOLINTNEXTLINE(misc-redundant-expression): it holds for NaN.
-  return detail::select(second != second, second, second < first ? second : first);
+  return detail::or_nan(second < first ? second : first, second);
+}
+
+/// `min(max(x, low), high)`.
+template <detail::Number T, detail::Number Low, detail::Number High>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T, Low, High> clamp(T x, Low low, High high) {
+  return opwright::min(opwright::max(x, low), high);
+}
+
+/// 1 for a positive number and -1 for a negative one. A zero or a NaN stays as it is.
+template <detail::Number T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Common<T> sign(T x) {
+  using Common = detail::Common<T>;
+  const auto value = static_cast<Common>(x);
+  return detail::select(value > 0, Common(1),
+                        detail::select(value < opwright::abs(value), Common(-1), value));
 }
 
 OPWRIGHT_END_NAMESPACE
 
+#undef OPWRIGHT_DETAIL_ROUNDING
 #undef OPWRIGHT_DETAIL_FUNCTION
 #undef OPWRIGHT_DETAIL_COMPUTE

@@ -30,13 +30,24 @@ OPWRIGHT_DETAIL_INLINE float with_limits_of_log(float finite, float x) {
   return select(bits_of(x) - 1 < bits_of(kInfinity) - 1, finite, limit);
 }
 
+/// log(1 + f) - f, for the m of a SplitLog less 1.
+OPWRIGHT_DETAIL_INLINE float curve_of_log(float f) {
+  return f * f *
+         polynomial(f, -0.49999988F, 0.33333325F, -0.2500161F, 0.20002013F, -0.1660843F,
+                    0.14180596F, -0.132475F, 0.12914729F, -0.0762317F);
+}
+
 /// log(x) + small, with one rounding.
 OPWRIGHT_DETAIL_INLINE float log_plus(float x, float small) {
   const auto [k, m] = SplitLog(x);
   const float f = m - 1;
-  const float curve = polynomial(f, -0.49999988F, 0.33333325F, -0.2500161F, 0.20002013F,
-                                 -0.1660843F, 0.14180596F, -0.132475F, 0.12914729F, -0.0762317F);
-  return with_limits_of_log(k * kLn2High + (f + (f * f * curve + (k * kLn2Low + small))), x);
+  return with_limits_of_log(k * kLn2High + (f + (curve_of_log(f) + (k * kLn2Low + small))), x);
+}
+
+OPWRIGHT_DETAIL_INLINE float log2(float x) {
+  const auto [k, m] = SplitLog(x);
+  const float f = m - 1;
+  return with_limits_of_log(k + (f + (f * 0.44269504F + curve_of_log(f) * kLog2E)), x);
 }
 
 OPWRIGHT_DETAIL_INLINE float log(float x) { return log_plus(x, -0.0F); }

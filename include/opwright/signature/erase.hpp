@@ -125,8 +125,8 @@ constexpr void refuse_default() {
 template <class Source>
 inline constexpr size_t kUnwrittenParams = 0;
 template <class Source>
-  requires requires { Source::kUnwrittenParams; }
-inline constexpr size_t kUnwrittenParams<Source> = Source::kUnwrittenParams;
+  requires requires { Source::unwritten_params(); }
+inline constexpr size_t kUnwrittenParams<Source> = Source::unwritten_params();
 
 /// The signature of `Source`, which has a `name` and a `text`. `Style::of<T>` describes a type;
 /// `Results` are those that the function returns rather than takes.

@@ -37,6 +37,15 @@ inline constexpr bool kNever = false;
 template <class... Ts>
 struct TypeList {};
 
+/// The types of several TypeLists in one.
+template <class... Lists>
+struct Joined : std::type_identity<TypeList<>> {};
+template <class... Ts>
+struct Joined<TypeList<Ts...>> : std::type_identity<TypeList<Ts...>> {};
+template <class... As, class... Bs, class... Rest>
+struct Joined<TypeList<As...>, TypeList<Bs...>, Rest...> : Joined<TypeList<As..., Bs...>, Rest...> {
+};
+
 /// A schema type: a kind inside any number of optionals and lists.
 struct TypeCode {
   opwright_kind kind = OPWRIGHT_KIND_TENSOR;

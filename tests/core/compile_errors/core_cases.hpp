@@ -222,6 +222,43 @@ OPWRIGHT_ELEMENTWISE(op, (auto x, In<float, "n"> table)) { return x; }
 OPWRIGHT_ELEMENTWISE(op, (auto x, ow::acc_t<T> alpha)) { return alpha * x; }
 #endif
 
+#ifdef REDUCTION_IN_AN_ELEMENTWISE_FORMULA
+// says: opwright: an elementwise formula has no reductions. Declare it with OPWRIGHT_ROWWISE
+OPWRIGHT_ELEMENTWISE(op, (auto x)) { return x / ow::sum(x); }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef PER_ROW_IN_AN_ELEMENTWISE_FORMULA
+// says: opwright: an elementwise formula has no rows. Declare it with OPWRIGHT_ROWWISE
+OPWRIGHT_ELEMENTWISE(op, (auto x)) { return ow::per_row(x); }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef ROWWISE_FORMULA_OF_INTEGERS
+// says: opwright: a rowwise formula computes with real numbers
+OPWRIGHT_ROWWISE(op, (auto x)) { return ow::sum(x); }
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<int>(); }
+#endif
+
+#ifdef FORMULA_WHOSE_RETURNS_DIFFER
+// says: opwright: each `return` of a formula gives as many results
+OPWRIGHT_ELEMENTWISE(op, (auto x)) {
+  if (x < 0) return 0;
+  return ow::results(x, x);
+}
+OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
+#endif
+
+#ifdef FORMULA_WITH_TOO_MANY_RESULTS
+// says: opwright: a formula has from 1 to 8 results
+const auto too_many = ow::results(1, 2, 3, 4, 5, 6, 7, 8, 9);
+#endif
+
+#ifdef FORMULA_WITH_A_COMPLEX_TENSOR
+// says: opwright: ow::Of takes bool, an integer type or a floating-point type
+ow::Of<ow::complex<float>> element;
+#endif
+
 #ifdef FORMULA_THAT_DROPS_A_DERIVATIVE
 // says: opwright: a tensor in a formula is no plain number
 OPWRIGHT_ELEMENTWISE(op, (auto x)) { return float(x); }

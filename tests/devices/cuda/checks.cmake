@@ -5,6 +5,7 @@ function(add_cuda_checks folder)
   opwright_add_library(formula_ops SOURCES ${folder}/../../kernels/formulas.cu
                                            ${folder}/../../kernels/grids.cu
                                            ${folder}/../../kernels/rows.cu
+                                           ${folder}/../../kernels/rowwise.cu
                                            ${folder}/../../kernels/sums.cu)
   opwright_add_library(signature_ops HOSTS torch SOURCES ${folder}/../../signatures/ops.cu)
   set_target_properties(formula_ops PROPERTIES CUDA_ARCHITECTURES 80-real)

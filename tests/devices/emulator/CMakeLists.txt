@@ -11,6 +11,7 @@ set(cuda_sources
   ${examples}/attention/cuda/attention.cu
   ${examples}/cross_entropy/cross_entropy.cu
   ${examples}/grayscale/grayscale.cu
+  ${examples}/layer_norm/layer_norm.cu
   ${examples}/matmul/cuda/matmul.cu
   ${examples}/rms_norm/rms_norm.cu
   ${examples}/roi_align/roi_align.cu
@@ -20,11 +21,12 @@ set(cuda_sources
   ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/grids.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/rows.cu
+  ${PROJECT_SOURCE_DIR}/tests/kernels/rowwise.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/sums.cu
   ${PROJECT_SOURCE_DIR}/tests/signatures/ops.cu)
 add_gtest(emulator SOURCES
   host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
-  test_grids.cpp test_metal.cpp test_signatures.cpp
+  test_grids.cpp test_metal.cpp test_rowwise.cpp test_signatures.cpp
   ${cuda_sources}
   ${examples}/addition/metal/add.cpp
   ${examples}/attention/attention.cpp

@@ -23,6 +23,7 @@ namespace ow = opwright::detail;
 template <class Visit>
 void with_type(opwright_dtype dtype, Visit visit) {
   switch (dtype) {
+    case OPWRIGHT_BOOL: return visit(bool{});
     case OPWRIGHT_INT8: return visit(int8_t{});
     case OPWRIGHT_INT16: return visit(int16_t{});
     case OPWRIGHT_INT32: return visit(int32_t{});

@@ -38,7 +38,10 @@ struct Fiber {
   ucontext_t context{};
   Position position;
   State state = State::done;
-  unsigned exchanges = 0;
+  // At a barrier of its warp: whom it waits for, and what it gives them.
+  uint64_t partners = 0;
+  const void* offer = nullptr;
+  size_t offer_bytes = 0;
 };
 
 class Scheduler {
@@ -57,7 +60,7 @@ class Scheduler {
     const unsigned warps = (count_ + warp_size() - 1) / warp_size();
     do {
       for (unsigned turn = 0; turn < warps; ++turn) run_warp(in_order(turn, warps));
-    } while (release(0, count_, State::at_block_barrier));
+    } while (release_block());
     for (unsigned number = 0; number < count_; ++number) {
       if (fibers_[number].state != State::done) {
         throw std::runtime_error("some threads wait at a barrier that others never reach");
@@ -74,13 +77,14 @@ class Scheduler {
     __sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr);
   }
 
-  // A lane can be one exchange ahead of the others in its warp, so two buffers take turns.
-  const void* share_with_warp(const void* bytes, size_t size) {
+  const void* share_with_warp(const void* bytes, size_t size, uint64_t lanes) {
     if (size > kMostShared) throw std::logic_error("too many bytes to share");
-    char* all = shared_.at(running_->exchanges++ % 2).data();
-    std::memcpy(all + position().lane * size, bytes, size);
+    if ((lanes >> position().lane & 1U) == 0) throw std::runtime_error("a lane is not in its mask");
+    running_->partners = lanes;
+    running_->offer = bytes;
+    running_->offer_bytes = size;
     pause(State::at_warp_barrier);
-    return all;
+    return shared_.data();
   }
 
   bool backwards = false;
@@ -93,7 +97,6 @@ class Scheduler {
   static void prepare(Fiber& fiber, const Position& position) {
     fiber.position = position;
     fiber.state = State::ready;
-    fiber.exchanges = 0;
     // Its last run never returned, and left red zones behind.
     __asan_unpoison_memory_region(fiber.stack.data(), fiber.stack.size());
     getcontext(&fiber.context);
@@ -118,7 +121,7 @@ class Scheduler {
         if (fiber.state == State::ready) resume(fiber);
         any_ready = any_ready || fiber.state == State::ready;
       }
-      any_ready = any_ready || release(first, first + lanes, State::at_warp_barrier);
+      any_ready = any_ready || release_partners(first, lanes);
     }
   }
 
@@ -131,12 +134,35 @@ class Scheduler {
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
-  /// Lets a range of threads go on if all wait at this kind of barrier.
-  bool release(unsigned begin, unsigned end, State barrier) {
-    for (unsigned number = begin; number < end; ++number) {
-      if (fibers_[number].state != barrier) return false;
+  /// Lets the first group of a warp go on whose lanes all wait for each other.
+  bool release_partners(unsigned first, unsigned lanes) {
+    for (unsigned turn = 0; turn < lanes; ++turn) {
+      const Fiber& asking = fibers_[first + in_order(turn, lanes)];
+      const uint64_t partners = asking.partners;
+      bool all_wait = asking.state == State::at_warp_barrier;
+      const auto for_partners = [&](const auto& visit) {
+        for (unsigned lane = 0; lane < lanes && all_wait; ++lane) {
+          if ((partners >> lane & 1U) != 0) visit(fibers_[first + lane], lane);
+        }
+      };
+      for_partners([&](const Fiber& fiber, unsigned /*lane*/) {
+        all_wait = fiber.state == State::at_warp_barrier && fiber.partners == partners;
+      });
+      for_partners([&](Fiber& fiber, unsigned lane) {
+        std::memcpy(shared_.data() + lane * fiber.offer_bytes, fiber.offer, fiber.offer_bytes);
+        fiber.state = State::ready;
+      });
+      if (all_wait) return true;
     }
-    for (unsigned number = begin; number < end; ++number) fibers_[number].state = State::ready;
+    return false;
+  }
+
+  /// Lets the block go on if all of it waits.
+  bool release_block() {
+    for (unsigned number = 0; number < count_; ++number) {
+      if (fibers_[number].state != State::at_block_barrier) return false;
+    }
+    for (unsigned number = 0; number < count_; ++number) fibers_[number].state = State::ready;
     return true;
   }
 
@@ -149,7 +175,7 @@ class Scheduler {
   ucontext_t home_{};
   const void* home_stack_ = nullptr;
   size_t home_stack_bytes_ = 0;
-  alignas(16) std::array<std::array<char, kMostShared * kLargestWarp>, 2> shared_{};
+  alignas(16) std::array<char, kMostShared * kLargestWarp> shared_{};
 };
 
 Scheduler scheduler;
@@ -178,8 +204,8 @@ unsigned warp_size() {
   return lanes;
 }
 
-const void* share_with_warp(const void* bytes, size_t size) {
-  return scheduler.share_with_warp(bytes, size);
+const void* share_with_warp(const void* bytes, size_t size, uint64_t lanes) {
+  return scheduler.share_with_warp(bytes, size, lanes);
 }
 
 void run_backwards(bool backwards) { scheduler.backwards = backwards; }

@@ -5,10 +5,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace emulator {
 
 inline constexpr unsigned kLargestWarp = 64;
+inline constexpr uint64_t kWholeWarp = UINT64_MAX;
 
 /// 32, unless the environment's EMULATED_WARP_SIZE is 64, as on AMD's GPUs.
 unsigned warp_size();
@@ -37,9 +39,9 @@ void block_barrier();
 /// Gives the other lanes of the warp a turn.
 void let_others_run();
 
-/// Waits for the whole warp, and returns the `size` bytes that each lane gave, in lane order. They
-/// last until this thread's next call.
-const void* share_with_warp(const void* bytes, size_t size);
+/// Waits for the `lanes` of the warp, and returns the `size` bytes that each gave, by its place in
+/// the warp. They last until this thread next waits.
+const void* share_with_warp(const void* bytes, size_t size, uint64_t lanes = kWholeWarp);
 
 /// Runs `body(data)` once per thread, in blocks of `block_size` that the last block of each
 /// dimension may not fill. Throws what a thread throws, and if threads disagree about a barrier.

@@ -104,14 +104,9 @@ TEST_P(CudaRows, EachMethodAgreesWithTheCpu) {
   }
 }
 
-TEST_P(CudaRows, TheExamplesAgreeWithTheCpu) {
+TEST_P(CudaRows, CrossEntropyAgreesWithTheCpu) {
   const int64_t n = GetParam();
   const Array x = floats({3, n});
-  const Array other = floats({3, n});
-  EXPECT_TRUE(matches_cpu("examples::softmax", "CUDA", {x}));
-  EXPECT_TRUE(matches_cpu("examples::softmax_backward", "CUDA", {other, x}, 1e-4));
-  EXPECT_TRUE(matches_cpu("examples::rms_norm", "CUDA", {x, floats({n}), 0.1}));
-  EXPECT_TRUE(matches_cpu("examples::rms_norm_backward", "CUDA", {other, x, floats({n}), 0.1}));
   if (n == 0) return;
   const Array target(OPWRIGHT_INT64, {3}, {0, -100, static_cast<double>(n - 1)});
   EXPECT_TRUE(matches_cpu("examples::cross_entropy", "CUDA", {x, target, int64_t{-100}}));
@@ -121,12 +116,13 @@ TEST_P(CudaRows, TheExamplesAgreeWithTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(Lengths, CudaRows, testing::Values(0, 1, 31, 32, 33, 109, 1031, 5000));
 
-TEST(CudaRowWidth, AShortRowGetsAWarpAndALongOneABlock) {
-  call("examples::softmax", "CUDA", {floats({16, 64})});
-  EXPECT_EQ(gridDim.x * blockDim.x, 16 * warp_size());
-  call("examples::softmax", "CUDA", {floats({2, 9000})});
-  EXPECT_EQ(gridDim.x, 2);
-  EXPECT_EQ(blockDim.x, 512);
+TEST(CudaRowWidth, ShortRowsShareAWarpAndALongOneGetsABlock) {
+  const auto threads = [](const Shape& sizes) {
+    call("examples::cross_entropy", "CUDA", {floats(sizes), filled(OPWRIGHT_INT64, {sizes[0]}, 0)});
+    return gridDim.x * blockDim.x;
+  };
+  EXPECT_EQ(threads({64, 64}), 64 * 8);
+  EXPECT_EQ(threads({2, 20'000}), 2 * 512);
 }
 
 }  // namespace

@@ -76,6 +76,7 @@ TEST(CudaReduction, AgreesWithTheCpuAtRaggedSizes) {
 }
 
 TEST(CudaRowMemory, EachRowHasItsOwn) {
+  cuda.shared_bytes = 32768;
   for (const int64_t n : {0, 1, 33, 682}) {
     for (const int64_t length : {1, 100'000}) {
       EXPECT_TRUE(matches_cpu("grids::reverse", "CUDA", {floats({11, n}), length}));
@@ -83,6 +84,7 @@ TEST(CudaRowMemory, EachRowHasItsOwn) {
   }
   EXPECT_THAT(error_of("grids::reverse", "CUDA", {floats({1, 683})}),
               testing::HasSubstr("4096 bytes"));
+  cuda = {};
 }
 
 TEST(CudaRowStructs, AgreeWithTheCpu) {

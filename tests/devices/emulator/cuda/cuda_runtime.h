@@ -38,6 +38,7 @@ enum cudaStreamCaptureStatus : uint8_t { cudaStreamCaptureStatusNone };
 
 struct cudaFuncAttributes {
   int ptxVersion;
+  size_t sharedSizeBytes;
 };
 
 struct dim3 {
@@ -60,6 +61,7 @@ namespace emulator {
 /// What tests can see and set of the emulated GPU.
 struct Cuda {
   int ptx_version = 90;
+  size_t shared_bytes = 0;  // Of any kernel, as a test says: only nvcc knows them.
   int launches = 0;
   bool is_running = false;
   int tensor_core_products = 0;
@@ -79,8 +81,8 @@ inline const char* cudaGetErrorString(cudaError_t error) {
                                          : "invalid configuration argument";
 }
 
-inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)()) {
-  attributes->ptxVersion = emulator::cuda.ptx_version;
+inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, auto* /*kernel*/) {
+  *attributes = {emulator::cuda.ptx_version, emulator::cuda.shared_bytes};
   return cudaSuccess;
 }
 
@@ -122,14 +124,17 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 
 inline void __syncthreads() { emulator::block_barrier(); }
 
-inline void __syncwarp() {
+uint64_t __activemask();  // Its type is that of a mask, here wide enough for AMD's warps.
+
+inline void __syncwarp(uint64_t lanes = emulator::kWholeWarp) {
   const char nothing = 0;
-  emulator::share_with_warp(&nothing, 1);
+  emulator::share_with_warp(&nothing, 1, lanes);
 }
 
 template <class T>
-T __shfl_sync(unsigned /*whole_warp*/, T value, int lane) {
-  return static_cast<const T*>(emulator::share_with_warp(&value, sizeof(T)))[lane];
+T __shfl_sync(uint64_t lanes, T value, int lane, int width = 32) {
+  const auto* all = static_cast<const T*>(emulator::share_with_warp(&value, sizeof(T), lanes));
+  return all[emulator::position().lane / width * width + lane % width];
 }
 
 template <class T>

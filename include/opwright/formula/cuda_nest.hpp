@@ -1,4 +1,4 @@
-// The loops of an elementwise call, as a GPU kernel's argument. Empty unless a compiler for GPUs
+// The loops of a formula's call, as a GPU kernel's argument. Empty unless a compiler for GPUs
 // reads it.
 #pragma once
 
@@ -8,17 +8,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <opwright/elementwise/nest.hpp>
+#include <opwright/formula/nest.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not usable in device code.
-template <size_t Count>
-struct CudaPointers {
-  void* items[Count];
-  bool holds_terms[Count];  // Its elements are then `acc_t<T>` and not `T`.
-};
-
 /// With the strides of `Count` tensors.
 template <size_t Count>
 struct CudaNest {
@@ -44,6 +38,19 @@ struct CudaNest {
   int64_t count = 1;
   int64_t sizes[OPWRIGHT_MOST_LOOPS]{};
   int64_t strides[OPWRIGHT_MOST_LOOPS][Count]{};
+};
+
+/// A step's tensors. Each thread takes every `step`-th turn of `nest`, and those turns all add to
+/// the same elements of each sum. A rowwise formula's turns are rows.
+template <size_t Count>
+struct CudaCall {
+  CudaNest<Count> nest;
+  int64_t step = 0;
+  int64_t length = 1;        // Of a row, and else 1.
+  int64_t strides[Count]{};  // Along the innermost loop, which may be the row.
+  void* data[Count]{};       // For a sum: `step * length` partial sums, as `acc_t`.
+  bool is_sum[Count]{};
+  bool is_wide = true;  // All packs are whole, and aligned or a repeated element.
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
