@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(opwright VERSION 0.2.1 LANGUAGES CXX)
+project(opwright VERSION 0.3.0 LANGUAGES CXX)
 
 include(CMakeDependentOption)
 include(GNUInstallDirs)

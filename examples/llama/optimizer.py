@@ -26,6 +26,10 @@ class AdamW(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        if torch.cuda.is_available() and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                "a CUDA graph cannot capture a step: each replay would be the same one"
+            )
         for group in self.param_groups:
             # A parameter that has missed a step has another count, and so another call.
             calls = defaultdict(list)

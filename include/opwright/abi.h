@@ -163,6 +163,15 @@ typedef struct opwright_row_work {
   int32_t* has_used_atomics; /**< Becomes 1 when a task uses an atomic. */
 } opwright_row_work;
 
+/** What a kernel on the CPU tells a host that watches its loops. */
+typedef enum opwright_loop_event OPWRIGHT_ENUM_BASE {
+  OPWRIGHT_LOOP_ENDS = 0,
+  OPWRIGHT_LOOP_BEGINS = 1,
+  OPWRIGHT_LOOP_BEGINS_WITH_OBJECTS = 2, /**< What it captures cannot be copied to a GPU. */
+  OPWRIGHT_BODY_BEGINS = 3,              /**< Loops before and after the body are opwright's. */
+  OPWRIGHT_BODY_ENDS = 4
+} opwright_loop_event;
+
 /** What a host lends to one kernel call. */
 typedef struct opwright_host {
   size_t size;
@@ -186,6 +195,8 @@ typedef struct opwright_host {
   /* Hosts of release 0.2.0 end here. */
   /** Runs all items of `work` on this thread. Null unless the host checks the rules of rows. */
   void (*watch_rows)(void* self, const opwright_row_work* work);
+  /** Takes an opwright_loop_event. Null unless the host checks what happens between loops. */
+  void (*watch_loop)(void* self, uint32_t event);
 } opwright_host;
 
 /** What a kernel returns if it has found a fault in itself, such as an index out of bounds. */
@@ -200,8 +211,9 @@ typedef struct opwright_error {
 
 /** The bits that `opwright_kernel::traits` returns. */
 typedef enum opwright_kernel_trait OPWRIGHT_ENUM_BASE {
-  OPWRIGHT_KERNEL_UNORDERED = 1,   /**< Its results may depend on the order of threads. */
-  OPWRIGHT_KERNEL_EVERY_DEVICE = 2 /**< Its source is also that of a GPU's kernel. */
+  OPWRIGHT_KERNEL_UNORDERED = 1,    /**< Its results may depend on the order of threads. */
+  OPWRIGHT_KERNEL_EVERY_DEVICE = 2, /**< Its source is also that of a GPU's kernel. */
+  OPWRIGHT_KERNEL_IN_GPU_FILE = 4   /**< Its source is a file that compilers for GPUs read. */
 } opwright_kernel_trait;
 
 /** A portable kernel, compiled for one device and one element type. */

@@ -105,6 +105,8 @@ struct Abi {
       library, "aoti_torch_empty_strided"};
   Function<Tensor*> zero{library, "aoti_torch_zero_"};
   Function<Tensor*, Tensor*, int32_t> copy{library, "aoti_torch_copy_"};
+  // An op's name, that of its overload, and its arguments, which become its results.
+  Function<const char*, const char*, Boxed*> call{library, "aoti_torch_call_dispatcher"};
 
   Function<size_t, List**> new_list{library, "torch_new_list_reserve_size"};
   Function<List*, Boxed> append{library, "torch_list_push_back"};

@@ -195,7 +195,11 @@ class Arguments {
       if (!is_host_scalar(slot, tensor.get())) return;
       const Owned<Tensor> scalar =
           std::exchange(tensor, new_tensor(describe_type(tensor.get()), device));
-      abi->copy(tensor.get(), scalar.get(), 0);
+      // A fill takes the number as its argument. A copy would wait for the GPU.
+      std::array stack{reinterpret_cast<Boxed>(abi->share(tensor.get())),
+                       reinterpret_cast<Boxed>(abi->share(scalar.get()))};
+      abi->call("aten::fill_", "Tensor", stack.data());
+      abi->delete_tensor(reinterpret_cast<Tensor*>(stack[0]));  // NOLINT(performance-no-int-to-ptr)
     });
     return device;
   }

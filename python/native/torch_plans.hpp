@@ -180,8 +180,10 @@ inline void ask_mutation(const Op& op, const nb::list& given) {
   check_mutation(op, operands);
 }
 
-inline std::string ask_other_device(const Op& op, std::string_view key, bool is_dense) {
+inline std::string ask_other_device(const Op& op, std::string_view key, bool is_dense,
+                                    bool is_capturing) {
   if (!op.cpu_fallback || !is_dense || key == kCpu.name) no_kernel_for_device(op, key);
+  if (is_capturing) refuse_fallback_in_graph();
   return fallback_warning(op, key);
 }
 

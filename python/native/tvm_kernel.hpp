@@ -53,7 +53,7 @@ class Arguments {
       : host_(host),
         device_{instance.device.has_stream ? dl::kCuda : dl::kCpu,
                 static_cast<int32_t>(host.device_index)},
-        memory_(/*uses_hip=*/false, instance.device, host.stream),
+        memory_(/*uses_hip=*/false, instance.device, {host.stream, host.device_index}),
         all_(instance.parameters.size(),
              [&](size_t i) { return convert(instance.parameters[i], values[i]); }) {}
 

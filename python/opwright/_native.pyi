@@ -55,7 +55,7 @@ class Op:
         """Raises, or gives the text of a NotImplementedError."""
 
     def refuse_randomness(self) -> NoReturn: ...
-    def plan_fallback(self, key: str, is_dense: bool, /) -> str:
+    def plan_fallback(self, key: str, is_dense: bool, is_capturing: bool, /) -> str:
         """For a device without a kernel. Raises, or gives the warning of a call on the CPU."""
 
     def plan_traced_results(self, values: tuple[Any, ...], tracer: object, /) -> tuple[Any, ...]:

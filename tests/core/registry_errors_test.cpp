@@ -132,7 +132,7 @@ TEST(WrongDefinition, Kernels) {
 }
 
 TEST(WrongDefinition, Formulas) {
-  constexpr const char* kMixed = "all of its kernels come from OPWRIGHT_ELEMENTWISE, or none";
+  constexpr const char* kMixed = "either all of its kernels are formulas, or none is";
   EXPECT_REFUSED(kMixed, m.def(negate).cpu(by_hand).dtypes<float>());
   EXPECT_REFUSED(kMixed, m.def(by_hand).cpu(negate).dtypes<float>());
   EXPECT_REFUSED(kMixed, m.def(negate).dtypes<float>().mps("source", "entry"));

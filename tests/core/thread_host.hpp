@@ -40,6 +40,7 @@ class ThreadHost {
                     nullptr,
                     nullptr,
                     nullptr,
+                    nullptr,
                     nullptr};
   int loops = 0;
   int64_t last_grain = 0;

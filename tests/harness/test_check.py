@@ -14,7 +14,7 @@ import torch
 from opwright.hosts.torch import full
 from opwright.testing import check
 
-PAGE = Path(__file__).parents[2] / "docs" / "guides" / "testing.md"
+PAGE = Path(__file__).with_name("README.md")
 BROKEN = re.findall(
     r"^\| `(\w+)` \|.*\| `(\w+)` \| (?:passes|fails|varies) \|$", PAGE.read_text(), re.M
 )
@@ -342,7 +342,7 @@ def test_wrong_settings_are_refused(lib, unported):
         check(lib.add_constant, X)
     with pytest.raises(TypeError, match="'fp32' is no dtype"):
         check(lib.add, dtypes=["fp32"])
-    with pytest.raises(RuntimeError, match="no CPU kernel for the dtypes that were asked for"):
+    with pytest.raises(RuntimeError, match="no kernel for the dtypes that were asked for"):
         check(lib.swiglu, dtypes=["int8"])
     with pytest.raises(TypeError, match="tolerance is a pair"):
         check(lib.add, tolerance=1e-3)

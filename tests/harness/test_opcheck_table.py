@@ -1,4 +1,4 @@
-"""Runs torch.library.opcheck on each broken op, and compares with the table in the manual."""
+"""Runs torch.library.opcheck on each broken op, and compares with the table in README.md."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-PAGE = Path(__file__).parents[2] / "docs" / "guides" / "testing.md"
+PAGE = Path(__file__).with_name("README.md")
 ROWS = re.findall(r"^\| `(\w+)` \|.*\| `\w+` \| (passes|fails|varies) \|$", PAGE.read_text(), re.M)
 
 

@@ -1,5 +1,6 @@
 // Every method of a Row, for the tests of the CPU, of the emulator and of nvcc.
 #include <cstdint>
+#include <vector>
 
 #include <opwright/kernel.hpp>
 
@@ -103,7 +104,20 @@ OPWRIGHT_KERNEL(square_less, (In<float, "..."> x, In<float, "..."> y, Out<float,
   ctx.parallel_for(x.numel(), [=] OPWRIGHT_HD(int64_t i) { out[i] = x[i] * x[i] - y[i]; });
 }
 
+OPWRIGHT_KERNEL(weigh_rows, (In<float, "... n"> x, In<float, "n"> weight, Out<float, "..."> out,
+                             std::vector<int64_t> counts)) {
+  ctx.check(std::ssize(counts) == weight.numel(), "each column needs a count");
+  const int64_t* count = ctx.on_device(counts);
+  ctx.for_each_row(x.size(0), [=] OPWRIGHT_HD(ow::Row row) {
+    const int64_t r = row.index();
+    const float total =
+        row.sum(x.size(1), [&](int64_t j) { return x(r, j) * weight[j] * float(count[j]); });
+    row.once([&] { out[r] = total; });
+  });
+}
+
 OPWRIGHT_LIBRARY(formula, m) {
+  m.def(weigh_rows);
   m.def(extremes).dtypes<float, ow::bfloat16, int32_t>();
   m.def(argmax);
   m.def(scans);

@@ -128,8 +128,22 @@ def cupy(monkeypatch):
         def copy(self, order):
             return Array(self.host.copy(order))
 
+    class Stream:
+        def __init__(self, ptr):
+            self.ptr = ptr
+
+        @staticmethod
+        def from_external(stream):
+            return Stream(stream.__cuda_stream__()[1])
+
+        def use(self):
+            module.streams.append(self.ptr)
+
+        def is_capturing(self):
+            return module.is_capturing
+
     def get_current_stream():
-        return types.SimpleNamespace(ptr=1000 * current[-1])
+        return Stream(1000 * current[-1])
 
     module = types.ModuleType("cupy")
     vars(module).update(
@@ -145,11 +159,12 @@ def cupy(monkeypatch):
         cuda=types.SimpleNamespace(
             Device=Device,
             get_current_stream=get_current_stream,
-            ExternalStream=lambda stream: contextlib.nullcontext(module.streams.append(stream)),
+            Stream=Stream,
             UnownedMemory=lambda at, size, *_: (ctypes.c_char * size).from_address(at),
             MemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
         ),
-        streams=[],
+        streams=[],  # Each that has been made current.
+        is_capturing=False,
     )
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module
@@ -206,7 +221,22 @@ def test_an_op_in_python_gets_cupy_arrays_on_the_current_stream(cupy):
 
     x = np.arange(6.0).reshape(2, 3).T
     assert copy(cupy.ndarray(x, 2)).host.tolist() == x.tolist()
-    assert cupy.streams == [2000]
+    assert cupy.streams == [2000, 2000]  # The call's, and then the caller's again.
+    cupy.is_capturing = True
+    with pytest.raises(RuntimeError, match="a CUDA graph cannot capture an op in Python"):
+        copy(cupy.ndarray(x, 2))
+    assert len(cupy.streams) == 4
+
+
+def test_an_op_in_python_is_kept_out_of_cuda_graphs():
+    import torch
+
+    @opwright.op("on_cupy::tagged", dtypes=["float32"])
+    def tagged(x: Annotated[opwright.In, "n"], out: Annotated[opwright.Out, "n"]):
+        out[...] = x
+
+    tagged(torch.ones(1))
+    assert torch.Tag.cudagraph_unsafe in torch.ops.on_cupy.tagged.default.tags
 
 
 def test_an_op_in_python_cannot_change_an_in_on_a_gpu(cupy):

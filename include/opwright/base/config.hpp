@@ -10,8 +10,8 @@
 #endif
 
 #define OPWRIGHT_VERSION_MAJOR 0
-#define OPWRIGHT_VERSION_MINOR 2
-#define OPWRIGHT_VERSION_PATCH 1
+#define OPWRIGHT_VERSION_MINOR 3
+#define OPWRIGHT_VERSION_PATCH 0
 
 // Symbols are hidden so that each shared library keeps a registry of its own, and so that
 // libraries built with different releases can live in one process.

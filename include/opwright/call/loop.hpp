@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include <opwright/abi.h>
-#include <opwright/base/config.hpp>
+#include <opwright/kernel/grid.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -28,9 +28,7 @@ class LoopPieces {
   // With a few pieces each, threads that finish early take over from those that started late.
   static constexpr int64_t kPerThread = 4;
 
-  int64_t start(int64_t piece) const {
-    return piece * (count_ / size_) + std::min(piece, count_ % size_);
-  }
+  int64_t start(int64_t piece) const { return start_of_piece(piece, size_, count_); }
 
   int64_t count_;
   int64_t size_;

@@ -63,6 +63,10 @@ inline std::string refuse_to_trace(const Op& op) {
   return named_error(op, message);
 }
 
+[[noreturn]] inline void refuse_fallback_in_graph() {
+  fail({"it copies its tensors to the CPU and back, so a CUDA graph cannot capture it"});
+}
+
 inline std::string fallback_warning(const Op& op, std::string_view device) {
   return concat({op.full_name(), " has no kernel for ", device,
                  ", so it copies its tensors to the CPU and back"});

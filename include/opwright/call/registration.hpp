@@ -87,6 +87,8 @@ inline std::vector<std::string_view> tags_of(const Op& op, bool is_wrapper,
   };
   std::ranges::for_each(op.tags, add);
   if (op.has_fake() && !op.as_is) add("pt2_compliant_tag");
+  const auto is_for_cuda = [](const Kernel& kernel) { return kernel.device == kCuda.name; };
+  if (op.cpu_fallback && std::ranges::none_of(op.kernels, is_for_cuda)) add("cudagraph_unsafe");
   if (facts.is_random || (is_wrapper && op.draws())) add("nondeterministic_seeded");
   return tags;
 }

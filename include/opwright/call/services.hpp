@@ -12,17 +12,14 @@
 #include <string_view>
 
 #include <opwright/call/frame.hpp>
+#include <opwright/call/gpu_driver.hpp>
 #include <opwright/kernel/context.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
 class Services {
  public:
-  /// Where a GPU queues the call's work.
-  struct Stream {
-    void* handle = nullptr;
-    int64_t device_index = 0;
-  };
+  using Stream = GpuQueue;
 
   explicit Services(const DeviceKind& device) : device_(device) {}
   Services(const Services&) = delete;
@@ -39,10 +36,12 @@ class Services {
 
   /// What is checked while a kernel runs.
   struct Watches {
-    bool rows;    // See row_watch.hpp.
-    bool writes;  // See write_watch.hpp.
+    bool rows;           // See row_watch.hpp.
+    bool writes;         // See write_watch.hpp.
+    bool loops = false;  // The host gets `watch_loop`.
   };
   virtual Watches watches(const Op& op) const { return {op.is_debug, op.is_debug}; }
+  virtual void watch_loop(opwright_loop_event /*event*/) {}
 
   // Results.
 
@@ -87,7 +86,8 @@ class Services {
     try {
       frame.run({sizeof(opwright_host), this, queue.handle, queue.device_index, &lend_thread_count,
                  &lend_parallel_for, &lend_scratch, nullptr, nullptr, holds ? &lend_hold : nullptr,
-                 holds ? &release : nullptr, nullptr});
+                 holds ? &release : nullptr, nullptr,
+                 watches(frame.op()).loops ? &lend_watch_loop : nullptr});
     } catch (const Error& error) {
       // The kernel only saw that it got no memory. The host's own exception says why.
       const bool lacks_memory = std::string_view(error.what()).starts_with(kNoScratchMemory);
@@ -127,6 +127,13 @@ class Services {
   static void* lend_scratch(void* self, size_t bytes) {
     return guarded<void*>(self, nullptr,
                           [&](Services& services) { return services.scratch(bytes); });
+  }
+
+  static void lend_watch_loop(void* self, uint32_t event) {
+    guarded(self, 1, [&](Services& services) {
+      services.watch_loop(static_cast<opwright_loop_event>(event));
+      return 0;
+    });
   }
 
   using Held = std::shared_ptr<void>;

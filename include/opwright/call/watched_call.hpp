@@ -79,7 +79,7 @@ class WatchedCall {
       : frame_(frame),
         services_(services),
         memory_(frame.op().uses_hip, services.device(),
-                services.device().has_stream ? services.stream().handle : nullptr) {
+                services.device().has_stream ? services.stream() : GpuQueue()) {
     for (const Param& param : frame.op().arguments) add(arguments_, param);
     for (const Param& param : frame.op().results) add(results_, param);
     before_ = snapshots(arguments_);

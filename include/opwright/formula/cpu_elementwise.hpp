@@ -34,7 +34,7 @@ struct StripLoop<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<
     OPWRIGHT_DETAIL_INDEPENDENT
     for (int64_t j = 0; j < count; ++j) {
       typename Step::Acc out[sizeof...(Outs)];
-      Step::run(formula, tuple_of(input[j]...), NoPass(), out);
+      Step::run(formula, tupled(input[j]...), NoPass(), out);
       ((result[j] = static_cast<Outs>(out[Out])), ...);
     }
   }

@@ -129,7 +129,7 @@ class CpuPasses<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<I
 
    private:
     OPWRIGHT_DETAIL_FLAT auto elements(int64_t j) const {
-      return tuple_of(item<In>(inputs_)[Ins::kIsPerRow ? 0 : j]...);
+      return tupled(item<In>(inputs_)[Ins::kIsPerRow ? 0 : j]...);
     }
 
     OPWRIGHT_DETAIL_FLAT Pass pass(int64_t j, int storing) const {

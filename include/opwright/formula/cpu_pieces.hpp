@@ -38,9 +38,7 @@ class CpuPieces {
   int64_t count() const { return pieces_; }
 
   /// Its first unit.
-  int64_t begin(int64_t piece) const {
-    return piece * (units_ / pieces_) + min(piece, units_ % pieces_);
-  }
+  int64_t begin(int64_t piece) const { return start_of_piece(piece, pieces_, units_); }
 
   /// Copies the tensors to `own`, where each sum points to the piece's doubles.
   OPWRIGHT_DETAIL_NO_INLINE void start(int64_t piece, NestedTensor* own) const {

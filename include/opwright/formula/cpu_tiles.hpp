@@ -66,6 +66,7 @@ class CpuTiles {
     tile_.kept = memory + kept;
     findings_ = reinterpret_cast<Finding*>(memory + findings);
     tile_.known = reinterpret_cast<KnownRow*>(memory + known);
+    for (int64_t r = 0; r < capacity_; ++r) ::new (tile_.known + r) KnownRow(length_);
     if (length_ == 0) std::memset(memory, 0, static_cast<size_t>(kept));
   }
 
@@ -75,8 +76,6 @@ class CpuTiles {
       // Within one loop, each tensor has one step from row to row.
       tile_.rows = min(min(capacity_, end - begin), outer_.sizes[0] - begin % outer_.sizes[0]);
       for (size_t k = 0; k < kernel_.tensors; ++k) place(k, begin);
-      const KnownRow unknown(length_);
-      for (int64_t r = 0; r < tile_.rows; ++r) ::new (tile_.known + r) KnownRow(unknown);
       run_passes();
     }
   }
@@ -123,6 +122,9 @@ class CpuTiles {
       kernel_.last_pass(kernel_.formula, tile_, segment);
       for (size_t k = kernel_.inputs; k < kernel_.tensors; ++k) transfer(k, segment);
     });
+    for (int k = 0; k < reductions; ++k) {
+      for (int64_t r = 0; r < tile_.rows; ++r) tile_.known[r].forget(k);
+    }
   }
 
   /// Returns whether any row has that reduction.

@@ -100,10 +100,10 @@ class StepPacks<Step, Width, TypeList<Ins...>, TypeList<Outs...>, std::index_seq
       (... + (Ins::kIsPerRow ? 0 : Width * sizeof(typename Ins::value_type)));
 
   __device__ __forceinline__ void load(const Call& call, PackPlace place) {
-    packs_ = tuple_of(load_one<Ins>(call, In, place)...);
+    packs_ = tupled(load_one<Ins>(call, In, place)...);
   }
 
-  __device__ __forceinline__ auto elements(int e) const { return tuple_of(item<In>(packs_)[e]...); }
+  __device__ __forceinline__ auto elements(int e) const { return tupled(item<In>(packs_)[e]...); }
 
   template <class AnyPass>
   __device__ __forceinline__ void run(const typename Step::Formula& formula, const AnyPass& pass,

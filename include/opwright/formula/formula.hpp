@@ -119,7 +119,7 @@ struct Formula<Source, T, TypeList<Ps...>, ResultKinds<IsPerRow...>,
 
   template <class... Views>
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD static auto unknown(TypeList<Views...> /*tensors*/) {
-    return tuple_of(kUnknown<typename Views::value_type>...);
+    return tupled(kUnknown<typename Views::value_type>...);
   }
 
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD static void check_result(bool is_per_row, Element result,

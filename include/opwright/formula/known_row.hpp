@@ -43,8 +43,10 @@ struct RowTotal {
 /// unchanged, and the compiler drops both conversions.
 struct KnownRow {
   explicit KnownRow(int64_t length) : share(1 / static_cast<double>(length)) {
-    for (double& value : values) value = std::numeric_limits<double>::quiet_NaN();
+    for (int k = 0; k < kMostReductions; ++k) forget(k);
   }
+
+  void forget(int reduction) { values[reduction] = std::numeric_limits<double>::quiet_NaN(); }
 
   template <class Acc>
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD void learn(Goal goal, int reduction, Reducer reducer,

@@ -22,6 +22,17 @@ struct Several {
   Tuple<Ts...> items;
 };
 
+/// A result needs no way back to its pass. With one inside these structs, nvcc would see only late
+/// which passes a formula has, and take three times as long.
+template <class T>
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD auto without_pass(const T& result) {
+  if constexpr (requires { result.trail.pass; }) {
+    return DualOf<T>(result.value, result.slope, {nullptr, result.trail.varies});
+  } else {
+    return result;
+  }
+}
+
 /// Says of each result whether it has one element for each row.
 template <bool... IsPerRow>
 struct ResultKinds {};
@@ -128,10 +139,11 @@ OPWRIGHT_BEGIN_NAMESPACE
 ///
 ///     return ow::results(h * ow::rsqrt(ow::mean(h * h)), h);
 template <class... Ts>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Several<Ts...> results(Ts... each) {
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD auto results(Ts... each) {
   static_assert(sizeof...(Ts) > 0 && sizeof...(Ts) <= detail::kMostFormulaResults,
                 "opwright: a formula has from 1 to 8 results");
-  return {detail::tuple_of(each...)};
+  return detail::Several<decltype(detail::without_pass(each))...>{
+      detail::tupled(detail::without_pass(each)...)};
 }
 
 /// Makes a result of a rowwise formula one without the last dimension. `x` may depend on tensors
@@ -139,8 +151,8 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::Several<Ts...> results(Ts... each) {
 ///
 ///     return ow::per_row(ow::sqrt(ow::sum(x * x)));
 template <class T>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD detail::PerRow<T> per_row(T x) {
-  return {x};
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD auto per_row(T x) {
+  return detail::PerRow<decltype(detail::without_pass(x))>{detail::without_pass(x)};
 }
 
 OPWRIGHT_END_NAMESPACE

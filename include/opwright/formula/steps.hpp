@@ -94,7 +94,7 @@ struct BackwardStep<Formula, TypeList<Views...>, std::index_sequence<Result...>,
   template <class View>
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD static Slope<Acc> gradient(Acc given,
                                                                 [[maybe_unused]] const auto& pass) {
-    if constexpr (View::kIsPerRow) given *= static_cast<Acc>(pass.share());
+    if constexpr (Formula::kIsRowwise && View::kIsPerRow) given *= static_cast<Acc>(pass.share());
     // Of several results, one that is not used has zeros, and must add no NaN.
     return sizeof...(Result) > 1 ? Slope<Acc>::unless_zero(given) : Slope<Acc>{given, 1};
   }

@@ -23,7 +23,7 @@ template <class... Ts>
 using Tuple = Items<std::index_sequence_for<Ts...>, Ts...>;
 
 template <class... Ts>
-OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Tuple<Ts...> tuple_of(Ts... values) {
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Tuple<Ts...> tupled(Ts... values) {
   return {{values}...};
 }
 

@@ -9,6 +9,7 @@
 
 #include <opwright/base/error.hpp>
 #include <opwright/kernel/gpu_runtime.hpp>
+#include <opwright/kernel/loop_scope.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
 
@@ -25,6 +26,11 @@ class ViewLabel {
   /// `index` has one entry per size, or is one flat index.
   OPWRIGHT_HD void check(const int64_t* index, size_t count, const int64_t* sizes,
                          size_t rank) const {
+#ifndef OPWRIGHT_DETAIL_DEVICE_PASS
+    // A view without a name may be of the body's own memory.
+    if (argument_[0] != 0 && BodyWatch::current != nullptr)
+      BodyWatch::current->note_element(argument_);
+#endif
     int64_t elements = 1;
     for (size_t d = 0; d != rank; ++d) elements *= sizes[d];
     for (size_t d = 0; d != count; ++d) {

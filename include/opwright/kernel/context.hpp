@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 #include <opwright/abi.h>
 #include <opwright/base/error.hpp>
@@ -12,10 +13,19 @@
 #include <opwright/kernel/cuda_grid.hpp>
 #include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/kernel/list.hpp>
+#include <opwright/kernel/loop_scope.hpp>
 #include <opwright/kernel/reduction.hpp>
+#include <opwright/kernel/row_length.hpp>
 #include <opwright/kernel/row_loop.hpp>
 #include <opwright/signature/type.hpp>
 #include <opwright/types/device.hpp>
+
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+#define OPWRIGHT_DETAIL_LAUNCH(...) __VA_ARGS__
+#else
+#define OPWRIGHT_DETAIL_LAUNCH(...) \
+  static_assert(Where == Device::cpu, "opwright: compile a CUDA kernel with nvcc")
+#endif
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this.
 
@@ -40,7 +50,8 @@ class OPWRIGHT_VISIBLE Context {
   static constexpr Device device = Where;
 
   /// Made by opwright. `elements` is the size of all the call's tensors together.
-  Context(const opwright_host& host, int64_t elements) : host_(&host), elements_(elements) {}
+  Context(const opwright_host& host, int64_t elements, const detail::RowLength* rows = nullptr)
+      : host_(&host), elements_(elements), rows_(rows) {}
 
   /// Calls `body(i)` for each index below `count`, or `body(begin, end)` for ranges that cover
   /// them, in parallel. An exception in `body` reaches the caller.
@@ -52,14 +63,11 @@ class OPWRIGHT_VISIBLE Context {
     constexpr bool kByRange = std::is_invocable_v<const Body&, int64_t, int64_t>;
     if (count <= 0) return;
     if constexpr (Where == Device::cpu) {
+      const detail::LoopScope scope(*host_, body);
       const auto run = detail::Clones<&run_range<kByRange, Body>>::widest_exact();
       detail::CpuLoop::run(*host_, count, grain > 0 ? grain : default_grain(count), run, &body);
     } else {
-#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-      detail::launch_cuda_loop<kByRange>(host_->stream, count, body);
-#else
-      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
-#endif
+      OPWRIGHT_DETAIL_LAUNCH(detail::launch_cuda_loop<kByRange>(host_->stream, count, body));
     }
   }
 
@@ -74,14 +82,11 @@ class OPWRIGHT_VISIBLE Context {
     const int64_t count = grid.count();
     if (count == 0) return;
     if constexpr (Where == Device::cpu) {
+      const detail::LoopScope scope(*host_, body);
       detail::CpuGrid<Rank, Body>::run(*host_, grid, grain > 0 ? grain : default_grain(count),
                                        body);
     } else {
-#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-      detail::launch_cuda_grid<Rank>(host_->stream, grid, body);
-#else
-      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
-#endif
+      OPWRIGHT_DETAIL_LAUNCH(detail::launch_cuda_grid<Rank>(host_->stream, grid, body));
     }
   }
 
@@ -100,9 +105,9 @@ class OPWRIGHT_VISIBLE Context {
   template <class Body>
   void for_each_row(int64_t count, const Body& body, int64_t length = 0) const {
     if (count <= 0) return;
-    // Most kernels read one tensor and write one.
-    const int64_t row_length = length > 0 ? length : elements_ / count / 2;
+    const int64_t row_length = length > 0 ? length : estimated_length(count);
     if constexpr (Where == Device::cpu) {
+      const detail::LoopScope scope(*host_, body);
       if (detail::splits_rows(*host_, count, row_length)) {
         return detail::SplitRows<Body>{*host_, body}.run(count);
       }
@@ -110,11 +115,7 @@ class OPWRIGHT_VISIBLE Context {
       const auto run = detail::Clones<&detail::run_rows<Body>>::widest();
       detail::CpuLoop::run(*host_, count, grain, run, &body);
     } else {
-#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-      detail::launch_cuda_rows(host_->stream, count, row_length, body);
-#else
-      static_assert(detail::kNever<Body>, "opwright: compile a CUDA kernel with nvcc");
-#endif
+      OPWRIGHT_DETAIL_LAUNCH(detail::launch_cuda_rows(host_->stream, count, row_length, body));
     }
   }
 
@@ -171,6 +172,22 @@ class OPWRIGHT_VISIBLE Context {
     return static_cast<T*>(memory);
   }
 
+  /// The `values` where loops can read them, for as long as both they and this call last. It does
+  /// not wait for a GPU.
+  ///
+  ///     const double* mean = ctx.on_device(means);
+  template <class T>
+  const T* on_device(const std::vector<T>& values) const {
+#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
+    if constexpr (Where == Device::cuda) {
+      T* const copy = scratch<T>(static_cast<int64_t>(values.size()));
+      detail::copy_to_gpu(host_->stream, copy, values.data(), values.size());
+      return copy;
+    }
+#endif
+    return values.data();
+  }
+
   /// Reports bad data: an exception on the CPU, a device assertion on a GPU.
   OPWRIGHT_HD void check(bool condition, const char* message) const {
     if (condition) return;
@@ -201,18 +218,21 @@ class OPWRIGHT_VISIBLE Context {
     return grain > 0 ? grain : 1;
   }
 
+  int64_t estimated_length(int64_t rows) const {
+    const int64_t of_a_view = rows_ != nullptr ? rows_->for_rows(rows) : 0;
+    // Most kernels read one tensor and write one.
+    return of_a_view > 0 ? of_a_view : elements_ / rows / 2;
+  }
+
   template <class Reduction>
   void reduce(const Reduction& reduction) const {
     const int64_t terms = detail::Grid{1, 1, reduction.rows, reduction.columns}.count();
     if (terms == 0) return parallel_for(reduction.columns, reduction);
     if constexpr (Where == Device::cpu) {
+      const detail::LoopScope scope(*host_, reduction);
       detail::CpuReduction<Reduction>::run(*this, *host_, reduction, default_grain(terms));
     } else {
-#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-      detail::launch_cuda_reduction(*this, reduction);
-#else
-      static_assert(detail::kNever<Reduction>, "opwright: compile a CUDA kernel with nvcc");
-#endif
+      OPWRIGHT_DETAIL_LAUNCH(detail::launch_cuda_reduction(*this, reduction));
     }
   }
 
@@ -228,6 +248,9 @@ class OPWRIGHT_VISIBLE Context {
 
   const opwright_host* host_;
   int64_t elements_;
+  const detail::RowLength* rows_;
 };
 
 OPWRIGHT_END_NAMESPACE
+
+#undef OPWRIGHT_DETAIL_LAUNCH

@@ -78,6 +78,7 @@ template <size_t Rank, class Index, class Body>
 __global__ void __launch_bounds__(kThreadsPerBlock, 1)
     cuda_grid(CudaTiling tiling, Digit<Index> across, Digit<Index> down, Digit<Index> deep,
               Body body) {
+  require_plain_captures<Body>();
   const Index step = Index{gridDim.x} * kThreadsPerBlock;
   for (Index thread = Index{blockIdx.x} * kThreadsPerBlock + threadIdx.x;
        thread < static_cast<Index>(tiling.threads); thread += step) {

@@ -7,8 +7,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include <opwright/base/error.hpp>
+#include <opwright/kernel/loop_scope.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
@@ -36,6 +38,7 @@ __device__ __forceinline__ void visit_strided(int64_t i, int64_t end, int64_t st
 // Without the second bound, a body would spill a few registers so that one more block fits.
 template <bool ByRange, class Body>
 __global__ void __launch_bounds__(kThreadsPerBlock, 1) cuda_loop(int64_t count, Body body) {
+  require_plain_captures<Body>();
   const int64_t first = int64_t{blockIdx.x} * kThreadsPerBlock + threadIdx.x;
   visit_strided(first, count, int64_t{gridDim.x} * kThreadsPerBlock, [&](int64_t i) {
     if constexpr (ByRange) {
@@ -62,21 +65,6 @@ size_t shared_bytes_of(void (*kernel)(Params...)) {
   return attributes.sharedSizeBytes;
 }
 
-/// Queues a copy. `from` may be freed at once, since a runtime first stages memory that is not
-/// pinned.
-inline void copy_to_gpu(void* stream, void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  const auto queue = static_cast<GpuStream>(stream);
-  constexpr auto kNoCapture = OPWRIGHT_DETAIL_GPU(StreamCaptureStatusNone);
-  auto capture = kNoCapture;
-  static_cast<void>(OPWRIGHT_DETAIL_GPU(StreamIsCapturing)(queue, &capture));
-  // A graph reads the source at each replay, so it gets one that is never freed.
-  if (capture != kNoCapture) from = std::memcpy(new char[bytes], from, bytes);
-  static_cast<void>(OPWRIGHT_DETAIL_GPU(MemcpyAsync)(
-      to, from, bytes, OPWRIGHT_DETAIL_GPU(MemcpyHostToDevice), queue));
-  check_cuda_launch();
-}
-
 /// The kernel must stride over its grid, which may get fewer blocks than are `wanted`.
 template <class... Params>
 void launch_cuda(void* stream, void (*kernel)(Params...), int64_t wanted, int threads,
@@ -85,6 +73,34 @@ void launch_cuda(void* stream, void (*kernel)(Params...), int64_t wanted, int th
   start_kernel(static_cast<GpuStream>(stream), kernel, blocks, dim3(static_cast<unsigned>(threads)),
                args...);
   check_cuda_launch();
+}
+
+/// As many values as fit in a kernel's arguments.
+template <class T>
+struct Parcel {
+  static constexpr size_t kCapacity = 3968 / sizeof(T);
+
+  T values[kCapacity];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+template <class T>
+__global__ void cuda_unpack(T* to, size_t count, Parcel<T> parcel) {
+  for (size_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = parcel.values[i];
+}
+
+/// Queues a copy, as the arguments of launches. Unlike a copy from pageable memory, they never wait
+/// for the GPU, and a graph that captures them has the values itself.
+template <class T>
+void copy_to_gpu(void* stream, T* to, const T* from, size_t count) {
+  using Word = std::conditional_t<sizeof(T) % 8 == 0, uint64_t, uint8_t>;
+  const size_t words = count * sizeof(T) / sizeof(Word);
+  Parcel<Word> parcel{};
+  for (size_t done = 0; done < words; done += parcel.kCapacity) {
+    const size_t part = words - done < parcel.kCapacity ? words - done : parcel.kCapacity;
+    std::memcpy(parcel.values, reinterpret_cast<const Word*>(from) + done, part * sizeof(Word));
+    launch_cuda(stream, &cuda_unpack<Word>, 1, kThreadsPerBlock, reinterpret_cast<Word*>(to) + done,
+                part, parcel);
+  }
 }
 
 /// For a loop over `count` indices. A short one needs every thread it can get to fill the GPU.

@@ -49,6 +49,24 @@ OPWRIGHT_OUT_OF_LINE inline int report_exception(opwright_error& report) noexcep
 template <class Kernel>
 concept ForEveryDevice = Kernel::kIsForEveryDevice;
 
+template <class Kernel>
+concept InGpuFile = is_gpu_file(Kernel::file);
+
+/// Lasts as long as the body of a kernel.
+template <class Kernel, Device Where>
+class BodyScope {
+ public:
+  explicit BodyScope(const opwright_host& host)
+      : notice_(host, OPWRIGHT_BODY_BEGINS, OPWRIGHT_BODY_ENDS) {}
+
+ private:
+  LoopNotice notice_;
+#ifdef OPWRIGHT_DEBUG
+  mutable BodyWatch watch_{ForEveryDevice<Kernel> || Where != Device::cpu,
+                           InGpuFile<Kernel> || Where != Device::cpu};
+#endif
+};
+
 /// `Kernel` compiled for one device, and one TypeList with a type for each of its variables.
 template <class Kernel, class Choice, Device Where, class Params>
 struct EntryPoint;
@@ -66,6 +84,8 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
                  ...),
                 "opwright: the parts of a complex are float or double");
 
+  static constexpr std::array<size_t, sizeof...(Ps)> kRanks{
+      view_rank<std::remove_cvref_t<Ps>>()...};
   static constexpr bool kHasSums = (HoldsSums<std::remove_cvref_t<Ps>> || ...);
 
   template <size_t... I>
@@ -73,14 +93,16 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
                    std::index_sequence<I...> /*positions*/) {
     const auto elements =
         static_cast<int64_t>((uint64_t{0} + ... + elements_in<std::remove_cvref_t<Ps>>(values[I])));
-    const Context<Where> ctx(host, elements);
+    const RowLength rows{values, kRanks.data(), kRanks.size()};
+    const Context<Where> ctx(host, elements, &rows);
     [[maybe_unused]] const KernelArguments<Context<Where>> arguments(
         PortableSignature<Kernel>::value, values, ctx, elements);
     if constexpr (kHasSums) {
       const SummingHost summing(host);
-      run_and_sum(Context<Where>(summing.lent(), elements),
+      run_and_sum(host, Context<Where>(summing.lent(), elements, &rows),
                   arguments.template make<std::remove_cvref_t<Ps>>(I)...);
     } else {
+      const BodyScope<Kernel, Where> scope(host);
       Kernel::template run<T, Ts...>(ctx, arguments.template make<std::remove_cvref_t<Ps>>(I)...);
     }
 #ifdef OPWRIGHT_DETAIL_GPU_COMPILER
@@ -90,8 +112,11 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
 
   /// Views are trivial, so the body leaves them whole.
   template <class... Args>
-  static void run_and_sum(const Context<Where>& ctx, Args&&... args) {
-    Kernel::template run<T, Ts...>(ctx, static_cast<Args&&>(args)...);
+  static void run_and_sum(const opwright_host& host, const Context<Where>& ctx, Args&&... args) {
+    {
+      const BodyScope<Kernel, Where> scope(host);
+      Kernel::template run<T, Ts...>(ctx, static_cast<Args&&>(args)...);
+    }
     (finish_sums(ctx, args), ...);
   }
 
@@ -105,7 +130,8 @@ struct EntryPoint<Kernel, TypeList<T, Ts...>, Where, TypeList<Ps...>> {
     using Reach = std::conditional_t<Where == Device::cpu, ThisBinary, ThisFile>;
     const bool is_unordered = (kSumsFloats<std::remove_cvref_t<Ps>> || ...) || has_atomics<Reach>;
     return (is_unordered ? uint32_t{OPWRIGHT_KERNEL_UNORDERED} : 0) |
-           (ForEveryDevice<Kernel> ? uint32_t{OPWRIGHT_KERNEL_EVERY_DEVICE} : 0);
+           (ForEveryDevice<Kernel> ? uint32_t{OPWRIGHT_KERNEL_EVERY_DEVICE} : 0) |
+           (InGpuFile<Kernel> ? uint32_t{OPWRIGHT_KERNEL_IN_GPU_FILE} : 0);
   }
 
   static int run(const opwright_value* values, const opwright_host* host,

@@ -49,4 +49,10 @@ struct Grid {
 /// How many parts of `part` cover `size`, which is positive.
 constexpr int64_t parts_in(int64_t size, int64_t part) { return (size - 1) / part + 1; }
 
+/// Where a piece starts, if `count` is cut into `pieces` that are as equal as they can be.
+constexpr int64_t start_of_piece(int64_t piece, int64_t pieces, int64_t count) {
+  const int64_t longer = count % pieces;
+  return piece * (count / pieces) + (piece < longer ? piece : longer);
+}
+
 OPWRIGHT_END_DETAIL

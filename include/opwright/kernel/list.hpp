@@ -5,9 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include <opwright/kernel/cuda_loop.hpp>
 #include <opwright/kernel/row.hpp>
-#include <opwright/types/device.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 
@@ -46,19 +44,6 @@ OPWRIGHT_END_NAMESPACE
 
 OPWRIGHT_BEGIN_DETAIL
 
-/// The table where the device of `ctx` can read it. On the CPU, that is `table` itself.
-template <class Context, class T>
-const T* on_device([[maybe_unused]] const Context& ctx, const std::vector<T>& table) {
-#ifdef OPWRIGHT_DETAIL_GPU_COMPILER
-  if constexpr (Context::device == Device::cuda) {
-    T* copy = ctx.template scratch<T>(static_cast<int64_t>(table.size()));
-    copy_to_gpu(ctx.stream(), copy, table.data(), table.size() * sizeof(T));
-    return copy;
-  }
-#endif
-  return table.data();
-}
-
 /// Cuts all tensors of a list into pieces, which are the rows of one loop.
 template <class Item, class Body>
 struct ListLoop {
@@ -70,7 +55,7 @@ struct ListLoop {
     for (const Item& item : list) {
       starts.push_back(starts.back() + (item.numel() + kPiece - 1) / kPiece);
     }
-    ctx.for_each_row(starts.back(), ListLoop{list, body, on_device(ctx, starts)}, kPiece);
+    ctx.for_each_row(starts.back(), ListLoop{list, body, ctx.on_device(starts)}, kPiece);
   }
 
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD void operator()(Row row) const {

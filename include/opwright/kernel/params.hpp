@@ -74,6 +74,18 @@ constexpr uint8_t view_dtype() {
   }
 }
 
+/// 0 for a parameter that is no single view.
+template <class T>
+constexpr size_t view_rank() {
+  if constexpr (requires { T::Shape::rank; }) {
+    return T::Shape::rank;
+  } else if constexpr (OptionalView<T>) {
+    return view_rank<typename T::value_type>();
+  } else {
+    return 0;
+  }
+}
+
 /// Unsigned, because expanded tensors can be large enough to overflow a sum of these.
 template <class T>
 uint64_t elements_in([[maybe_unused]] const opwright_value& value) {
@@ -145,7 +157,7 @@ class KernelArguments {
     for (int64_t k = 0; k < list.count; ++k) {
       table.push_back(view_of<typename T::value_type>(list.items[k], position, k));
     }
-    return {table.data(), on_device(ctx_, table), list.count};
+    return {table.data(), ctx_.on_device(table), list.count};
   }
 
  private:

@@ -53,6 +53,7 @@ struct SplitRows {
 // Without the second bound, a large body would spill registers so that two blocks fit.
 template <class Body>
 __global__ void __launch_bounds__(kMostLanes, 1) cuda_rows(int lanes, int64_t count, Body body) {
+  require_plain_captures<Body>();
   CudaLanes(lanes).for_each_row(count, [&](int64_t index) {
     RowMemory memory;
     body(Row(index, memory, CpuRow(), lanes));

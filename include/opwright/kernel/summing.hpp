@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <opwright/kernel/grid.hpp>
 #include <opwright/kernel/summed_view.hpp>
 #include <opwright/kernel/wrapped_host.hpp>
 #include <opwright/math/functions.hpp>
@@ -40,9 +41,7 @@ class SummingHost final : public WrappedHost {
       }
     }
 
-    int64_t start(int64_t piece) const {
-      return piece * (count / pieces) + opwright::min(piece, count % pieces);
-    }
+    int64_t start(int64_t piece) const { return start_of_piece(piece, pieces, count); }
 
     int64_t count;
     int64_t pieces;

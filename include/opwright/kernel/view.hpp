@@ -90,6 +90,38 @@ class OPWRIGHT_VISIBLE View {
   /// The element at one index per dimension.
   template <class... Index>
   OPWRIGHT_HD T& operator()(Index... index) const {
+    return data_[offset_of(index...)];
+  }
+
+  /// The value at one index per dimension, or `outside` if any index is out of bounds.
+  ///
+  ///     out(y, x) = u.at_or(0, y, x - 1) + u.at_or(0, y, x + 1);
+  template <class... Index>
+  OPWRIGHT_HD value_type at_or(value_type outside, Index... index) const {
+    return has(index...) ? (*this)(index...) : outside;
+  }
+
+  /// The element at a flat index in row-major order, whatever the strides.
+  OPWRIGHT_HD T& operator[](int64_t index) const { return data_[offset_of_flat(index)]; }
+
+#ifdef OPWRIGHT_DEBUG
+  detail::ViewLabel label;  ///< Set by opwright.
+#endif
+
+ protected:
+  OPWRIGHT_HD void set_size(size_t d, int64_t size) { extents_[d] = size; }
+
+  template <class... Index>
+  OPWRIGHT_HD bool has(Index... index) const {
+    [[maybe_unused]] size_t d = 0;
+    bool is_inside = true;
+    // One comparison and no branch for each index: as unsigned, a negative one is too large.
+    ((is_inside &= static_cast<uint64_t>(index) < static_cast<uint64_t>(extents_[d++])), ...);
+    return is_inside;
+  }
+
+  template <class... Index>
+  OPWRIGHT_HD int64_t offset_of(Index... index) const {
     static_assert(sizeof...(Index) == Rank,
                   "opwright: a view takes one index per dimension, where \"...\" counts as one");
     static_assert((std::is_integral_v<Index> && ...), "opwright: an index must be an integer");
@@ -104,23 +136,10 @@ class OPWRIGHT_VISIBLE View {
     } else {
       ((offset = offset * extents_[d++] + static_cast<int64_t>(index)), ...);
     }
-    return data_[offset];
+    return offset;
   }
 
-  /// The value at one index per dimension, or `outside` if any index is out of bounds.
-  ///
-  ///     out(y, x) = u.at_or(0, y, x - 1) + u.at_or(0, y, x + 1);
-  template <class... Index>
-  OPWRIGHT_HD value_type at_or(value_type outside, Index... index) const {
-    [[maybe_unused]] size_t d = 0;
-    bool is_inside = true;
-    // One comparison and no branch for each index: as unsigned, a negative one is too large.
-    ((is_inside &= static_cast<uint64_t>(index) < static_cast<uint64_t>(extents_[d++])), ...);
-    return is_inside ? (*this)(index...) : outside;
-  }
-
-  /// The element at a flat index in row-major order, whatever the strides.
-  OPWRIGHT_HD T& operator[](int64_t index) const {
+  OPWRIGHT_HD int64_t offset_of_flat(int64_t index) const {
 #ifdef OPWRIGHT_DEBUG
     label.check(&index, 1, extents_, Rank);
 #endif
@@ -130,18 +149,11 @@ class OPWRIGHT_VISIBLE View {
         offset += index % extents_[d] * extents_[Rank + d];
         index /= extents_[d];
       }
-      return data_[offset + index * extents_[Rank]];
+      return offset + index * extents_[Rank];
     } else {
-      return data_[index];
+      return index;
     }
   }
-
-#ifdef OPWRIGHT_DEBUG
-  detail::ViewLabel label;  ///< Set by opwright.
-#endif
-
- protected:
-  OPWRIGHT_HD void set_size(size_t d, int64_t size) { extents_[d] = size; }
 
  private:
   static OPWRIGHT_HD size_t axis(int d) {
@@ -173,9 +185,39 @@ OPWRIGHT_DETAIL_BEGIN_VIEWS
 template <class T, size_t Rank>
 class OPWRIGHT_VISIBLE SummedView;
 
-template <class T, size_t Rank, uint32_t Flags>
-using ViewWith = std::conditional_t<(Flags & OPWRIGHT_PARAM_SUMMED) != 0, SummedView<T, Rank>,
-                                    View<T, Rank, (Flags & OPWRIGHT_PARAM_STRIDED) != 0>>;
+/// The view of an In. Nothing writes to its memory during the call, so a GPU may start the loads of
+/// later indices before the stores of earlier ones.
+template <class T, size_t Rank, bool Strided>
+class OPWRIGHT_VISIBLE InputView : public View<T, Rank, Strided> {
+ public:
+  using View<T, Rank, Strided>::View;
+
+#ifdef OPWRIGHT_DETAIL_DEVICE_PASS
+  template <class... Index>
+  OPWRIGHT_HD T& operator()(Index... index) const {
+    return unchanging(this->offset_of(index...));
+  }
+
+  template <class... Index>
+  OPWRIGHT_HD std::remove_cv_t<T> at_or(std::remove_cv_t<T> outside, Index... index) const {
+    return this->has(index...) ? (*this)(index...) : outside;
+  }
+
+  OPWRIGHT_HD T& operator[](int64_t index) const { return unchanging(this->offset_of_flat(index)); }
+
+ private:
+  OPWRIGHT_HD T& unchanging(int64_t offset) const {
+    T* __restrict const first = this->data();  // nvcc heeds it only on such a variable.
+    return first[offset];
+  }
+#endif
+};
+
+template <class T, size_t Rank, uint32_t Flags,
+          bool Strided = (Flags & OPWRIGHT_PARAM_STRIDED) != 0>
+using ViewWith = std::conditional_t<
+    (Flags & OPWRIGHT_PARAM_SUMMED) != 0, SummedView<T, Rank>,
+    std::conditional_t<std::is_const_v<T>, InputView<T, Rank, Strided>, View<T, Rank, Strided>>>;
 
 /// A view whose shape text has numbers. Each use goes to a copy in which those sizes are constants.
 template <class Base, class Shape>

@@ -36,6 +36,12 @@ class WrappedHost {
     lent_.parallel_for = [](void* self, int64_t count, int64_t grain, opwright_task task,
                             void* data) { return of(self).parallel_for(count, grain, task, data); };
     lent_.allocate = [](void* self, size_t bytes) { return of(self).allocate(bytes); };
+    if (OPWRIGHT_HAS_FIELD(&inner, opwright_host, watch_loop) && inner.watch_loop != nullptr) {
+      lent_.watch_loop = [](void* self, uint32_t event) {
+        const opwright_host& host = of(self).inner_;
+        host.watch_loop(host.self, event);
+      };
+    }
     if (lends_row_watch) {
       lent_.watch_rows = [](void* self, const opwright_row_work* work) { of(self).watch(*work); };
     }

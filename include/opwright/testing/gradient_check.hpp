@@ -170,7 +170,7 @@ class GradientCheck {
     const at::Tensor cell = element_at(input.tensor, element);
     const at::Tensor original = cell.clone();
     const auto restore = c10::make_scope_exit([&] { cell.copy_(original); });
-    cell.add_(step);
+    cell.fill_(original.item<double>() + step);
     try {
       return sum();
     } catch (const std::exception&) {

@@ -27,7 +27,8 @@ namespace harness {
 struct Marks {
   bool contents = false;  // Of the results, and of scratch memory.
   bool guards = false;
-  std::string guards_of{};  // Only those of this tensor.
+  std::string guards_of{};      // Only those of this tensor.
+  std::string between_loops{};  // This tensor, whenever no loop runs.
 };
 
 /// A host of its own. It runs the pieces of a loop one after the other, so no race changes what
@@ -69,12 +70,19 @@ class GuardedCall final : public Services {
     return all;
   }
 
+  bool has_looped() const { return loops_ != OPWRIGHT_LOOP_ENDS; }
+  bool has_captured_an_object() const { return loops_ == OPWRIGHT_LOOP_BEGINS_WITH_OBJECTS; }
+
  private:
   static constexpr int64_t kThreads = 3;
 
   struct Zone {
     std::byte* data() const {
       return static_cast<std::byte*>(buffer.data_ptr()) + untouched.nbytes();
+    }
+
+    at::Tensor inside() const {
+      return buffer.narrow(0, untouched.numel(), buffer.numel() - 2 * untouched.numel());
     }
 
     void check() const {
@@ -95,6 +103,12 @@ class GuardedCall final : public Services {
     at::Tensor buffer;
     at::Tensor untouched;  // What each of the two guards holds.
     at::Tensor tensor;
+  };
+
+  struct Hidden {
+    at::Tensor inside;
+    at::Tensor values;
+    at::Tensor marks;
   };
 
   /// An integer may be used as an index, so its mark is small.
@@ -136,7 +150,42 @@ class GuardedCall final : public Services {
 
   /// Each fault has one check that finds it, in a debug build as in any other.
   Watches watches(const Op& /*op*/) const override {
-    return {.rows = checks_rows_, .writes = false};
+    return {.rows = checks_rows_, .writes = false, .loops = true};
+  }
+
+  void launch(const Frame& frame) override {
+    Services::launch(frame);
+    if (!finding_.empty()) throw Fault{finding_};
+  }
+
+  void watch_loop(opwright_loop_event event) override {
+    if (event == OPWRIGHT_BODY_BEGINS || event == OPWRIGHT_BODY_ENDS) {
+      is_in_body_ = event == OPWRIGHT_BODY_BEGINS;
+    } else if (is_in_body_) {
+      loops_ = std::max(loops_, event);
+      running_loops_ += event == OPWRIGHT_LOOP_ENDS ? -1 : 1;
+    }
+    is_in_body_&& running_loops_ == 0 ? hide() : reveal();
+  }
+
+  /// Puts marks in the place of a tensor's values.
+  void hide() {
+    for (const Zone& zone : zones_) {
+      if (zone.name != marks_.between_loops) continue;
+      const at::Tensor inside = zone.inside();
+      const at::Tensor values = inside.clone();
+      inside.fill_(filling(/*is_marked=*/true, inside.scalar_type()));
+      hidden_.push_back({inside, values, inside.clone()});
+    }
+  }
+
+  void reveal() {
+    for (const auto& [inside, values, marks] : std::exchange(hidden_, {})) {
+      if (!inside.view(at::kByte).equal(marks.view(at::kByte))) {
+        finding_ = concat({"the body writes to ", marks_.between_loops, kOutsideLoopAdvice});
+      }
+      inside.copy_(values);
+    }
   }
 
   bool allocates_any_layout() const override { return true; }
@@ -187,6 +236,11 @@ class GuardedCall final : public Services {
   std::map<std::string, Zone> given_;
   std::map<std::string, at::Tensor> copies_;
   Results results_;
+  std::vector<Hidden> hidden_;
+  opwright_loop_event loops_ = OPWRIGHT_LOOP_ENDS;  // The highest so far.
+  bool is_in_body_ = false;
+  int running_loops_ = 0;
+  std::string finding_;
 };
 
 inline Outcome run_guarded(const Subject& subject, const Stack& arguments, Marks marks = {}) {
@@ -196,14 +250,17 @@ inline Outcome run_guarded(const Subject& subject, const Stack& arguments, Marks
 /// Makes a call, under guard if it can. Gives the op's reason if it refuses the call, and throws
 /// if that shows a fault.
 inline std::optional<std::string> refusal(const Subject& subject, const Stack& arguments) {
+  const c10::Device device = subject.device_of(arguments);
   try {
-    subject.has_portable_cpu_kernel() ? run_guarded(subject, arguments) : subject.run(arguments);
+    if (subject.can_guard(arguments)) run_guarded(subject, arguments);
+    if (!subject.can_guard(arguments) || !device.is_cpu()) subject.run(arguments);
     return std::nullopt;
   } catch (const Fault&) {
     throw;
   } catch (const KernelFault& fault) {
     throw Fault{fault.what()};
   } catch (const std::exception& error) {
+    if (is_lost(device)) throw Fault{"the device fails: " + message_of(error)};
     return message_of(error);
   }
 }

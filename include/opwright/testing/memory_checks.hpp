@@ -50,6 +50,26 @@ inline void check_rows(const Subject& subject, const Stack& arguments) {
   }
 }
 
+/// On a GPU, the body of a kernel runs on the CPU, and only its loops reach the tensors.
+inline void check_loops(const Subject& subject, const Stack& arguments) {
+  const Kernel* kernel = subject.kernel_for(arguments, kCpu.name);
+  if (!kernel->has(OPWRIGHT_KERNEL_EVERY_DEVICE)) return;
+  GuardedCall plain(subject, {});
+  const Outcome expected = plain.run(arguments);
+  const bool is_for_gpu = kernel->has(OPWRIGHT_KERNEL_IN_GPU_FILE);
+  if (is_for_gpu && plain.has_captured_an_object()) throw Fault{kCapturesObject};
+  if (!is_for_gpu && !plain.has_looped()) return;
+  for (const std::string& name : plain.names()) {
+    bool differs = true;
+    try {
+      const Outcome got = run_guarded(subject, arguments, {.between_loops = name});
+      differs = !difference(got, expected, subject.tolerance).empty();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a `ctx.check` has seen the marks.
+    }
+    if (differs) throw Fault{concat({"the body reads an element of ", name, kOutsideLoopAdvice})};
+  }
+}
+
 inline void check_inputs_stay(const Subject& subject, const Stack& given) {
   const Stack arguments = subject.copied(given);
   subject.call_public(arguments);
@@ -135,6 +155,7 @@ std::string for_each_layout(const Subject& subject, const Stack& given, const Vi
     for (const std::string_view layout : kLayouts) {
       const std::optional<Stack> arguments = with_layout(subject, given, param, layout);
       if (!arguments) continue;
+      const std::string situation = concat({"with ", param.name, " ", layout, ", "});
       try {
         if (refusal(subject, *arguments)) {
           append_item(refused, {param.name, " ", layout});
@@ -142,7 +163,10 @@ std::string for_each_layout(const Subject& subject, const Stack& given, const Vi
           visit(*arguments, param, layout);
         }
       } catch (const Fault& fault) {
-        throw Fault{concat({"with ", param.name, " ", layout, ", ", fault.what()})};
+        throw Fault{situation + fault.what()};
+      } catch (const std::exception& error) {
+        if (!is_lost(subject.device_of(given))) throw;
+        throw Fault{situation + "the device fails: " + message_of(error)};
       }
     }
   }

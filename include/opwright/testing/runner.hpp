@@ -19,12 +19,12 @@
 
 #include <opwright/catalog/query.hpp>
 #include <opwright/testing/crash_note.hpp>
+#include <opwright/testing/device_checks.hpp>
 #include <opwright/testing/draw.hpp>
 #include <opwright/testing/fake_check.hpp>
 #include <opwright/testing/foreign.hpp>
 #include <opwright/testing/gradient_check.hpp>
 #include <opwright/testing/memory_checks.hpp>
-#include <opwright/testing/value_checks.hpp>
 
 OPWRIGHT_BEGIN_NAMESPACE
 namespace testing {
@@ -45,9 +45,9 @@ struct Report {
 
 namespace detail::inline OPWRIGHT_DETAIL_RELEASE::harness {
 
-inline constexpr std::array<std::string_view, 13> kChecks{
-    "bounds",   "unwritten", "rows",      "schema", "version", "fake",  "layout",
-    "gradient", "dtype",     "reference", "device", "threads", "slices"};
+inline constexpr std::array<std::string_view, 15> kChecks{
+    "bounds",   "unwritten", "rows",      "loops",  "schema", "version", "fake",  "layout",
+    "gradient", "dtype",     "reference", "device", "stream", "threads", "slices"};
 
 inline void require_check(std::string_view check) {
   if (std::ranges::count(kChecks, check) > 0) return;
@@ -124,11 +124,9 @@ class Runner {
       subject_.self.fail({settings_.dtypes.empty() || !variants().empty() || !subject_.op.portable()
                               ? "there is no input to check it with. Give one with .sample(...), "
                                 "or in Python as args"
-                              : "it has no CPU kernel for the dtypes that were asked for"});
+                              : "it has no kernel for the dtypes that were asked for"});
     }
-    if (subject_.has_portable_cpu_kernel()) {
-      std::erase_if(calls_, [&](const Trial& call) { return !stays_in_bounds(call); });
-    }
+    std::erase_if(calls_, [&](const Trial& call) { return !stays_in_bounds(call); });
     // A kernel that leaves its bounds must not get at unguarded memory.
     if (overruns_) return report_;
     for (const Trial& call : calls_) check_all(call);
@@ -152,6 +150,8 @@ class Runner {
 
   using Kind = Trial::Kind;
 
+  static constexpr int kMostStreamChecks = 3;
+
   // Of one call, in seconds of CPU time.
   static constexpr double kInstant = 0.002;
   static constexpr double kQuick = 0.05;
@@ -168,11 +168,19 @@ class Runner {
     }
   }
 
-  /// One kernel for each set of dtypes that the CPU takes.
+  /// Where inputs are drawn: on the CPU, unless the op has kernels only for a GPU that is there.
+  c10::Device home() const {
+    const DeviceInfo gpu(at::kCUDA);
+    if (subject_.has_portable_cpu_kernel() || !gpu.available()) return at::kCPU;
+    return {at::kCUDA, static_cast<c10::DeviceIndex>(gpu.current())};
+  }
+
+  /// One kernel for each set of dtypes that it takes there.
   std::vector<const Kernel*> variants() const {
+    const std::string_view device = home().is_cpu() ? kCpu.name : kCuda.name;
     std::vector<const Kernel*> variants;
     for (const Kernel& kernel : subject_.op.kernels) {
-      if (kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
+      if (kernel.portable() == nullptr || kernel.device != device) continue;
       const auto same = [&](const Kernel* k) { return subject_.op.take_same_inputs(*k, kernel); };
       const bool wanted =
           settings_.dtypes.empty() ||
@@ -186,13 +194,17 @@ class Runner {
     return is_floating(a) == is_floating(b) && is_complex(a) == is_complex(b);
   }
 
+  Stack at_home(const Stack& drawn) const {
+    return home().is_cpu() ? drawn : subject_.moved_to(drawn, home());
+  }
+
   void draw_calls() {
     Drawer drawer(subject_, settings_.fixed);
     // A race shows in any dtype, so only the first is worth slow calls.
     double patience = kSlow;
     for (const Kernel* kernel : variants()) {
       for (const Stack& arguments : drawer.draw(*kernel)) {
-        add({arguments, has_zero_size(arguments) ? Kind::empty : Kind::small});
+        add({at_home(arguments), has_zero_size(arguments) ? Kind::empty : Kind::small});
       }
       if (!climb(drawer, *kernel, drawer.large_tensors(), patience) && patience == kSlow) {
         note("threads", "the op is slow, so its largest call may be too small for several threads");
@@ -212,8 +224,9 @@ class Runner {
     size_t done = 0;
     while (done < ladder.size() && seconds <= patience) {
       done = std::min(done + (seconds < kInstant ? 3 : 1), ladder.size());
-      const std::optional<Stack> arguments = drawer.draw(kernel, ladder[done - 1]);
+      std::optional<Stack> arguments = drawer.draw(kernel, ladder[done - 1]);
       if (!arguments) continue;
+      arguments = at_home(*arguments);
       const std::clock_t start = std::clock();
       if (!admits({*arguments, Kind::large})) break;
       seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
@@ -264,7 +277,6 @@ class Runner {
       self.fail({"a sample has ", sample[i].type()->str(), " for ", params[i].name, ", which is ",
                  type_text(type)});
     }
-    if (subject_.has_portable_cpu_kernel()) sample = subject_.moved_to(sample, at::kCPU);
     subject_.reseed(sample);
     draw_seeds(self, sample.data());
     return sample;
@@ -302,13 +314,15 @@ class Runner {
   }
 
   bool stays_in_bounds(const Trial& call) {
-    if (is_turned_off("bounds") || call.kind == Kind::slow) return true;
+    if (!subject_.can_guard(call.arguments) || is_turned_off("bounds") || call.kind == Kind::slow)
+      return true;
     return guards(call, [&] { check_bounds(subject_, call.arguments); });
   }
 
   /// Runs a step that may find an overrun. Returns whether the call can be checked further.
   bool guards(const Trial& call, c10::function_ref<void()> step) {
-    const bool is_guarded = subject_.has_portable_cpu_kernel();
+    if (is_device_lost_) return false;
+    const bool is_guarded = subject_.can_guard(call.arguments);
     const char* check = is_guarded ? "bounds" : "call";
     std::optional<std::string> fault = fault_in(check, call.arguments, step);
     if (!fault) return true;
@@ -337,9 +351,11 @@ class Runner {
       if (!has_failed("unwritten") && !has_failed("rows")) compare("threads", check_threads);
       return;
     }
-    if (subject_.has_portable_cpu_kernel() && !run("unwritten", check_unwritten)) return;
-    // A debug build would report a broken rule again in each of the other checks.
-    if (subject_.has_portable_cpu_kernel() && !run("rows", check_rows)) return;
+    if (subject_.can_guard(arguments)) {
+      // A debug build would report a broken rule again in each of the other checks.
+      if (!run("unwritten", check_unwritten) || !run("rows", check_rows)) return;
+      if (call.kind == Kind::small && !run("loops", check_loops)) return;
+    }
     const bool follows_schema = run("schema", check_schema);
     if (op.mutates()) run("version", check_version);
     if (call.kind != Kind::large) run("fake", check_fake);
@@ -350,24 +366,50 @@ class Runner {
       if (call.kind != Kind::converted) run("gradient", check_gradient);
     }
     compare("dtype", check_dtype);
-    compare("threads", check_threads);
+    if (subject_.device_of(arguments).is_cpu()) compare("threads", check_threads);
     if (op.portable() && !op.broadcasts() && !op.draws() && op.first_list == kNone) {
       compare("slices", check_slices);
     }
-    check_devices(arguments);
+    compare_with_reference(arguments, subject_.device_of(arguments));
+    check_devices(call);
   }
 
-  void check_devices(const Stack& arguments) {
+  /// Compares a call on a GPU with the CPU, and one on the CPU with each GPU.
+  void check_devices(const Trial& call) {
+    const Stack& arguments = call.arguments;
     const c10::Device own = subject_.device_of(arguments);
-    compare_with_reference(arguments, own);
-    if (!own.is_cpu()) return note("device", "the sample is not on the CPU");
-    for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
+    const auto compare = [&](c10::Device device) {
+      unless_random(arguments, [&] { check_device(subject_, arguments, device); });
+    };
+    if (!own.is_cpu()) {
       attempt("device", arguments, [&] {
-        const c10::Device device = usable_device(subject_, arguments, type);
-        compare_with_reference(arguments, device);
-        unless_random(arguments, [&] { check_device(subject_, arguments, device); });
+        usable_device(subject_, arguments, at::kCPU);
+        compare(own);
       });
+      return try_side_stream(call);
     }
+    for (const c10::DeviceType type : {at::kCUDA, at::kMPS}) {
+      std::optional<Trial> moved;
+      const bool agrees = attempt("device", arguments, [&] {
+        const c10::Device device = usable_device(subject_, arguments, type);
+        moved = {subject_.moved_to(arguments, device), call.kind};
+        compare_with_reference(arguments, device);
+        compare(device);
+      });
+      if (!agrees || !moved || call.kind != Kind::small) continue;
+      // Another kernel runs there, which may mind strides or the stream.
+      attempt("layout", moved->arguments, [&] {
+        unless_random(moved->arguments, [&] { check_layout(subject_, moved->arguments); });
+      });
+      try_side_stream(*moved);
+    }
+  }
+
+  /// It is slow, so it takes the first calls that have some elements.
+  void try_side_stream(const Trial& call) {
+    if (!subject_.device_of(call.arguments).is_cuda() || call.kind != Kind::small) return;
+    if (stream_checks_++ >= kMostStreamChecks) return;
+    attempt("stream", call.arguments, [&] { check_stream(subject_, call.arguments); });
   }
 
   void compare_with_reference(const Stack& arguments, c10::Device device) {
@@ -381,14 +423,14 @@ class Runner {
     try {
       comparison();
     } catch (const Fault&) {
-      if (!subject_.is_random(arguments)) throw;
+      if (is_lost(subject_.device_of(arguments)) || !subject_.is_random(arguments)) throw;
       throw Skip{"the op is random, and draws other numbers"};
     }
   }
 
   /// Runs a check unless it has failed before. Returns whether nothing speaks against the call.
   bool attempt(std::string_view check, const Stack& arguments, c10::function_ref<void()> step) {
-    if (has_failed(check)) return false;
+    if (has_failed(check) || is_device_lost_) return false;
     if (is_turned_off(check)) return true;
     const std::optional<std::string> fault = fault_in(check, arguments, step);
     if (fault) blame(check, arguments, *fault);
@@ -411,7 +453,19 @@ class Runner {
         fault = "the call throws: " + message_of(error);
       }
     });
+    if (fault && !is_device_lost_ && has_lost_a_gpu(arguments)) {
+      is_device_lost_ = true;
+      *fault += "\n  The GPU fails in all further work of this process, so no other check was made";
+    }
     return fault;
+  }
+
+  /// A call on the CPU may have been moved to the current GPU.
+  bool has_lost_a_gpu(const Stack& arguments) const {
+    const DeviceInfo gpu(at::kCUDA);
+    const c10::Device own = subject_.device_of(arguments);
+    if (!own.is_cpu() || !gpu.available()) return is_lost(own);
+    return is_lost({at::kCUDA, static_cast<c10::DeviceIndex>(gpu.current())});
   }
 
   bool has_failed(std::string_view check) const {
@@ -442,6 +496,8 @@ class Runner {
   Subject subject_;
   std::vector<Trial> calls_;
   bool overruns_ = false;
+  bool is_device_lost_ = false;
+  int stream_checks_ = 0;
   testing::Report report_;
 };
 

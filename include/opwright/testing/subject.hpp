@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <opwright/hosts/torch/compat/device.hpp>
 #include <opwright/hosts/torch/run/wrapper.hpp>
 #include <opwright/testing/compare.hpp>
 #include <opwright/testing/layouts.hpp>
@@ -36,6 +37,22 @@ struct Skip : std::runtime_error {
 inline std::string message_of(const std::exception& error) {
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+}
+
+/// Throws what work on the device has caused so far.
+inline void wait_for(c10::Device device) {
+  if (!device.is_cpu() && !device.is_meta())
+    backend_of(device.type()).synchronizeDevice(device.index());
+}
+
+/// After some errors, a GPU fails in all further work.
+inline bool is_lost(c10::Device device) {
+  try {
+    wait_for(device);
+    return false;
+  } catch (const std::exception&) {
+    return true;
+  }
 }
 
 /// Adds the tensors and numbers in `value` to an outcome.
@@ -113,6 +130,7 @@ struct Subject {
     reseed(arguments);
     Stack stack = arguments;
     outer.callBoxed(stack);
+    wait_for(device_of(arguments));
     Outcome outcome;
     const IValue* next = stack.data();
     for (const Param& result : op.results) {
@@ -128,14 +146,17 @@ struct Subject {
     Stack stack = arguments;
     if (self.anchored) stack.insert(stack.begin(), anchor_for(self, arguments.data()));
     inner.callBoxed(stack);
+    wait_for(device_of(arguments));
     return outcome(arguments, stack);
   }
 
   /// Calls the op on copies.
   Outcome run(const Stack& arguments) const { return call(copied(arguments)); }
 
-  static std::vector<at::Generator> generators(const Stack& arguments) {
+  std::vector<at::Generator> generators(const Stack& arguments) const {
     std::vector<at::Generator> all{at::globalContext().defaultGenerator(at::kCPU)};
+    const c10::Device device = device_of(arguments);
+    if (device.is_cuda()) all.push_back(at::globalContext().defaultGenerator(device));
     for (const IValue& value : arguments) {
       if (value.isGenerator()) all.push_back(value.toGenerator());
     }
@@ -170,6 +191,17 @@ struct Subject {
            std::ranges::count(op.kernels, kCpu.name, &Kernel::device) > 0;
   }
 
+  /// Whether a portable CPU kernel takes such arguments, so that it can run under guard.
+  bool can_guard(const Stack& arguments) const {
+    return has_portable_cpu_kernel() &&
+           (device_of(arguments).is_cpu() || kernel_for(arguments, kCpu.name) != nullptr);
+  }
+
+  /// The name of the kernels that would run. A shader serves the dtypes of the CPU's.
+  std::string_view kernels_for(const Stack& arguments) const {
+    return device_of(arguments).is_cuda() && !op.cpu_fallback ? kCuda.name : kCpu.name;
+  }
+
   /// Throws a Fault that starts with `situation` if the outcomes differ.
   void expect_equal(const Outcome& got, const Outcome& expected, Pieces situation) const {
     const std::string text = difference(got, expected, tolerance);
@@ -200,12 +232,15 @@ struct Subject {
     });
   }
 
-  /// The same values in the most precise dtypes that the op may take on the CPU.
+  /// The same values in the most precise dtypes that the op may take on their device.
   Stack widened(const Stack& arguments) const {
+    if (device_of(arguments).is_mps()) return converted(arguments, at::kFloat);
     if (!op.portable()) return converted(arguments, at::kDouble);
     const Kernel* widest = kernel_for(arguments, kAnyDevice);
     for (const Kernel& kernel : op.kernels) {
-      if (widest == nullptr || kernel.portable() == nullptr || kernel.device != kCpu.name) continue;
+      if (widest == nullptr || kernel.portable() == nullptr ||
+          kernel.device != kernels_for(arguments))
+        continue;
       if (all_tensors(kernel, *widest, &holds_all_of)) widest = &kernel;
     }
     return widest != nullptr ? converted(arguments, *widest) : arguments;
@@ -235,6 +270,7 @@ struct Subject {
         if (!tensor.defined()) continue;
         append_item(value, {dtype_name(tensor.scalar_type())}, "; ");
         if (!tensor.is_nested()) append(value, {" ", sizes_text(tensor.sizes())});
+        if (!tensor.is_cpu()) append(value, {" on ", tensor.device().str()});
         if (is_dense(tensor) && !tensor.is_contiguous()) {
           append(value, {" with strides ", sizes_text(tensor.strides())});
         }

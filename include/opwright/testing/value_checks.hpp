@@ -12,7 +12,6 @@
 #include <vector>
 
 #include <opwright/catalog/read_kernels.hpp>
-#include <opwright/hosts/torch/api/device_info.hpp>
 #include <opwright/testing/guarded_call.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
@@ -25,8 +24,8 @@ inline void forgive_cancellation(const Subject& subject, const Stack& arguments,
                                  const Outcome& expected) {
   constexpr double kRoundings = 4;
   const Stack absolute = subject.mapped(arguments, [](const Param&, const at::Tensor& tensor) {
-    return is_dense(tensor) && tensor.is_floating_point() && tensor.itemsize() > 1 ? tensor.abs()
-                                                                                   : tensor;
+    if (!is_dense(tensor) || !tensor.is_floating_point() || tensor.itemsize() == 1) return tensor;
+    return replica(values_of(tensor).abs(), tensor.scalar_type(), tensor.device());
   });
   if (got.size() != expected.size() || refusal(subject, absolute)) return;
   const Outcome terms = subject.run(absolute);
@@ -92,34 +91,6 @@ inline void require_same_types(const Subject& subject, const opwright_signature&
   if (found == expected) return;
   subject.self.fail(
       {"the reference has another signature\n  expected  ", expected, "\n  got       ", found});
-}
-
-/// Throws Skip unless the op can run these arguments on such a device here.
-inline c10::Device usable_device(const Subject& subject, const Stack& arguments,
-                                 c10::DeviceType type) {
-  const Op& op = subject.op;
-  const c10::DispatchKey key = c10::computeDispatchKey({}, {}, c10::Device(type));
-  const std::string backend = c10::toString(key);
-  const DeviceInfo info(type);
-  if (!info.available()) throw Skip{concat({"no ", backend, " device is available"})};
-  for (const auto& [param, tensor] : GivenTensors(subject.self, arguments.data())) {
-    if (info.supports(tensor.scalar_type())) continue;
-    throw Skip{concat({backend, " has no ", dtype_name(tensor.scalar_type())})};
-  }
-  const bool any_dtype =
-      op.mode != Op::Mode::kernels || op.cpu_fallback || op.function_for(backend) != nullptr ||
-      (type == at::kMPS && op.metal != nullptr) ||
-      (!op.portable() && subject.has_kernel_for_any({key})) ||
-      (op.as_is && subject.has_kernel_for_any({c10::DispatchKey::CompositeExplicitAutograd}));
-  if (!any_dtype && subject.kernel_for(arguments, backend) == nullptr) {
-    throw Skip{concat({"the op has no ", backend, " kernel for some or all dtypes"})};
-  }
-  return {type, static_cast<c10::DeviceIndex>(info.current())};
-}
-
-inline void check_device(const Subject& subject, const Stack& arguments, c10::Device device) {
-  expect_same_sums(subject, arguments, subject.call(subject.moved_to(arguments, device)),
-                   subject.run(arguments), {"on ", device.str(), " against the CPU"});
 }
 
 class ThreadCount {

@@ -7,6 +7,11 @@
 
 #include <opwright/types/half.hpp>
 
+// NVIDIA's GPUs convert them with one instruction from Ada and Hopper on.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+#define OPWRIGHT_DETAIL_HAS_FLOAT8
+#endif
+
 OPWRIGHT_BEGIN_NAMESPACE
 namespace detail {
 
@@ -29,12 +34,19 @@ struct OPWRIGHT_VISIBLE Float8 {
   OPWRIGHT_HD Float8(Number value) : bits(encode(static_cast<float>(value))) {}
 
   OPWRIGHT_HD operator float() const {
+#ifdef OPWRIGHT_DETAIL_HAS_FLOAT8
+    uint32_t halves = uint32_t{bits} << 8U;  // An e5m2 is the upper half of a float16.
+    if constexpr (!HasInfinity)
+      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(uint16_t{bits}));
+    return Binary16::decode(static_cast<uint16_t>(halves));
+#else
     const uint32_t size = bits & 0x7FU;
     const float small = static_cast<float>(static_cast<int32_t>(size)) * kStep;
     const uint32_t finite =
         select(size >> FractionBits == 0, bit_cast<uint32_t>(small), (size << kDropped) + kBiasGap);
     const uint32_t special = select(size == kOverflow, 0x7F800000U, 0x7FC00000U);
     return bit_cast<float>((bits & 0x80U) << 24U | select(size > Largest, special, finite));
+#endif
   }
   // NOLINTEND(google-explicit-constructor)
 
@@ -47,6 +59,17 @@ struct OPWRIGHT_VISIBLE Float8 {
   static constexpr float kStep = 1.0F / (1U << (kBias + FractionBits - 1));  // Between subnormals.
 
   static OPWRIGHT_HD uint8_t encode(float value) {
+#ifdef OPWRIGHT_DETAIL_HAS_FLOAT8
+    uint16_t pair;
+    if constexpr (HasInfinity) {
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+      // The instruction stops at the largest number, and infinity is the next.
+      if (value >= 61440.0F || value <= -61440.0F) ++pair;
+    } else {
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+    }
+    return static_cast<uint8_t>(pair);
+#else
     const auto all = bit_cast<uint32_t>(value);
     const uint32_t size = all & 0x7FFFFFFFU;
     // Adding this rounds to whole steps, and leaves their count in the lowest bits.
@@ -58,6 +81,7 @@ struct OPWRIGHT_VISIBLE Float8 {
     const uint32_t rounded = select(size < kBiasGap + (1U << 23U), small, normal);
     const uint32_t limit = select(size > 0x7F800000U, kNaN, kOverflow);
     return static_cast<uint8_t>((all >> 24U & 0x80U) | (rounded < limit ? rounded : limit));
+#endif
   }
 };
 

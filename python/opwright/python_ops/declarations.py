@@ -31,6 +31,7 @@ class Option(enum.IntEnum):
     ARG = 2
     KEYWORD_ONLY = 3
     DOC = 6
+    TAG = 7
     SIDE_EFFECTS = 12
     BACKWARD = 15
     JVP = 16

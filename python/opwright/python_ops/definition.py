@@ -45,6 +45,7 @@ class Code:
                 p._replace(flags=p.flags | Flag.ZEROED) if Flag.RESULT in p.flags else p
                 for p in parameters
             ]
+            options = [*options, (Option.TAG, "cudagraph_unsafe")]
         options = [(Option.DOC, inspect.getdoc(self.function) or ""), *options]
         keywords = [p for p in parameters if p.keyword_only and Flag.RESULT not in p.flags]
         if keywords:

@@ -3,10 +3,11 @@
 import atexit
 import importlib
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from os.path import dirname
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any
 
 from .. import _lost_errors, _native
@@ -47,8 +48,12 @@ class Runner:
 
     def run_on_gpu(self, values: Sequence[Any], device: int, stream: int, is_held: bool) -> None:
         """CuPy has no read-only arrays, so the body always gets a copy of each In."""
-        cuda = importlib.import_module("cupy").cuda
-        with cuda.Device(device), cuda.ExternalStream(stream):
+        with _current_stream(device, stream) as current:
+            if current.is_capturing():
+                raise RuntimeError(
+                    "a CUDA graph cannot capture an op in Python: each replay would write to "
+                    "temporary arrays that CuPy has since given to others"
+                )
             copies = self._copies(values, shares_written=is_held)
             self._call(copies)
             if not is_held:
@@ -140,6 +145,25 @@ class Runner:
         if may_keep:
             _lost_errors.of_bodies.keep(error.with_traceback(trace))
         return "\n".join([summary, "".join(lines)]).rstrip().encode(errors="replace").decode()
+
+
+@contextmanager
+def _current_stream(device: int, address: int) -> Iterator[Any]:
+    """A stream's own `with` would forget one that the caller has chosen with `use`."""
+    cuda = importlib.import_module("cupy").cuda
+    with cuda.Device(device):
+        if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates the other way.
+            stream = cuda.Stream.from_external(
+                SimpleNamespace(__cuda_stream__=lambda: (0, address))
+            )
+        else:
+            stream = cuda.ExternalStream(address)
+        earlier = cuda.get_current_stream()
+        stream.use()
+        try:
+            yield stream
+        finally:
+            earlier.use()
 
 
 def _arrays(value: Any) -> list[Any]:

@@ -53,8 +53,9 @@ def check(
     _load_checks()
     shown, name, served_as = _names_of(op)
     schema = private.schema_of(name)
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(torch.random.fork_rng(devices=range(gpus)))
         sample = expected = None
         arguments = [private.type_text(argument) for argument in schema.arguments]
         if args is not None or kwargs:

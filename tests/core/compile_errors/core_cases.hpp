@@ -156,6 +156,11 @@ int64_t size(ow::Dims& d) { return d["n"]; }
 void kernel(ow::Context<ow::Device::cpu> ctx) { ctx.scratch<std::string>(1); }
 #endif
 
+#ifdef GPU_LOOP_THAT_CAPTURES_A_VECTOR
+// says: opwright: a loop captures an object
+void check() { ow::detail::require_plain_captures<std::vector<double>>(); }
+#endif
+
 #ifdef CUDA_KERNEL_WITHOUT_NVCC
 // says: opwright: compile a CUDA kernel with nvcc
 OPWRIGHT_CUDA_KERNEL(op, (Out<float, "3"> out)) {
@@ -223,7 +228,8 @@ OPWRIGHT_ELEMENTWISE(op, (auto x, ow::acc_t<T> alpha)) { return alpha * x; }
 #endif
 
 #ifdef REDUCTION_IN_AN_ELEMENTWISE_FORMULA
-// says: opwright: an elementwise formula has no reductions. Declare it with OPWRIGHT_ROWWISE
+// says: opwright: an elementwise formula has no reductions. Declare it with
+// says: OPWRIGHT_ROWWISE
 OPWRIGHT_ELEMENTWISE(op, (auto x)) { return x / ow::sum(x); }
 OPWRIGHT_LIBRARY(demo, m) { m.def(op).dtypes<float>(); }
 #endif

@@ -20,7 +20,7 @@ def test_fails_with_one_message(checker, case):
 
 def test_every_assertion_of_the_core_has_a_case(source_dir):
     tested = [text for case in CASES for text in case.says if text.startswith("opwright: ")]
-    for layer in ("base", "signature", "shape", "math", "kernel", "elementwise", "define"):
+    for layer in ("base", "signature", "shape", "math", "kernel", "formula", "define"):
         for header in (source_dir / "include" / "opwright" / layer).iterdir():
             code = header.read_text().replace('\\"', '"')
             for message in re.findall(r'static_assert\([^;]*?"(opwright: .*)', code):

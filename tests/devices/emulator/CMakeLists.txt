@@ -11,12 +11,9 @@ set(cuda_sources
   ${examples}/attention/cuda/attention.cu
   ${examples}/cross_entropy/cross_entropy.cu
   ${examples}/grayscale/grayscale.cu
-  ${examples}/layer_norm/layer_norm.cu
   ${examples}/matmul/cuda/matmul.cu
-  ${examples}/rms_norm/rms_norm.cu
   ${examples}/roi_align/roi_align.cu
   ${examples}/rotary/rotary.cu
-  ${examples}/softmax/softmax.cu
   ${examples}/wave/wave.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/formulas.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/grids.cu
@@ -24,6 +21,15 @@ set(cuda_sources
   ${PROJECT_SOURCE_DIR}/tests/kernels/rowwise.cu
   ${PROJECT_SOURCE_DIR}/tests/kernels/sums.cu
   ${PROJECT_SOURCE_DIR}/tests/signatures/ops.cu)
+# The tests of these use float alone, and each dtype takes long to compile.
+foreach(name layer_norm rms_norm softmax)
+  set(source ${examples}/${name}/${name}.cu)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(REGEX REPLACE "dtypes<[^>]*>" "dtypes<float>" text "${text}")
+  file(CONFIGURE OUTPUT ${name}.cu CONTENT "${text}")
+  list(APPEND cuda_sources ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
+endforeach()
 add_gtest(emulator SOURCES
   host.cpp metal/compiler.cpp scheduler.cpp test_cuda.cpp test_examples.cpp test_formulas.cpp
   test_grids.cpp test_metal.cpp test_rowwise.cpp test_signatures.cpp
@@ -48,6 +54,11 @@ set(shader_compiler "'${CMAKE_CXX_COMPILER}' -std=c++20 -shared -fPIC -fsanitize
 list(JOIN shader_compiler " " shader_compiler)
 set_source_files_properties(metal/compiler.cpp PROPERTIES COMPILE_DEFINITIONS
   "SHADER_COMPILER=\"${shader_compiler}\";SHADER_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"")
+
+# Only ./dev matrix runs the tests that fill a whole GPU.
+set_tests_properties(emulator PROPERTIES ENVIRONMENT GTEST_FILTER=-FullGpu.*)
+add_test(NAME emulator_slow COMMAND test_emulator --gtest_filter=FullGpu.*)
+set_tests_properties(emulator_slow PROPERTIES LABELS slow)
 
 # As on AMD's GPUs. The hand-written kernels of the examples are for NVIDIA's alone.
 add_test(NAME emulator_64_lanes COMMAND test_emulator

@@ -116,6 +116,15 @@ TEST_P(CudaRows, CrossEntropyAgreesWithTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(Lengths, CudaRows, testing::Values(0, 1, 31, 32, 33, 109, 1031, 5000));
 
+TEST(CudaRowWidth, DoesNotDependOnTheNumberOfRows) {
+  for (const int64_t rows : {1, 5}) {
+    EXPECT_TRUE(matches_cpu("formula::weigh_rows", "CUDA",
+                            {floats({rows, 1024}), floats({1024}), std::vector<int64_t>(1024, 3)},
+                            1e-4));
+    EXPECT_EQ(blockDim.x, warp_size() == 64 ? 256 : 64);
+  }
+}
+
 TEST(CudaRowWidth, ShortRowsShareAWarpAndALongOneGetsABlock) {
   const auto threads = [](const Shape& sizes) {
     call("examples::cross_entropy", "CUDA", {floats(sizes), filled(OPWRIGHT_INT64, {sizes[0]}, 0)});

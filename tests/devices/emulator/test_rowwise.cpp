@@ -57,13 +57,16 @@ TEST(CudaRowwiseWarp, RowsThatShareItMayTakeDifferentBranches) {
   EXPECT_EQ(gridDim.x * blockDim.x, 128 * 4);
 }
 
-TEST(CudaRowwiseSums, ALaneKeepsTheGradientOfAWeightOverItsRows) {
-  // Each row has 512 lanes, so 256 of them fill the GPU.
-  const Array x = floats({260, 8192});
-  const Arguments arguments{x, floats({8192}), 0.1, x};
-  const auto expected = call("examples::rms_norm_derived_backward", "CPU", arguments)[1].values();
-  EXPECT_THAT(call("examples::rms_norm_derived_backward", "CUDA", arguments)[1].values(),
-              testing::Pointwise(testing::DoubleNear(1e-3), expected));
+TEST(FullGpu, AThreadKeepsAPartialSumOverItsTurns) {
+  // The GPU is full with 2^17 threads, and here each takes a row of 4.
+  const Array x = floats({132'000, 4});
+  const auto expect_second_agrees = [](const std::string& op, const Arguments& arguments) {
+    EXPECT_THAT(
+        call(op, "CUDA", arguments)[1].values(),
+        testing::Pointwise(testing::DoubleNear(0.05), call(op, "CPU", arguments)[1].values()));
+  };
+  expect_second_agrees("examples::rms_norm_derived_backward", {x, floats({4}), 0.1, x});
+  expect_second_agrees("formula::multiply_derived_backward", {x, floats({}), x});
 }
 
 TEST(CudaRowwiseSums, ARowHasTheSameBitsInAnyBatch) {
@@ -73,6 +76,18 @@ TEST(CudaRowwiseSums, ARowHasTheSameBitsInAnyBatch) {
   EXPECT_EQ(
       call("formula::logsumexp", "CUDA", {x})[0].values()[0],
       call("formula::logsumexp", "CUDA", {Array(OPWRIGHT_FLOAT32, {1000}, first)})[0].values()[0]);
+}
+
+TEST(CudaLongRow, HasABlockForEachPieceAndALaunchForEachPass) {
+  const Array x = floats({66'000});
+  EXPECT_TRUE(matches_cpu("formula::logsumexp", "CUDA", {x}, 1e-5));
+  cuda = {};
+  call("formula::logsumexp", "CUDA", {x});
+  EXPECT_EQ(cuda.launches, 3);
+  EXPECT_EQ(gridDim.x, 2);
+  EXPECT_TRUE(matches_cpu("examples::rms_norm_derived_backward", "CUDA", {x, x, 0.1, x}, 1e-4));
+  // Without an element that counts, it has fewer passes than launches.
+  EXPECT_TRUE(matches_cpu("formula::masked_mean", "CUDA", {Array(OPWRIGHT_BOOL, {1}, {0}), x}));
 }
 
 TEST(CudaFormula, TakesFixedDTypesAndGivesSeveralResults) {

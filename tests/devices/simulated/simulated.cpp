@@ -1,5 +1,6 @@
 #include "simulated.hpp"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/detail/CUDAHooksInterface.h>
@@ -17,22 +18,32 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace simulated {
 namespace {
 
 constexpr int kStreamsPerDevice = 8;
+constexpr c10::StreamId kPoolStream = 7;
 std::atomic<int64_t> waits;
+bool capturing = false;
+bool lost = false;
+std::vector<std::function<void()>> queued;  // On the pool's stream.
+
+void run_queued() {
+  for (const auto& work : std::exchange(queued, {})) work();
+}
 
 template <c10::DeviceType Type>
 constexpr c10::DeviceIndex kCount = Type == at::kCUDA ? 2 : 1;
 
-/// Work is done as it is queued, so events have nothing to do.
+/// Work is done as it is queued, but on the stream from the pool. So events have nothing to do.
 template <c10::DeviceType Type>
 class Guard : public c10::impl::DeviceGuardImplInterface {
  public:
@@ -69,7 +80,17 @@ class Guard : public c10::impl::DeviceGuardImplInterface {
   // NOLINTNEXTLINE(modernize-use-override, readability-identifier-naming)
   virtual void* getStreamNativeHandle(c10::Stream stream) const { return handle_of(stream); }
 
-  void synchronizeDevice(c10::DeviceIndex /*index*/) const override { ++waits; }
+  // NOLINTNEXTLINE(modernize-use-override, readability-identifier-naming)
+  virtual bool isStreamCapturing(const c10::Stream& /*stream*/) const { return capturing; }
+
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*is_urgent*/) const override {
+    return c10::Stream(c10::Stream::UNSAFE, device, kPoolStream);
+  }
+  void synchronizeDevice(c10::DeviceIndex /*index*/) const override {
+    ++waits;
+    run_queued();
+    TORCH_CHECK(!lost, "CUDA error: misaligned address");
+  }
   void synchronizeStream(const c10::Stream& /*stream*/) const override { ++waits; }
   void record(void** /*event*/, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
               c10::EventFlag /*flag*/) const override {}
@@ -118,15 +139,25 @@ at::Tensor on_cpu(const at::Tensor& tensor) {
   return at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), tensor.scalar_type());
 }
 
+bool is_queued(const at::Tensor& tensor) {
+  return tensor.is_cuda() && Guard<at::kCUDA>().getStream(tensor.device()).id() == kPoolStream;
+}
+
 at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool /*non_blocking*/) {
-  if (to.is_cpu()) ++waits;
-  on_cpu(to).copy_(on_cpu(from));
+  if (to.is_cpu() || from.is_cpu()) ++waits;
+  const auto work = [=] { on_cpu(to).copy_(on_cpu(from)); };
+  is_queued(to) ? static_cast<void>(queued.emplace_back(work)) : work();
   return to;
 }
 
 at::Tensor& fill(at::Tensor& tensor, const at::Scalar& value) {
-  on_cpu(tensor).fill_(value);
+  // The checker fills a large tensor that nobody reads, only to keep that stream busy.
+  if (!is_queued(tensor) || tensor.nbytes() < (1U << 26U)) on_cpu(tensor).fill_(value);
   return tensor;
+}
+
+at::Tensor& fill_from(at::Tensor& tensor, const at::Tensor& value) {
+  return fill(tensor, value.item());
 }
 
 at::Tensor& zero(at::Tensor& tensor) { return fill(tensor, 0); }
@@ -171,6 +202,7 @@ struct Backend {
     aten.impl("_reshape_alias", &at::native::_reshape_alias);
     aten.impl("copy_", &copy);
     aten.impl("fill_.Scalar", &fill);
+    aten.impl("fill_.Tensor", &fill_from);
     aten.impl("zero_", &zero);
     aten.impl("_local_scalar_dense", &item);
     return true;
@@ -187,6 +219,9 @@ struct Hooks : Interface {
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
   c10::DeviceIndex deviceCount() const override { return kCount<Type>; }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex /*index*/) const override {
+    return at::detail::getDefaultCPUGenerator();
+  }
 };
 
 const bool has_cuda =
@@ -220,6 +255,14 @@ c10::Device device_of(const void* address) {
 }
 
 int64_t synchronizations() { return waits; }
+
+void run_earlier_work(void* stream) {
+  if (stream == handle_of(c10::Stream(c10::Stream::UNSAFE, {at::kCUDA, 0}, kPoolStream)))
+    run_queued();
+}
+
+void set_capturing(bool is_capturing) { capturing = is_capturing; }
+void set_lost(bool is_lost) { lost = is_lost; }
 
 /// How PyTorch 2.10 tells the current stream.
 extern "C" int32_t aoti_torch_get_current_cuda_stream(int32_t index, void** handle) {

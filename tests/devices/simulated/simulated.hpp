@@ -24,4 +24,13 @@ c10::Device device_of(const void* address);
 /// How often anything has waited for a device or a stream.
 int64_t synchronizations();
 
+/// What a launch on a stream implies. Copies on the stream from PyTorch's pool wait for this.
+void run_earlier_work(void* stream);
+
+/// Whether a graph captures every stream.
+void set_capturing(bool is_capturing);
+
+/// Whether each wait for a device throws, as after a fault in a kernel.
+void set_lost(bool is_lost);
+
 }  // namespace simulated

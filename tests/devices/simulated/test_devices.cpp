@@ -1,5 +1,6 @@
 // How ops are dispatched to GPUs, shown on simulated ones.
 #include <ATen/ATen.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 #include <gmock/gmock.h>
@@ -84,8 +85,25 @@ OPWRIGHT_CPU_KERNEL(square,
 }
 
 OPWRIGHT_CUDA_KERNEL(square_cuda, (In<float, "..."> x, Out<float, "..."> out, bool wrong)) {
+  simulated::run_earlier_work(ctx.stream());
   multiply(x, x, out);
   if (wrong && out.numel() > 1) out[out.numel() - 1] += 1;
+}
+
+// It has no CPU kernel, and the mistake that is named.
+OPWRIGHT_CUDA_KERNEL(twice, (In<double, "m n", ow::strided> x, Out<double, "m n"> out,
+                             std::string mistake)) {
+  simulated::run_earlier_work(mistake == "stream" ? nullptr : ctx.stream());
+  if (mistake == "alignment" && reinterpret_cast<uintptr_t>(x.data()) % 16 != 0)
+    simulated::set_lost(true);
+  const bool is_flat = mistake == "strides" && x.stride(0) != 0;
+  for (int64_t i = 0; i < x.numel(); ++i) out[i] = 2 * (is_flat ? x.data()[i] : x[i]);
+}
+
+OPWRIGHT_CUDA_KERNEL(twice_backward,
+                     (In<double, "m n"> grad_out, Out<double, "m n"> grad_x, std::string mistake)) {
+  for (int64_t i = 0; i < grad_x.numel(); ++i)
+    grad_x[i] = (mistake == "gradient" ? 3 : 2) * grad_out[i];
 }
 
 OPWRIGHT_CPU_KERNEL(shaded, (In<T, "..."> x, Out<T, "..."> out)) { multiply<T>(x, x, out); }
@@ -117,6 +135,7 @@ OPWRIGHT_LIBRARY(devices, m) {
       .autocast(ow::Autocast::lower_precision);
   m.def(cpu_only);
   m.def(total);
+  m.def(twice).backward(twice_backward);
   m.def(square).cuda(square_cuda);
   m.def(shaded).dtypes<float, double>().mps("kernel void shaded() {}", "shaded");
   m.def(square_and_keep).cpu_fallback();
@@ -233,7 +252,10 @@ TEST_F(Simulated, NamedArgumentsStayOnTheCpu) {
 TEST_F(Simulated, CpuTensorsOfRankZeroJoinTheDevice) {
   const at::Tensor three = at::full({}, 3.0);
   EXPECT_EQ(places(three, three, numbers(kMps)), "mps:0 cpu mps:0");
-  const at::Tensor nine = product(three, three.to(kCuda1));
+  const at::Tensor other = three.to(kCuda1);
+  const int64_t waits = simulated::synchronizations();
+  const at::Tensor nine = product(three, other);
+  EXPECT_EQ(simulated::synchronizations(), waits);
   EXPECT_EQ(nine.device(), kCuda1);
   EXPECT_EQ(nine.cpu().item<float>(), 9);
 }
@@ -318,6 +340,43 @@ TEST_F(Simulated, TheHarnessCatchesAKernelThatIsWrongOnOneDeviceOnly) {
   ASSERT_EQ(wrong.failures.size(), 1U);
   EXPECT_THAT(wrong.failures[0].message,
               AllOf(HasSubstr("fails the device check"), HasSubstr("on cuda:0 against the CPU")));
+}
+
+TEST_F(Simulated, TheHarnessChecksAnOpWithoutACpuKernelOnItsDevice) {
+  const auto failures = [](const char* mistake) {
+    const at::Tensor x = at::arange(1, 7, at::kDouble).view({2, 3}).to(kCuda0);
+    std::string messages;
+    for (const auto& failure :
+         ow::testing::check("devices::twice").sample(x, mistake).run().failures) {
+      messages += failure.message;
+    }
+    return messages;
+  };
+  EXPECT_TRUE(ow::testing::check("devices::twice").with("mistake", "none"));
+  EXPECT_EQ(failures("none"), "");
+  EXPECT_THAT(failures("strides"), HasSubstr("fails the layout check: with x transposed"));
+  EXPECT_THAT(failures("gradient"), HasSubstr("fails the gradient check"));
+  EXPECT_THAT(failures("stream"), HasSubstr("fails the stream check: it does not launch on the"));
+
+  const std::string lost = failures("alignment");
+  simulated::set_lost(false);
+  EXPECT_THAT(lost, HasSubstr("layout check: with x offset, the device fails: CUDA error"));
+  EXPECT_EQ(lost.find("fails the"), lost.rfind("fails the"));
+}
+
+TEST_F(Simulated, TheCpuFallbackStaysOutOfCudaGraphs) {
+  const auto is_tagged = [](const char* name) {
+    return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").hasTag(
+        at::Tag::cudagraph_unsafe);
+  };
+  EXPECT_TRUE(is_tagged("devices::square_and_keep"));
+  EXPECT_FALSE(is_tagged("devices::square"));
+  simulated::set_capturing(true);
+  const bool can_tell = ow::detail::is_capturing(kCuda0);
+  const std::string error = can_tell ? error_of([] { square_and_keep(numbers(kCuda0)); }) : "";
+  simulated::set_capturing(false);
+  if (!can_tell) GTEST_SKIP() << "this PyTorch does not say whether a stream is captured";
+  EXPECT_THAT(error, HasSubstr("square_and_keep: it copies its tensors to the CPU and back, so a"));
 }
 
 TEST_F(Simulated, DeviceInfoGivesTheBackEndsAnswers) {

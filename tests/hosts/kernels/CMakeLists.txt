@@ -12,5 +12,7 @@ opwright_add_library(probe_neighbour SOURCES neighbour.cpp)
 
 # Stands in for the CUDA driver in programs that link it, with the CPU's memory as the GPU's.
 add_library(simulated_driver SHARED simulated_driver.cpp)
+target_link_libraries(simulated_driver PRIVATE opwright::opwright)
 set_target_properties(simulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_gtest(device_memory SOURCES test_device_memory.cpp LIBRARIES simulated_driver ${CMAKE_DL_LIBS})

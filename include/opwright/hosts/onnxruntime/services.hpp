@@ -132,7 +132,7 @@ class NodeServices final : public Services {
     return {param, lists_.from(tensors_.numbers(param, input))};
   }
 
-  DeviceMemory memory() { return {node_.op.uses_hip, device(), stream().handle}; }
+  DeviceMemory memory() { return {node_.op.uses_hip, device(), stream()}; }
 
   void* temporary(Slot slot, const TensorRef& type) {
     if (type.bytes() == 0) return nullptr;

@@ -29,7 +29,7 @@ class CallServices final : public Services {
   }
 
   DeviceMemory memory() {
-    return {op_.uses_hip, device(), device().has_stream ? stream().handle : nullptr};
+    return {op_.uses_hip, device(), device().has_stream ? stream() : GpuQueue()};
   }
 
   /// XLA has allocated what the caller declared. Throws unless that is `type`.

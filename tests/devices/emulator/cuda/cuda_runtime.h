@@ -33,9 +33,6 @@ using cudaStream_t = CUstream_st*;
 
 enum cudaError_t : uint8_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorLaunchFailure };
 
-enum cudaMemcpyKind : uint8_t { cudaMemcpyHostToDevice };
-enum cudaStreamCaptureStatus : uint8_t { cudaStreamCaptureStatusNone };
-
 struct cudaFuncAttributes {
   int ptxVersion;
   size_t sharedSizeBytes;
@@ -83,17 +80,6 @@ inline const char* cudaGetErrorString(cudaError_t error) {
 
 inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, auto* /*kernel*/) {
   *attributes = {emulator::cuda.ptx_version, emulator::cuda.shared_bytes};
-  return cudaSuccess;
-}
-
-inline cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
-  *status = cudaStreamCaptureStatusNone;
-  return cudaSuccess;
-}
-
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
-                                   cudaMemcpyKind /*kind*/, cudaStream_t /*stream*/) {
-  std::memcpy(to, from, bytes);
   return cudaSuccess;
 }
 

@@ -28,6 +28,17 @@ inline bool mps_has_bfloat16() {
   return true;
 }
 
+/// Whether a graph is capturing the current stream. Older versions cannot say, and then the capture
+/// itself fails.
+template <class Stream = c10::Stream>
+bool is_capturing(c10::Device device) {
+  if constexpr (requires(Stream stream) { stream.is_capturing(); }) {
+    return device.is_cuda() && Stream(backend_of(device.type()).getStream(device)).is_capturing();
+  } else {
+    return false;
+  }
+}
+
 /// The current stream of a CUDA device, as a cudaStream_t.
 template <class Stream = c10::Stream>
 void* current_cuda_stream(c10::Device device) {

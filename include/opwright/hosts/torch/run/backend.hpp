@@ -53,7 +53,10 @@ inline void move_host_scalars(const TorchOp& self, IValue* arguments, c10::Devic
   };
   if (device.is_cpu() || std::ranges::none_of(GivenTensors(self, arguments), must_move)) return;
   self.map_arguments(arguments, [&](const Param& param, const at::Tensor& tensor) {
-    return is_host_scalar(param, tensor) ? copy_to(tensor, device) : tensor;
+    if (!is_host_scalar(param, tensor)) return tensor;
+    if (device.is_meta()) return copy_to(tensor, device);
+    // A fill takes the number as its argument. A copy would wait for the GPU.
+    return new_tensor({}, tensor.scalar_type(), device).fill_(tensor.item());
   });
 }
 
@@ -89,6 +92,7 @@ inline void run_other_backend(const TorchOp& self, c10::DispatchKeySet keys, Sta
     return run_backend(self, key, stack);
   }
   const c10::Device device = common_device(self, self.arguments(stack));
+  if (is_capturing(device)) refuse_fallback_in_graph();
   if (self.findings.fallback_warning.claim())
     warn_user(fallback_warning(self.op, c10::toString(key)));
   const c10::DeviceGuard guard(device);

@@ -36,6 +36,9 @@ def run_other_backend(self: StableOp, keys: Any, values: Values) -> Any:
         return run_fake(self, values)
     device = self.device_of(values[self.anchors :])
     is_dense = all(x.layout == torch.strided for _, x in self.given(values[self.anchors :]))
-    warnings.warn(self.op.native.plan_fallback(backend, is_dense), stacklevel=1)
+    is_capturing = (
+        backend == "CUDA" and torch.cuda.is_available() and torch.cuda.is_current_stream_capturing()
+    )
+    warnings.warn(self.op.native.plan_fallback(backend, is_dense, is_capturing), stacklevel=1)
     results = writes.call_on_copies(self, writes.separated(self, values), torch.Tensor.cpu)
     return as_returned(mapped_results(self.op.results, results, lambda _, x: x.to(device)))
