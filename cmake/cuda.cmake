@@ -79,6 +79,11 @@ endmacro()
 
 function(_opwright_use_cuda target)
   _opwright_require_cuda_20(${target} PRIVATE)
+  # For its C++ files. From CUDA 13, Thrust and CUB have a folder of their own.
+  foreach(folder IN LISTS CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES)
+    target_include_directories(${target} SYSTEM PRIVATE
+                               "$<$<COMPILE_LANGUAGE:CXX>:${folder};${folder}/cccl>")
+  endforeach()
   # Named, since an archive may be linked in a directory that knows nothing of CUDA. The static
   # runtime looks for the driver only when a CUDA kernel is called.
   string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" runtime)

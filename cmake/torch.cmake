@@ -1,5 +1,29 @@
 # Finds PyTorch or libtorch, and adds opwright::torch and opwright::testing.
-#
+
+# What <torch/extension.h> and PyTorch's CUDA headers need. A library links only what it uses.
+function(_opwright_add_extension_target root)
+  add_library(opwright_torch_extension INTERFACE IMPORTED GLOBAL)
+  set(folders ${root}/lib)
+  if(Python_EXECUTABLE)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_path('include'))"
+      OUTPUT_VARIABLE headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(EXISTS ${headers}/Python.h)
+      target_include_directories(opwright_torch_extension INTERFACE ${headers})
+    endif()
+    list(APPEND folders ${Python_SITEARCH}/torch/lib)
+  endif()
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    foreach(name torch_cuda c10_cuda torch_python)
+      find_library(${name}_library ${name} PATHS ${folders} NO_DEFAULT_PATH NO_CACHE)
+      if(${name}_library)
+        target_link_libraries(opwright_torch_extension INTERFACE
+                              "-Wl,--push-state,--as-needed,${${name}_library},--pop-state")
+      endif()
+    endforeach()
+  endif()
+endfunction()
+
 # PyTorch's own CMake package is not used: in a CUDA build it demands a CUDA toolkit.
 function(_opwright_find_torch)
   set(roots)
@@ -41,6 +65,7 @@ function(_opwright_find_torch)
   target_link_options(opwright_libtorch INTERFACE
                       $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
 
+  _opwright_add_extension_target(${root})
   _opwright_add_host(torch opwright/hosts/torch/host.hpp)
   target_link_libraries(opwright_torch PUBLIC opwright_libtorch ${CMAKE_DL_LIBS})
   target_compile_definitions(opwright_torch PUBLIC OPWRIGHT_SEPARATE_TORCH_HOST

@@ -4,7 +4,7 @@ dev_dir=${OPWRIGHT_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/opwright-dev}
 matrix_dir=$dev_dir/matrix
 # What the tests of another version of PyTorch need beside it.
 torch_tests_conda="python=3.13 pip numpy gtest libhwy"
-torch_tests_pip="pytest setuptools ml_dtypes apache-tvm-ffi"
+torch_tests_pip="pytest setuptools ml_dtypes apache-tvm-ffi scikit-build-core auditwheel patchelf"
 cores=$(getconf _NPROCESSORS_ONLN)
 
 # Prints the first conda-like tool on the PATH.

@@ -1,4 +1,4 @@
-# Runs the slow tests, then other versions. Name any of: slow oldest minimums newest clang venv.
+# Runs the slow tests, then other versions. Name any of: slow oldest minimums newest extension clang venv.
 system_path=$PATH
 
 # Builds and runs the tests that depend on PyTorch's version, with the PyTorch of environment $1.
@@ -47,7 +47,7 @@ test_without_conda() (
 )
 
 use_environment
-for part in ${*:-slow oldest minimums newest clang venv}; do
+for part in ${*:-slow oldest minimums newest extension clang venv}; do
   case $part in
     slow)
       build
@@ -82,6 +82,11 @@ for part in ${*:-slow oldest minimums newest clang venv}; do
       build examples_portable python_package stable_extension tests/hosts/dlpack/all
       prepare newest "$torch_tests_conda" "$torch_tests_pip torch"
       test_pytorch newest
+      ;;
+    extension)
+      build python_package
+      prepare newest "$torch_tests_conda" "$torch_tests_pip torch"
+      "$matrix_dir/newest/bin/python" -m pytest tests/shipping/extension
       ;;
     clang)
       prepare clang "clangxx compiler-rt"

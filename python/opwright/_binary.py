@@ -1,11 +1,17 @@
 """Loads shared libraries so that a rebuilt one runs its new code."""
 
+import importlib.util
 import itertools
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
+from types import ModuleType
 
 from . import _native, _platform
 from ._description import Op, describe
@@ -24,6 +30,7 @@ class Binary:
     registry: int  # The address that opwright_registry_v1() returned.
     ops: dict[str, Op]  # By full name.
     errors: str  # What is wrong with its definitions.
+    module_name: str = ""  # Of its PYBIND11_MODULE, if it has one.
 
     @staticmethod
     def of(path: Path | None, build: int, read: tuple[int, Iterable[_native.Op], str]) -> "Binary":
@@ -36,6 +43,19 @@ class Binary:
         """Its path then never changes its meaning."""
         return self.path is not None and cache.has(self.path)
 
+    @cached_property
+    def module(self) -> ModuleType:
+        """Imported only when it is used, since pybind11 binds a class once in a process."""
+        assert self.path is not None
+        if sys.platform != "win32" and not is_loaded(self.path):
+            raise RuntimeError(f"{self.path} has changed since it was loaded. Load it again")
+        # Builds have names of their own, or a later one would get the module of an earlier one.
+        name = f"opwright.build_{self.build:x}.{self.module_name}"
+        loader = ExtensionFileLoader(name, str(self.path))
+        module = importlib.util.module_from_spec(ModuleSpec(name, loader, origin=str(self.path)))
+        loader.exec_module(module)
+        return module
+
 
 @dataclass(frozen=True)
 class File:
@@ -45,6 +65,8 @@ class File:
     build: int  # A hash of its bytes.
     torch_version: str  # Empty unless it holds the PyTorch host.
     has_torch_blocks: bool  # TORCH_LIBRARY, which aborts the process if it runs twice.
+    needs_torch_cuda: bool
+    module_name: str  # Of its PYBIND11_MODULE, if it has one.
     is_movable: bool
 
     @staticmethod
@@ -53,11 +75,14 @@ class File:
             build, torch_version, names_own_folder = _native.check_library(os.fsencode(path))
         data = path.read_bytes()
         blocks = (b"TORCH_LIBRARY_static_init_", b"TORCH_LIBRARY_FRAGMENT_static_init_")
+        module = re.search(rb"PyInit_(\w+)\0", data)
         return File(
             path,
             build,
             torch_version,
             has_torch_blocks=bool(torch_version) and any(mark in data for mark in blocks),
+            needs_torch_cuda=b"libc10_cuda.so\0" in data or b"libtorch_cuda.so\0" in data,
+            module_name=module[1].decode() if module else "",
             is_movable=_platform.CAN_MOVE_LIBRARIES and not names_own_folder,
         )
 
@@ -90,7 +115,8 @@ class File:
         return binary
 
     def _open_at(self, path: Path) -> Binary:
-        return Binary.of(path, self.build, _native.open_library(_new_spelling(path)))
+        binary = Binary.of(path, self.build, _native.open_library(_new_spelling(path)))
+        return replace(binary, module_name=self.module_name)
 
     def _refuse_if_overwritten(self) -> None:
         status = self.path.stat()

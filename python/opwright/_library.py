@@ -1,6 +1,8 @@
 """What `load` returns: the ops of a library as Python functions."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import cast
 
 from ._binary import Binary
 from ._function import Function
@@ -11,7 +13,7 @@ class Library:
 
     `lib.name` is the op of that name, and `lib["space::name"]` or `lib["space::name.overload"]` the
     op of that full name. Iterating gives the full names. No public attribute of this class can hide
-    an op.
+    an op. The functions of a PYBIND11_MODULE in the library are attributes too.
     """
 
     __module__ = "opwright"
@@ -56,6 +58,9 @@ class Library:
         if choices := self._called(name):
             hint = " or ".join(f"lib[{choice!r}]" for choice in choices)
             raise AttributeError(f"several namespaces have an op {name}. Use {hint}")
+        if self._binary.module_name and not name.startswith("__"):
+            with suppress(AttributeError):
+                return cast("Function", getattr(self._binary.module, name))
         raise AttributeError(self._no_op(name))
 
     def __getitem__(self, name: str) -> Function:

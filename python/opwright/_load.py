@@ -192,6 +192,7 @@ def _open(source: str, file: File, is_compiled: bool) -> tuple[Binary, dict[str,
 
 def _no_ops(source: object) -> RuntimeError:
     return RuntimeError(
-        f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block. A library that "
-        "only adds kernels to the ops of another is loaded with torch.ops.load_library"
+        f"{source} defines no op. Call m.def(...) in an OPWRIGHT_LIBRARY block, also for the "
+        "functions of a PYBIND11_MODULE. A library that only adds kernels to the ops of another is "
+        "loaded with torch.ops.load_library"
     )

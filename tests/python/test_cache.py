@@ -191,7 +191,19 @@ def test_tells_whether_sources_need_pytorch(tmp_path, text, expected):
     source.write_bytes(text)
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc/common.h").write_text("#include <opwright/torch.hpp>")
-    assert sources.include_torch([source], ["-I", str(tmp_path / "inc")]) is expected
+    assert sources.uses([source], ["-I", str(tmp_path / "inc")]).torch is expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cuda", "module"),
+    [
+        ("#include <c10/cuda/CUDAGuard.h>\nPYBIND11_MODULE(name, m) {}", True, True),
+        ('#include <torch/extension.h>\n// PYBIND11_MODULE\nf("PYBIND11_MODULE");', False, False),
+    ],
+)
+def test_tells_what_an_extension_needs(tmp_path, text, cuda, module):
+    (tmp_path / "main.cpp").write_text(text)
+    assert sources.uses([tmp_path / "main.cpp"], []) == (True, cuda, module)
 
 
 def archive(project, path, number):

@@ -13,9 +13,10 @@ from typing import Literal
 
 from .. import _platform
 from .._paths import include_dir
-from . import cache, errors, inputs, nvcc, options, toolchain
+from . import cache, dependencies, errors, inputs, nvcc, options, toolchain
+from .dependencies import Dependency
 from .recipe import Recipe
-from .sources import check_encoding, include_torch, is_for_gpu
+from .sources import Uses, check_encoding, is_for_gpu, uses
 from .toolchain import Compiler
 
 # Hidden symbols keep a reloaded library from binding to the inline variables of the old one.
@@ -66,12 +67,14 @@ def library(name: str, recipe: Recipe, gpu: Gpu, debug: bool = False) -> Path:
     link_flags = options.expanded(recipe.link_flags)
     cxx = toolchain.cxx()
     jobs: list[Callable[[], Path]] = []
-    key: list[str] = []
-    if include_torch(sources, flags) and toolchain.has_torch():
-        torch = toolchain.torch()
-        flags, link_flags = [*flags, *torch.flags], [*link_flags, *torch.link_flags]
-        key.append(torch.identity)
+    used = uses(sources, flags)
+    used = used._replace(torch=used.torch and dependencies.has_torch())
+    if used.torch:
         jobs.append(_torch_host_object)
+    needed = _dependencies(used, gpu)
+    flags += [flag for each in needed for flag in each.flags]
+    link_flags += [flag for each in needed for flag in each.link_flags]
+    key = [each.identity for each in needed]
 
     linker = cxx
     for source in sources:
@@ -99,9 +102,20 @@ def library(name: str, recipe: Recipe, gpu: Gpu, debug: bool = False) -> Path:
     return _link(linker, name, _run_all(jobs), [*code_flags, *link_flags])
 
 
+def _dependencies(used: Uses, gpu: Gpu) -> list[Dependency]:
+    needed = [dependencies.torch()] if used.torch else []
+    if used.torch or used.python_module:
+        needed.append(dependencies.python_headers())
+    if used.python_module:
+        needed.append(dependencies.python_module(used.torch))
+    if gpu == "cuda" or (gpu is None and used.torch_cuda and toolchain.has_nvcc()):
+        needed.append(dependencies.cuda_toolkit())
+    return needed
+
+
 def torch_host_library() -> Path:
     """The PyTorch host with no ops of its own, to serve libraries that link no framework."""
-    link_flags = toolchain.torch().link_flags
+    link_flags = dependencies.torch().link_flags
     return _link(toolchain.cxx(), "opwright_torch", [_torch_host_object()], link_flags)
 
 
@@ -113,7 +127,7 @@ def shown(source: Path) -> str:
 def harness_library() -> Path:
     # It mostly waits for the ops that it checks, and the optimiser would take most of its build.
     checks = _torch_object("testing/from_python.hpp", "-O0", "the checks")
-    return _link(toolchain.cxx(), "opwright_testing", [checks], toolchain.torch().link_flags)
+    return _link(toolchain.cxx(), "opwright_testing", [checks], dependencies.torch().link_flags)
 
 
 def _torch_host_object() -> Path:
@@ -121,7 +135,7 @@ def _torch_host_object() -> Path:
 
 
 def _torch_object(header: str, level: str, what: str) -> Path:
-    torch = toolchain.torch()
+    torch = dependencies.torch()
     source = cache.store(f"{Path(header).stem}.cpp", f"#include <opwright/{header}>\n".encode())
     flags = [level, "-DAT_PER_OPERATOR_HEADERS", *torch.flags]
     what += ", once for this version of PyTorch"

@@ -34,6 +34,17 @@ _PLAINER = {
         "one side of ?: is a narrow float, such as bfloat16, and the other is not. Give both one "
         "type, as in i > 0 ? x[i - 1] : T(0)"
     ),
+    r".?Python\.h\b": (
+        "Python's headers are not installed. Install them, as with the package python3-dev, or "
+        "include <torch/all.h> in place of <torch/extension.h>"
+    ),
+    r".?c10/cuda/impl/cuda_cmake_macros\.h\b": (
+        "these sources need a PyTorch for CUDA, but the one that is installed is not"
+    ),
+    r".?cuda(?:_runtime|_runtime_api)?\.h\b|.*\b__global__\b.*type|unknown type.*__global__": (
+        "these sources need nvcc. Put it on the PATH or set CUDA_HOME, and on a machine with no "
+        "GPU give cuda=True and an architecture, as in cuda_flags=['-arch=sm_90']"
+    ),
 }
 # As GCC, Clang and nvcc say that a name is taken.
 _TAKEN = re.compile(

@@ -1,9 +1,10 @@
-"""Finds source files, and tells whether they use PyTorch."""
+"""Finds source files, and tells what they use."""
 
 import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .errors import CompileError
 from .options import values_of
@@ -11,13 +12,24 @@ from .options import values_of
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".cu")
 OTHER_SUFFIXES = (".h", ".hpp", ".cuh", ".c", ".metal", ".py", ".toml")  # Likely mistakes.
 
-# Strings are matched so that "/*" in one starts no comment.
-_INCLUDE_OR_SKIPPED = re.compile(
-    rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]|//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"',
+_MODULE_MACRO = "PYBIND11_MODULE"
+# Comments are matched to be skipped, and strings so that "/*" in one starts no comment.
+_USE_OR_SKIPPED = re.compile(
+    rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]|\b(%s)\b' % _MODULE_MACRO.encode()
+    + rb'|//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"',
     re.MULTILINE | re.DOTALL,
 )
 _TORCH_HEADERS = ("opwright/torch", "opwright/testing", "opwright/hosts/torch/")
 _TORCH_FOLDERS = ("ATen/", "c10/", "torch/")
+_TORCH_CUDA_FOLDERS = ("ATen/cuda/", "c10/cuda/")
+
+
+class Uses(NamedTuple):
+    """What sources use, themselves or through the user's own headers."""
+
+    torch: bool
+    torch_cuda: bool
+    python_module: bool
 
 
 def is_source(path: Path) -> bool:
@@ -42,21 +54,29 @@ def check_encoding(source: Path) -> None:
         raise CompileError(f"{source} is saved as UTF-16, which compilers cannot read. Use UTF-8")
 
 
-def include_torch(sources: Sequence[Path], flags: Sequence[str]) -> bool:
-    """Whether a source includes a PyTorch header, itself or through the user's own headers."""
-    folders = [Path(folder) for folder in values_of(("-I", "-iquote"), flags)]
+def uses(sources: Sequence[Path], flags: Sequence[str]) -> Uses:
+    names = _names_used(sources, [Path(folder) for folder in values_of(("-I", "-iquote"), flags)])
+    return Uses(
+        torch=any(name.startswith(_TORCH_HEADERS + _TORCH_FOLDERS) for name in names),
+        torch_cuda=any(name.startswith(_TORCH_CUDA_FOLDERS) for name in names),
+        python_module=_MODULE_MACRO in names,
+    )
+
+
+def _names_used(sources: Sequence[Path], folders: Sequence[Path]) -> set[str]:
+    names: set[str] = set()
     waiting = list(sources)
     seen = set()
     while waiting:
         file = waiting.pop()
         text = b"\n".join(file.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines())
-        for match in filter(None, _INCLUDE_OR_SKIPPED.findall(text)):
+        for match in filter(None, map(b"".join, _USE_OR_SKIPPED.findall(text))):
             name = match.decode(errors="replace")
-            if name.startswith(_TORCH_HEADERS + _TORCH_FOLDERS):
-                return True
+            names.add(name)
+            if name.startswith(("opwright/", *_TORCH_FOLDERS)):
+                continue
             for header in (folder / name for folder in (file.parent, *folders)):
-                is_own = not name.startswith("opwright/") and header.is_file()
-                if is_own and header.resolve() not in seen:
+                if header.is_file() and header.resolve() not in seen:
                     seen.add(header.resolve())
                     waiting.append(header)
-    return False
+    return names

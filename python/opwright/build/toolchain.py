@@ -1,12 +1,10 @@
-"""Finds the compilers, and what it takes to build against PyTorch."""
+"""Finds the compilers."""
 
-import importlib.util
 import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -32,12 +30,6 @@ class Compiler(NamedTuple):
     is_gcc: bool = False  # For nvcc, its host compiler.
     is_nvcc: bool = False
     inherited_flags: Sequence[str] = ()  # Those that it takes from the environment.
-
-
-class Torch(NamedTuple):
-    flags: tuple[str, ...]
-    link_flags: tuple[str, ...]
-    identity: str
 
 
 def _cxx_command() -> list[str]:
@@ -162,33 +154,3 @@ def hardware() -> list[str]:
         *sorted(line for line in lines if line.startswith(facts)),
         *(visible if len(models) > 1 else ()),
     ]
-
-
-def has_torch() -> bool:
-    return importlib.util.find_spec("torch") is not None
-
-
-def torch() -> Torch:
-    """Does not import PyTorch."""
-    spec = importlib.util.find_spec("torch")
-    if spec is None or spec.origin is None:
-        raise CompileError("these ops need PyTorch, which is not installed")
-    package = Path(spec.origin).parent
-    # A wheel has the C++ parts in the package, and conda in the environment.
-    for root in (package, Path(sys.prefix), *package.parents):
-        if (root / "include/ATen/core/Tensor.h").exists() and any(root.glob("lib/libc10.*")):
-            break
-    else:
-        raise CompileError(f"the PyTorch in {package} comes without its C++ headers")
-    folders = (root / "include", root / "include/torch/csrc/api/include")
-    # Naming the compiler's own folder would break the order that its C++ library relies on.
-    includes = (f"-isystem{folder}" for folder in folders if folder != Path("/usr/include"))
-    names = ("torch_cpu", "c10", "torch_cuda", "c10_cuda")
-    libraries = (f"-l{name}" for name in names if any(root.glob(f"lib/lib{name}.*")))
-    # PyTorch is imported before any such library is loaded, so no path to this one is stored.
-    only_used = ["-Wl,--as-needed"] if sys.platform == "linux" else []
-    return Torch(
-        flags=(*includes, "-DOPWRIGHT_SEPARATE_TORCH_HOST"),
-        link_flags=(f"-L{root}/lib", *only_used, *libraries),
-        identity=(package / "version.py").read_text(),
-    )

@@ -46,6 +46,8 @@ def module_text(library: Library, file_name: str) -> str:
         f"library = _opwright.load(_pathlib.Path(__file__).with_name({file_name!r}))",
         *(f"{variable} = library[{name!r}]" for variable, name in _variables(library).items()),
     ]
+    if library._binary.module_name:
+        lines.append("__getattr__ = library.__getattr__  # The functions of its PYBIND11_MODULE.")
     return "\n".join([*lines, ""])
 
 
@@ -60,6 +62,8 @@ def stub_text(library: Library) -> str:
             continue
         decorator = "@_typing.overload\n" * (len(ops) > 1)
         parts += [decorator + _function(variable, op) for op in ops if op]
+    if library._binary.module_name:
+        parts.append("def __getattr__(name: _builtins.str) -> _typing.Any: ...\n")
     return "\n".join(parts)
 
 

@@ -72,5 +72,6 @@ def test_the_reference_lists_every_public_name():
     names = set(public_names())
     assert {"OPWRIGHT_KERNEL", "backward", "Context", "find_op"} <= names
     internal = {"Definition", "Owners", "for_each_formula", "remember", "matched", "Format"}
-    internal |= {"Definer", "with_body", "for_each_condition", "OPWRIGHT_DETAIL_FUNCTION"}
+    internal |= {"Definer", "with_body", "for_each_condition"}
+    internal |= {name for name in names if name.startswith("OPWRIGHT_DETAIL")}
     assert names - internal - set(re.findall(r"\w+", quoted)) == set()

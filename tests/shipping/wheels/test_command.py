@@ -75,7 +75,7 @@ def test_stubs_tell_mypy_the_parameters(opwright, run, install, tmp_path):
     (tmp_path / "awkward.cpp").write_text(AWKWARD)
     assert opwright("build", "awkward.cpp").startswith("libawkward.so\n")
     opwright("build", "awkward.cpp", "--wheel", "--version", "1.2")
-    (wheel,) = tmp_path.glob("awkward-1.2-*.whl")
+    (wheel,) = tmp_path.glob("awkward-1.2-py3-none-manylinux*.whl")
     metadata = zipfile.ZipFile(wheel).read("awkward-1.2.dist-info/METADATA").decode()
     assert "Requires-Dist: opwright>=" in metadata
     (tmp_path / "use.py").write_text("""\
@@ -117,3 +117,21 @@ def test_a_wheel_with_aten_ops_names_its_pytorch(opwright, source_dir, tmp_path)
     assert "RUNPATH" not in headers
     opwright("build", source_dir / "tests/python/sources/aten.cpp", "--wheel", "--version", "2")
     assert any(tmp_path.glob("aten-2-*.whl"))
+
+
+@pytest.mark.slow
+def test_the_functions_of_a_pybind11_module_stay_beside_the_ops(opwright, run, install, tmp_path):
+    (tmp_path / "mixed.cpp").write_text("""
+        #include <torch/extension.h>
+        #include <opwright/torch.hpp>
+        void fill(at::Tensor out) { out.fill_(3); }
+        OPWRIGHT_LIBRARY(mixed, m) { m.def<&fill>("fill", opwright::arg("out")).mutates("out"); }
+        PYBIND11_MODULE(mixed_cuda, m) { m.def("total", [](at::Tensor x) { return x.sum(); }); }
+    """)
+    opwright("build", "mixed.cpp", "--wheel", "--flags=-O0")
+    (wheel,) = tmp_path.glob("mixed-*-cp3*-cp3*.whl")
+    code = """import mixed, torch
+x = torch.zeros(2)
+mixed.fill(x)
+print(mixed.total(x), hasattr(mixed, "other"))"""
+    assert run("-c", code, PYTHONPATH=install(wheel)) == "tensor(6.) False\n"

@@ -1,7 +1,6 @@
 """The tutorial, from `opwright new` to a wheel that runs with no compiler."""
 
 import shlex
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -43,8 +42,7 @@ def test_it_trains_and_exports(follow, project):
 
 def test_its_wheel_needs_no_compiler(follow, project, run, install):
     follow("opwright build ops.cu --wheel --name my_ops -o dist", project)
-    platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-    (wheel,) = (project / "dist").glob(f"my_ops-0.1.0-py3-none-{platform.partition('_')[0]}_*.whl")
+    (wheel,) = (project / "dist").glob("my_ops-0.1.0-py3-none-manylinux*.whl")
     bare = {"PATH": "", "CXX": "", "OPWRIGHT_CACHE_DIR": str(project / "cache")}
     hosts = ["numpy", "torch", "jax", "onnxruntime"]
     assert (

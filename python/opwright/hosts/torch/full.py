@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._binary import Binary
+from ..._binary import Binary, File
 from ...build import compile
 from . import private
 
@@ -66,7 +66,8 @@ def own_name(binary: Binary, name: str) -> str:
     return str(ask("_own_name", name, binary.registry))
 
 
-def check_version(source: str, wanted: str) -> None:
+def require_its_pytorch(source: str, file: File) -> None:
+    wanted = file.torch_version
     try:
         version = private.torch().__version__
     except ModuleNotFoundError:
@@ -77,4 +78,8 @@ def check_version(source: str, wanted: str) -> None:
         raise RuntimeError(
             f"cannot load {source}: it was built for PyTorch {wanted}, but this is PyTorch "
             f"{version}. Rebuild it"
+        )
+    if file.needs_torch_cuda and not private.torch().version.cuda:
+        raise RuntimeError(
+            f"cannot load {source}: it needs a PyTorch for CUDA, but this is PyTorch {version}"
         )

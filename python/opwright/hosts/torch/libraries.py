@@ -122,7 +122,7 @@ def _shard(binary: Binary, rename: Callable[[str], str]) -> None:
 
 def open_with_host(source: str, file: File) -> tuple[Binary, list[str]]:
     """Loads a library that registers its own ops, and returns their names too."""
-    full.check_version(source, file.torch_version)
+    full.require_its_pytorch(source, file)
     if file.has_torch_blocks and source in _with_torch_blocks:
         raise RuntimeError(
             f"cannot load {source} again: PyTorch aborts if a TORCH_LIBRARY block runs twice. "
