@@ -16,4 +16,9 @@ cmake --build "$OPWRIGHT_BUILD_DIR" --target examples_portable examples_torch cu
 oldest=$dev_dir/cmake-3.25.0
 [[ -d $oldest ]] ||
   python -m pip install --quiet --root-user-action ignore --target "$oldest" cmake==3.25.0
+if ! command -v cuobjdump >/dev/null; then
+  [[ -d $dev_dir/cuobjdump ]] || python -m pip install --quiet --root-user-action ignore \
+    --target "$dev_dir/cuobjdump" nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
+  PATH=$PATH:$(dirname "$(find "$dev_dir/cuobjdump" -type f -name cuobjdump)")
+fi
 OPWRIGHT_OLDEST_CMAKE=$oldest/cmake/data/bin/cmake python -m pytest tests/devices/cuda "$@"

@@ -57,7 +57,7 @@ function(add_pytest_with_jax name)
 endfunction()
 
 foreach(folder core core/compile_errors core/fuzz
-               devices/cuda devices/emulator devices/simulated
+               devices/cuda devices/emulator devices/gpu devices/simulated
                examples/llama examples/programs examples/tuned examples/whisper
                harness
                hosts/dlpack hosts/kernels hosts/onnxruntime hosts/torch hosts/torch_extension

@@ -8,7 +8,10 @@ function(add_cuda_checks folder)
                                            ${folder}/../../kernels/rowwise.cu
                                            ${folder}/../../kernels/sums.cu)
   opwright_add_library(signature_ops HOSTS torch SOURCES ${folder}/../../signatures/ops.cu)
-  set_target_properties(formula_ops PROPERTIES CUDA_ARCHITECTURES 80-real)
+  # Where nothing runs, one architecture will do for so many kernels.
+  if(NOT CMAKE_CUDA_ARCHITECTURES STREQUAL "native")
+    set_target_properties(formula_ops PROPERTIES CUDA_ARCHITECTURES 80-real)
+  endif()
   # Each architecture parses PyTorch's headers again, and this file has no device code.
   opwright_add_library(aten_checks STATIC HOSTS torch SOURCES ${folder}/aten_checks.cu)
   set_target_properties(aten_checks PROPERTIES CUDA_ARCHITECTURES 80-virtual)
@@ -16,5 +19,7 @@ function(add_cuda_checks folder)
   include(${folder}/../simulated/simulated.cmake)
 endfunction()
 
-enable_language(CUDA)
+if(OPWRIGHT_CUDA)
+  enable_language(CUDA)
+endif()
 cmake_language(DEFER CALL add_cuda_checks ${PROJECT_SOURCE_DIR}/tests/devices/cuda)

@@ -8,6 +8,7 @@ SOURCE = """#include <opwright/kernel.hpp>
 #include "factor.hpp"
 inline float on_host(float x) { return x; }
 OPWRIGHT_KERNEL(NAME, (opwright::In<T, "m 16"> x, opwright::Out<T, "m 16"> out)) {
+  LOCAL
   ctx.for_each_row(x.size(0), [=] MARK(opwright::Row row) {
     const int64_t r = row.index();
     row.each(16, [&](int64_t j) { out(r, j) = VALUE; });
@@ -16,6 +17,7 @@ OPWRIGHT_KERNEL(NAME, (opwright::In<T, "m 16"> x, opwright::Out<T, "m 16"> out))
 OPWRIGHT_LIBRARY(loaded, m) { m.def(NAME).dtypes<TYPE>(); }
 """
 RIGHT = {"NAME": "scale", "MARK": "OPWRIGHT_HD", "VALUE": "FACTOR * x(r, j)", "TYPE": "float"}
+RIGHT["LOCAL"] = ""
 
 
 @pytest.fixture
@@ -48,6 +50,7 @@ def test_it_builds_once_and_quietly_in_a_folder_of_any_name(load, capsys):
     [
         ({"MARK": ""}, "needs OPWRIGHT_HD"),
         ({"VALUE": "on_host(x(r, j))"}, "Put OPWRIGHT_HD before that function"),
+        ({"LOCAL": "std::vector<int> list(16);", "VALUE": "list[j]"}, "ctx.on_device"),
         ({"NAME": "lerp"}, 'm.def(lerp_op).name("lerp")'),
         ({"VALUE": "j ? x(r, j - 1) : 0", "TYPE": "opwright::bfloat16"}, ": T(0)"),
     ],

@@ -1,7 +1,6 @@
 """Names the device that ./dev gpu checks."""
 
 import os
-import sys
 
 import torch
 
@@ -15,5 +14,6 @@ def device_type() -> str | None:
     return "mps" if torch.backends.mps.is_available() else None
 
 
-if __name__ == "__main__":
-    print(device_type() or sys.exit(f"PyTorch {torch.__version__} sees no CUDA or MPS device."))
+def description(device: str) -> str:
+    name = torch.cuda.get_device_name() if device == "cuda" else device
+    return f"{name}, PyTorch {torch.__version__}"

@@ -10,9 +10,7 @@ if not cupy.cuda.is_available():
 
 
 @pytest.fixture(scope="module")
-def lib(built_library):
-    import opwright
-
+def lib(opwright, built_library):
     lib = opwright.load(built_library("examples_portable"))
     if not any(kernel.device == "CUDA" for kernel in lib._binary.ops["examples::add"].kernels):
         pytest.skip("the examples were built without nvcc")

@@ -1,12 +1,12 @@
 """Every example on real hardware, against its CPU kernel. ./dev gpu runs this."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
-WITHOUT_METAL = {"roi_align", "swiglu", "rms_norm", "softmax", "cross_entropy"}
+WITH_METAL = ("add", "add_constant", "matmul", "attention", "grayscale")
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -17,6 +17,7 @@ class Case:
     shapes: list[tuple[int, ...]]
     options: dict = field(default_factory=dict)
     tensor_cores: bool = False
+    function: object = None
 
     def __str__(self):
         parts = [self.op, str(self.dtype).removeprefix("torch.")]
@@ -36,7 +37,7 @@ class Case:
         return tensors
 
     def __call__(self, *tensors):
-        return getattr(torch.ops.examples, self.op)(*tensors, **self.options)
+        return self.function(*tensors, **self.options)
 
 
 def attention(dtype, n, m, d, e, tensor_cores=False, **options):
@@ -54,9 +55,10 @@ def all_cases():
         yield attention(dtype, 131, 70, 64, 8, causal=True, scale=0.2)
         for other in [(3, 1024), (1024,), (3, 1), ()]:
             yield Case("swiglu", dtype, [(3, 1024), other])
-        for n in (1, 109, 5000):
+        for n in (1, 109, 1024, 5000):
             yield Case("swiglu", dtype, [(11, n)] * 2)
             yield Case("rms_norm", dtype, [(11, n), (n,)])
+            yield Case("layer_norm", dtype, [(11, n + 8), (n + 8,), (n + 8,)])
             yield Case("softmax", dtype, [(11, n)])
             yield Case("cross_entropy", dtype, [(11, n)])
     for dtype in FLOATS[:2]:
@@ -76,8 +78,9 @@ def all_cases():
 
 @pytest.fixture(params=all_cases(), ids=str)
 def case(request, examples, device, monkeypatch):
-    case = request.param
-    if device == "mps" and (case.dtype == torch.float64 or case.op in WITHOUT_METAL):
+    case = replace(request.param, function=getattr(examples, request.param.op))
+    has_metal = case.op.removesuffix("_aten") in WITH_METAL
+    if device == "mps" and (case.dtype == torch.float64 or not has_metal):
         pytest.skip("MPS has no float64, and not every op has a Metal kernel")
     if case.tensor_cores and device != "cuda":
         pytest.skip("tensor cores need a CUDA device")

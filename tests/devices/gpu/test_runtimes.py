@@ -8,12 +8,7 @@ ROIS = np.array([[0, 0, 0, 6, 5], [1, 2, 1, 8, 7]], np.float32)
 
 
 @pytest.fixture(scope="module")
-def opwright(cuda):
-    return pytest.importorskip("opwright")
-
-
-@pytest.fixture(scope="module")
-def lib(opwright, built_library):
+def lib(single_source, opwright, built_library):
     return opwright.load(built_library("examples_portable"))
 
 
@@ -28,9 +23,9 @@ def assert_close(found, expected):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5)
 
 
-def test_the_cuda_provider_of_onnx_runtime(opwright, lib, expected):
+def test_the_cuda_provider_of_onnx_runtime(opwright, device, lib, expected):
     onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    provider = "CUDAExecutionProvider"
+    provider = f"{device.upper()}ExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         pytest.skip("this ONNX Runtime has no CUDA provider")
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "examples": 1]>
@@ -39,7 +34,7 @@ def test_the_cuda_provider_of_onnx_runtime(opwright, lib, expected):
           z = examples.roi_align_backward<n = 2, h = 8, w = 9, spatial_scale = 1,
                                           sampling_ratio = 2>(y, rois) }""")
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(device != "cpu")))
     options.register_custom_ops_library(opwright.onnx.runtime_library(lib))
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider])
     session.disable_fallback()
@@ -49,10 +44,10 @@ def test_the_cuda_provider_of_onnx_runtime(opwright, lib, expected):
         )
 
 
-def test_jax(lib, expected, monkeypatch):
+def test_jax(device, lib, expected, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax")
-    if jax.default_backend() != "gpu":
+    if device == "cuda" and jax.default_backend() != "gpu":
         pytest.skip("this JAX has no CUDA plugin")
 
     @jax.jit
@@ -62,3 +57,10 @@ def test_jax(lib, expected, monkeypatch):
 
     for _ in range(3):
         assert_close(there_and_back(FEATURES, 1.0), expected)
+
+    def loss(x, weight):
+        return (lib.rms_norm(x, weight) * x).sum()
+
+    weight, flows = FEATURES[0, 0, :, None, 0] + FEATURES[0, 0, 0], FEATURES
+    found = jax.jit(jax.grad(loss, 1))(FEATURES, weight)
+    assert_close([found], lib.rms_norm_derived_backward(FEATURES, weight, flows)[1:])

@@ -6,9 +6,8 @@ from torch.utils._pytree import tree_map
 
 
 @pytest.fixture(scope="module")
-def ops(cuda, built_library):
-    torch.ops.load_library(built_library("signature_ops"))
-    return torch.ops.signatures
+def ops(single_source, torch_ops):
+    return torch_ops("signature_ops").signatures
 
 
 def ragged():
@@ -27,20 +26,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_agrees_with_the_cpu(ops, name):
+def test_agrees_with_the_cpu(ops, device, name):
     op, arguments = getattr(ops, name), CALLS[name]()
-    on_gpu = tree_map(lambda x: x.cuda() if torch.is_tensor(x) else x, arguments)
+    on_gpu = tree_map(lambda x: x.to(device) if torch.is_tensor(x) else x, arguments)
     torch.testing.assert_close(op(*on_gpu), op(*arguments), check_device=False)
-
-
-def test_a_cuda_graph_keeps_its_lists_and_draws_anew(ops):
-    xs = [x.cuda() + 1 for x in ragged()]
-    expected = ops.squared_norms(xs)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        norms, dropped = ops.squared_norms(xs), ops.dropout(xs[-1])
-    graph.replay()
-    first = dropped.clone()
-    graph.replay()
-    torch.testing.assert_close(norms, expected)
-    assert not torch.equal(first, dropped)

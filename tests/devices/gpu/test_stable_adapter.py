@@ -3,7 +3,7 @@
 import pytest
 
 
-def test_a_built_library_agrees_with_the_cpu(device, python, built_library):
+def test_a_built_library_agrees_with_the_cpu(opwright, device, python, built_library):
     if device == "mps":
         pytest.skip("Metal shaders need the full host")
     code = """

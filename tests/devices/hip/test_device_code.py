@@ -45,7 +45,8 @@ def device_code(file, architecture, folder):
 
 
 def test_every_portable_example_was_compiled():
-    assert {file.name for file in OBJECTS} == {f"{x.name}.o" for x in ROOT.glob("examples/*/*.cu")}
+    portable = [x for x in ROOT.glob("examples/*/*.cu") if x.parent.name != "cuda_extension"]
+    assert {file.name for file in OBJECTS} == {f"{x.name}.o" for x in portable}
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -1,0 +1,1 @@
+add_pytest(gpu_stages test_stages.py)
