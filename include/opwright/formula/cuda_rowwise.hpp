@@ -100,15 +100,14 @@ class CudaRows {
     for (int p = 0; p < kHeld; ++p) held_[p].load(call_, place_of(first + p));
   }
 
-  /// The compiler mostly knows the number of reductions, and then makes a pass of each turn.
-  /// Returns whether this launch goes on to the results.
+  /// The compiler mostly knows the number of reductions, and then makes a pass of each turn. But a
+  /// branch on one may change it. Returns whether this launch goes on to the results.
   __device__ __forceinline__ bool learn_all(KnownRow& known) {
-    int reductions = 0;
+    int reductions = formula_.survey(known, Pass::kLast).reductions();
 #pragma unroll
-    for (int k = 0; k < kMostReductions; ++k) {
-      if (k == formula_.survey(known, Pass::kLast).reductions()) break;
+    for (int k = 0; k < reductions; ++k) {
       if (!learn<ValueStep<Formula>>(known, k, k)) return false;
-      ++reductions;
+      reductions = formula_.survey(known, Pass::kLast).reductions();
     }
     if constexpr (Step::kGoal != Goal::value) {
 #pragma unroll

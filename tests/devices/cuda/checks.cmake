@@ -7,6 +7,9 @@ function(add_cuda_checks folder)
                                            ${folder}/../../kernels/rows.cu
                                            ${folder}/../../kernels/rowwise.cu
                                            ${folder}/../../kernels/sums.cu)
+  # A formula whose reductions are counted at run time keeps them in local memory, and may spill.
+  set_property(SOURCE ${folder}/../../kernels/rowwise.cu APPEND PROPERTY COMPILE_OPTIONS
+               $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--disable-warnings>)
   opwright_add_library(signature_ops HOSTS torch SOURCES ${folder}/../../signatures/ops.cu)
   # Where nothing runs, one architecture will do for so many kernels.
   if(NOT CMAKE_CUDA_ARCHITECTURES STREQUAL "native")

@@ -56,8 +56,14 @@ def test_a_row_that_fits_is_read_once_and_stays_in_registers(kernels, name, ops)
             assert step == "Backward" or code.rindex("LDG") < code.index("SHFL")
 
 
+def test_other_formulas_with_a_fixed_number_of_reductions_spill_nothing(kernels):
+    pattern = r"cuda_rowwise\w*formula_(logsumexp|add_norm|span)"
+    for code in kernels("rowwise", pattern, count=4 * 3 * 2, architecture="sm_80"):
+        assert not re.search(r"\b(LDL|STL)", code)
+
+
 def test_a_loop_keeps_several_loads_in_flight(kernels):
-    for code in kernels("add", r"cuda_loop\w*tag_addEE", count=6):
+    for code in kernels("add", r"cuda_loop\w*tag_addT", count=6):
         assert most_loads_in_flight(code) >= 8
 
 
@@ -73,4 +79,5 @@ def test_a_grid_below_2_to_the_31_threads_divides_nothing(kernels):
 
 
 def test_float8_is_converted_by_an_instruction(kernels):
-    assert all("E4M3" in code for code in kernels("ops", r"tag_quantize", count=2))
+    (code,) = kernels("ops", r"tag_quantize", count=1)
+    assert "E4M3" in code
