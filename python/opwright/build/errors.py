@@ -18,6 +18,7 @@ _ASSERTION = re.compile(
 )
 
 _NARROW_FLOAT = r"(?:detail::Half<|detail::Float8<|\bb?float16\b|\bfloat8_)"
+_CUDA_WORDS = "__global__|blockIdx|threadIdx"  # In single quotes, which nvcc does not use.
 # What compilers say of common mistakes, and what we say instead.
 _PLAINER = {
     r"The closure type for a lambda .* cannot be used in the template argument type": (
@@ -41,7 +42,7 @@ _PLAINER = {
     r".?c10/cuda/impl/cuda_cmake_macros\.h\b": (
         "these sources need a PyTorch for CUDA, but the one that is installed is not"
     ),
-    r".?cuda(?:_runtime|_runtime_api)?\.h\b|.*\b__global__\b.*type|unknown type.*__global__": (
+    rf".?cuda(?:_runtime|_runtime_api)?\.h\b|.*['\u2018](?:{_CUDA_WORDS})\b": (
         "these sources need nvcc. Put it on the PATH or set CUDA_HOME, and on a machine with no "
         "GPU give cuda=True and an architecture, as in cuda_flags=['-arch=sm_90']"
     ),

@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
 from devices.gpu import journal
 
 HERE = Path(__file__).parent
@@ -113,7 +112,8 @@ class Run:
     def finish(self) -> tuple[str, list[str]]:
         """The verdict, and the further lines of the report."""
         try:
-            verdict = "passed" if self.run_tests() and self.run_commands() else "FAILED"
+            has_passed = self.run_tests() if self.stage.tests else self.run_commands()
+            verdict = "passed" if has_passed else "FAILED"
         except subprocess.TimeoutExpired:
             verdict = "OUT OF TIME"
         except FileNotFoundError as error:
@@ -130,13 +130,14 @@ class Run:
     def run_tests(self) -> bool:
         """After a failure, starts pytest again for the tests that are left."""
         runner = [sys.executable, "-m", "pytest", "-p", journal.__name__, "-p", "no:faulthandler"]
-        while self.stage.tests:
-            before = len(self.outcomes())
-            status = self.status_of([*self.stage.launcher, *runner, *self.stage.tests])
-            is_through = status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
-            if is_through or len(self.outcomes()) == before:
-                return is_through and not self.failures()
-        return True
+        command = [*self.stage.launcher, *runner, *self.stage.tests]
+        if self.status_of(command) == 0:
+            return True
+        done = 0
+        while len(self.outcomes()) > done:
+            done = len(self.outcomes())
+            self.status_of(command)
+        return False
 
     def status_of(self, command: Sequence[str]) -> int:
         with (

@@ -70,7 +70,7 @@ def test_matches_the_cpu(op, single_source, name, length):
         tolerance = {bfloat16: 2e-2, float64: 1e-10}.get(
             want.dtype, 1e-4 * want.is_floating_point()
         )
-        scale = want.detach().nan_to_num(0, 0, 0).abs().max().item() if want.numel() else 0
+        scale = want.detach().double().nan_to_num(0, 0, 0).abs().max().item() if want.numel() else 0
         torch.testing.assert_close(
             got.cpu(), want, rtol=tolerance, atol=tolerance * scale, equal_nan=True
         )

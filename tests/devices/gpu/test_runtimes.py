@@ -61,6 +61,6 @@ def test_jax(device, lib, expected, monkeypatch):
     def loss(x, weight):
         return (lib.rms_norm(x, weight) * x).sum()
 
-    weight, flows = FEATURES[0, 0, :, None, 0] + FEATURES[0, 0, 0], FEATURES
-    found = jax.jit(jax.grad(loss, 1))(FEATURES, weight)
-    assert_close([found], lib.rms_norm_derived_backward(FEATURES, weight, flows)[1:])
+    weight = FEATURES[0, 0, 0]
+    _, expected = lib.rms_norm_derived_backward(FEATURES, weight, 1e-6, FEATURES)
+    assert_close([jax.jit(jax.grad(loss, 1))(FEATURES, weight)], [expected])

@@ -18,7 +18,7 @@ with torch._subclasses.FakeTensorMode():
 print(torch.ops.token_shift.shift_into.default._schema, lib.shifted_bytes(torch.zeros(4)))
 """
 PRINTED = """torch.Size([5, 3]) None
-token_shift::shift_into(Tensor x, Tensor mix, Tensor(a0!) out) -> () 32"""
+token_shift::shift_into(Tensor x, Tensor mix, Tensor(a2!) out) -> () 32"""
 
 
 @pytest.fixture
