@@ -1,4 +1,4 @@
-"""Draws the README's chart, from a run of ./dev bench that has included fields or formulas."""
+"""Draws the README's chart, from a run of ./dev bench of rowwise, formulas and fields."""
 
 import json
 import statistics
@@ -16,7 +16,7 @@ def ratios_by_kernel() -> dict[str, float]:
         if (row := Row(**fields)).kernel:
             ratios[row.kernel].append(row.ratio)
     if not ratios:
-        raise SystemExit("There are no figures. Run: ./dev bench fields")
+        raise SystemExit("There are no figures. Run: ./dev bench rowwise formulas fields")
     means = {kernel: statistics.geometric_mean(each) for kernel, each in ratios.items()}
     return dict(sorted(means.items(), key=lambda item: item[1]))
 

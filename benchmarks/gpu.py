@@ -21,6 +21,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 Work = Callable[[], object]
+Peers = Mapping[str, tuple[Work, float | None]]  # Each with its target.
 
 COPY, INDUCTOR, CUBLAS, FLASH = 1 / 0.85, 1.0, 1.6, 1.25
 CALLS, ROUNDS = 10, 5
@@ -89,9 +90,7 @@ class Bench:
         rounds = [[seconds_on_cuda(f) for f in functions.values()] for _ in range(ROUNDS)]
         return dict(zip(functions, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
-    def compare(
-        self, work: str, ours: Work, peers: Mapping[str, tuple[Work, float | None]]
-    ) -> list[Row]:
+    def compare(self, work: str, ours: Work, peers: Peers) -> list[Row]:
         times = self.seconds({"ours": ours, **{name: peer for name, (peer, _) in peers.items()}})
         return [
             Row(work, times["ours"], name, times[name], target if self.device == "cuda" else None)
@@ -101,7 +100,8 @@ class Bench:
     def cost_of_a_call(self) -> list[Row]:
         """To the CPU, for kernels so small that the GPU keeps up."""
         x = self.random(torch.float32, 16)
-        functions = {"ours": torch.ops.examples.add, "torch.add": torch.add}
+        functions: dict[str, Callable[..., object]] = {"ours": torch.ops.examples.add}
+        functions["torch.add"] = torch.add
         if find_spec("triton") and (self.device == "cuda" or "TRITON_INTERPRET" in os.environ):
             import gpu_triton
 
@@ -144,7 +144,7 @@ class Bench:
         examples, side = torch.ops.examples, 8192 // self.shrink
         for dtype in (torch.bfloat16, torch.float32):
             x, y = self.random(dtype, 2, side * side)
-            peers = {
+            peers: Peers = {
                 "a copy": (self.copy_of(3 * x.nbytes), COPY),
                 "eager": (partial(x.add, y), None),
             }

@@ -105,7 +105,7 @@ OPWRIGHT_KERNEL(square_less, (In<float, "..."> x, In<float, "..."> y, Out<float,
 }
 
 OPWRIGHT_KERNEL(weigh_rows, (In<float, "... n"> x, In<float, "n"> weight, Out<float, "..."> out,
-                             std::vector<int64_t> counts)) {
+                             const std::vector<int64_t>& counts)) {
   ctx.check(std::ssize(counts) == weight.numel(), "each column needs a count");
   const int64_t* count = ctx.on_device(counts);
   ctx.for_each_row(x.size(0), [=] OPWRIGHT_HD(ow::Row row) {

@@ -19,7 +19,7 @@ template <class Step>
 class CudaPlan {
   using Acc = typename Step::Acc;
   static constexpr bool kHasRow = Step::Formula::kIsRowwise;
-  static constexpr int kWidth = kPackWidth<Step>;
+  static constexpr int64_t kWidth = kPackWidth<Step>;
 
  public:
   explicit CudaPlan(const NestedTensor* tensors)
@@ -35,7 +35,7 @@ class CudaPlan {
     } else {
       // If all sums run along the innermost loop, most of that is walked too.
       const bool splits = is_walked(0) && nest_.depth < OPWRIGHT_MOST_LOOPS;
-      while (splits && inner % (2 * kWidth) == 0 && inner >= 2 * kSmallestWarp * kWidth) inner /= 2;
+      while (splits && inner % (2 * kWidth) == 0 && inner >= 2 * kWidth * kSmallestWarp) inner /= 2;
       add_loop(0, inner);
     }
     for (int d = 1; d < nest_.depth; ++d) {

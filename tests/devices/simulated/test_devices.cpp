@@ -92,7 +92,7 @@ OPWRIGHT_CUDA_KERNEL(square_cuda, (In<float, "..."> x, Out<float, "..."> out, bo
 
 // It has no CPU kernel, and the mistake that is named.
 OPWRIGHT_CUDA_KERNEL(twice, (In<double, "m n", ow::strided> x, Out<double, "m n"> out,
-                             std::string mistake)) {
+                             const std::string& mistake)) {
   simulated::run_earlier_work(mistake == "stream" ? nullptr : ctx.stream());
   if (mistake == "alignment" && reinterpret_cast<uintptr_t>(x.data()) % 16 != 0)
     simulated::set_lost(true);
@@ -100,8 +100,8 @@ OPWRIGHT_CUDA_KERNEL(twice, (In<double, "m n", ow::strided> x, Out<double, "m n"
   for (int64_t i = 0; i < x.numel(); ++i) out[i] = 2 * (is_flat ? x.data()[i] : x[i]);
 }
 
-OPWRIGHT_CUDA_KERNEL(twice_backward,
-                     (In<double, "m n"> grad_out, Out<double, "m n"> grad_x, std::string mistake)) {
+OPWRIGHT_CUDA_KERNEL(twice_backward, (In<double, "m n"> grad_out, Out<double, "m n"> grad_x,
+                                      const std::string& mistake)) {
   for (int64_t i = 0; i < grad_x.numel(); ++i)
     grad_x[i] = (mistake == "gradient" ? 3 : 2) * grad_out[i];
 }
