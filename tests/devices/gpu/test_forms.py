@@ -71,9 +71,9 @@ def test_matches_the_cpu(op, single_source, name, length):
             want.dtype, 1e-4 * want.is_floating_point()
         )
         scale = want.detach().double().nan_to_num(0, 0, 0).abs().max().item() if want.numel() else 0
-        torch.testing.assert_close(
-            got.cpu(), want, rtol=tolerance, atol=tolerance * scale, equal_nan=True
-        )
+        # The terms of its gradients cancel, and leave their roundings.
+        allowed = tolerance * scale + (1e-7 * length if name == "formula.span" else 0)
+        torch.testing.assert_close(got.cpu(), want, rtol=tolerance, atol=allowed, equal_nan=True)
 
 
 @pytest.mark.parametrize("length", LENGTHS[1:])

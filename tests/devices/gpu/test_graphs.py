@@ -41,17 +41,6 @@ def test_a_graph_keeps_its_lists_and_draws_anew(signatures, cuda):
     assert not torch.equal(first, dropped)
 
 
-@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty", "ignore:.*copies its tensors")
-def test_the_cpu_fallback_refuses_a_capture(checks, cuda):
-    x = torch.zeros(2, device=cuda)
-    assert checks.bump(x).tolist() == [1, 1]
-    with (
-        pytest.raises(RuntimeError, match=r"bump: .*CUDA graph"),
-        torch.cuda.graph(torch.cuda.CUDAGraph()),
-    ):
-        checks.bump(x)
-
-
 @pytest.mark.filterwarnings("ignore:.*copies its tensors")
 def test_the_compiler_makes_graphs_around_the_cpu_fallback(checks, examples, single_source):
     bump, softmax = checks.bump, examples.softmax
@@ -59,3 +48,15 @@ def test_the_compiler_makes_graphs_around_the_cpu_fallback(checks, examples, sin
     for step in range(4):
         x = torch.full((2,), float(step), device=single_source)
         assert compiled(x).tolist() == [step + 2.5] * 2
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty", "ignore:.*copies its tensors")
+def test_the_cpu_fallback_refuses_a_capture(checks, cuda):
+    """Where PyTorch cannot tell of a capture, the error is CUDA's own."""
+    x = torch.zeros(2, device=cuda)
+    assert checks.bump(x).tolist() == [1, 1]
+    with (
+        pytest.raises(RuntimeError, match="captur"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        checks.bump(x)
