@@ -109,7 +109,7 @@ def _dependencies(used: Uses, gpu: Gpu) -> list[Dependency]:
     if used.python_module:
         needed.append(dependencies.python_module(used.torch))
     if gpu == "cuda" or (gpu is None and used.torch_cuda and toolchain.has_nvcc()):
-        needed.append(dependencies.cuda_toolkit())
+        needed.append(dependencies.cuda_toolkit(with_runtime=gpu is None))
     return needed
 
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class Dependency(NamedTuple):
     flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
     identity: str = ""  # What tells its versions apart, if its headers do not.
+
+
+def _system_includes(folders: Iterable[Path]) -> tuple[str, ...]:
+    """Naming the compiler's own folder would break the order that its C++ library relies on."""
+    return tuple(f"-isystem{folder}" for folder in folders if folder != Path("/usr/include"))
 
 
 def has_torch() -> bool:
@@ -39,9 +45,7 @@ def torch() -> Dependency:
             break
     else:
         raise CompileError(f"the PyTorch in {package} comes without its C++ headers")
-    folders = (root / "include", root / "include/torch/csrc/api/include")
-    # Naming the compiler's own folder would break the order that its C++ library relies on.
-    includes = (f"-isystem{folder}" for folder in folders if folder != Path("/usr/include"))
+    includes = _system_includes([root / "include", root / "include/torch/csrc/api/include"])
     names = ("torch_cpu", "c10", "torch_cuda", "c10_cuda")
     libraries = (f"-l{name}" for name in names if any(root.glob(f"lib/lib{name}.*")))
     # PyTorch is imported before any such library is loaded, so no path to this one is stored.
@@ -55,7 +59,7 @@ def torch() -> Dependency:
 
 def python_headers() -> Dependency:
     """<torch/extension.h> includes them, whether or not the file makes a module."""
-    return Dependency(flags=(f"-isystem{sysconfig.get_path('include')}",))
+    return Dependency(flags=_system_includes([Path(sysconfig.get_path("include"))]))
 
 
 def python_module(with_torch: bool) -> Dependency:
@@ -65,16 +69,14 @@ def python_module(with_torch: bool) -> Dependency:
     return Dependency(link_flags=(late, *bindings))
 
 
-def cuda_toolkit() -> Dependency:
-    """What nvcc adds by itself, for the files that it does not compile."""
+def cuda_toolkit(with_runtime: bool) -> Dependency:
+    """What nvcc adds by itself, for where it does not compile or link."""
     plan = toolchain.ask([toolchain.nvcc().command[0], "--dryrun", "-E", "-x", "cu", os.devnull])
 
-    def folders(variables: str) -> list[str]:
+    def folders(variables: str) -> list[Path]:
         values = re.findall(rf"^#\$ (?:{variables})=(.*)$", plan, re.MULTILINE)
         words = (word for value in values for word in shlex.split(value) if word != "-isystem")
-        return [re.sub(r"^-[IL]", "", word) for word in words]
+        return [Path(re.sub(r"^-[IL]", "", word)).resolve() for word in words]
 
-    return Dependency(
-        flags=tuple(f"-idirafter{folder}" for folder in folders("INCLUDES|SYSTEM_INCLUDES")),
-        link_flags=(*(f"-L{folder}" for folder in folders("LIBRARIES")), "-lcudart_static"),
-    )
+    runtime = (*(f"-L{each}" for each in folders("LIBRARIES")), "-lcudart_static", "-ldl", "-lrt")
+    return Dependency(_system_includes(folders("INCLUDES|SYSTEM_INCLUDES")), runtime * with_runtime)

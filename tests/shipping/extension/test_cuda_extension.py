@@ -76,3 +76,12 @@ def test_a_wheel_is_right_to_upload(python, folder, tmp_path):
     assert "libc10_cuda.so" in headers
     assert "PATH" not in headers
     assert python("import shifts as lib, torch" + USE, cwd=tmp_path) == PRINTED
+
+
+def test_a_cpp_file_alone_gets_the_toolkit(tmp_path):
+    (tmp_path / "version.cpp").write_text("""#include <c10/cuda/CUDAStream.h>
+        #include <opwright/torch.hpp>
+        int64_t version() { int found = 0; cudaRuntimeGetVersion(&found); return found; }
+        OPWRIGHT_LIBRARY(runtime, m) { m.def<&version>("version"); }""")
+    lib = opwright.load(tmp_path / "version.cpp", flags=["-O0", *usual_include_folders()])
+    assert list(lib) == ["runtime::version"]

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import zipfile
 
@@ -109,7 +110,7 @@ def test_a_wheel_with_aten_ops_names_its_pytorch(opwright, source_dir, tmp_path)
 
     version = ".".join(torch.__version__.split(".")[:2])
     opwright("build", source_dir / "tests/python/sources/aten.cpp", "--wheel")
-    (wheel,) = tmp_path.glob(f"aten-0.1.0+torch{version}-*.whl")
+    (wheel,) = tmp_path.glob(f"aten-0.1.0+torch{version}-py3-none-*.whl")
     metadata = zipfile.ZipFile(wheel).read(f"aten-0.1.0+torch{version}.dist-info/METADATA")
     assert f"Requires-Dist: torch=={version}.*" in metadata.decode()
     zipfile.ZipFile(wheel).extract("aten/libaten.so", tmp_path)
@@ -135,3 +136,19 @@ x = torch.zeros(2)
 mixed.fill(x)
 print(mixed.total(x), hasattr(mixed, "other"))"""
     assert run("-c", code, PYTHONPATH=install(wheel)) == "tensor(6.) False\n"
+
+
+@pytest.mark.slow
+def test_a_wheel_brings_the_shared_libraries_that_it_links(opwright, run, install, tmp_path):
+    own = tmp_path / "own"
+    own.mkdir()
+    command = ["c++", "-shared", "-fPIC", "-xc++", "-", "-Wl,-soname,libseven.so", "-olibseven.so"]
+    subprocess.run(command, input="int seven() { return 7; }", text=True, cwd=own, check=True)
+    (tmp_path / "linked.cpp").write_text("""#include <opwright/kernel.hpp>
+        int seven();
+        OPWRIGHT_CPU_KERNEL(get, (opwright::Out<int32_t, ""> out)) { out() = seven(); }
+        OPWRIGHT_LIBRARY(linked, m) { m.def(get); }""")
+    opwright("build", "linked.cpp", "--wheel", f"--link-flags=-L{own} -lseven -Wl,-rpath,{own}")
+    shutil.rmtree(own)
+    (wheel,) = tmp_path.glob("linked-*-manylinux*.whl")
+    assert run("-c", "import linked; print(linked.get())", PYTHONPATH=install(wheel)) == "7\n"
