@@ -17,6 +17,7 @@
 
 #include <opwright/call/loop.hpp>
 #include <opwright/call/run.hpp>
+#include <opwright/catalog/query.hpp>
 #include <opwright/testing/subject.hpp>
 
 OPWRIGHT_BEGIN_DETAIL

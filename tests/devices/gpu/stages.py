@@ -82,8 +82,8 @@ def stages_for(device: str) -> list[Stage]:
         Stage("build", 0.5, build_commands(device)),
         Stage("examples", 0.15, tests=["test_examples.py"]),
         Stage("forms", 0.15, tests=forms, environment={"OPWRIGHT_TORCH_HOST": "full"}),
-        Stage("graphs", 0.1, tests=["test_graphs.py"]),
-        Stage("stable", 0.15, tests=stable, environment={"OPWRIGHT_TORCH_HOST": "stable"}),
+        Stage("graphs", 0.15, tests=["test_graphs.py"]),
+        Stage("stable", 0.2, tests=stable, environment={"OPWRIGHT_TORCH_HOST": "stable"}),
         Stage("limits", 0.1, tests=["test_limits.py"]),
         Stage("times", 0.3, [timing], shows_output=True),
         Stage("hosts", 0.15, tests=["test_python_ops.py", "test_cupy.py", "test_runtimes.py"]),
@@ -130,7 +130,8 @@ class Run:
     def run_tests(self) -> bool:
         """After a failure, starts pytest again for the tests that are left."""
         runner = [sys.executable, "-m", "pytest", "-p", journal.__name__, "-p", "no:faulthandler"]
-        command = [*self.stage.launcher, *runner, *self.stage.tests]
+        command = [*self.stage.launcher, *runner, "--continue-on-collection-errors"]
+        command += self.stage.tests
         if self.status_of(command) == 0:
             return True
         done = 0
@@ -168,10 +169,8 @@ class Run:
         outcomes = self.outcomes().values()
         counts = Counter(outcome for outcome, _ in outcomes)
         skips = Counter(why for outcome, why in outcomes if outcome == "skipped")
-        lines = [", ".join(f"{count} {outcome}" for outcome, count in counts.items())] * bool(
-            counts
-        )
-        lines += self.failures()[:MOST_FAILURES_SHOWN]
+        summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+        lines = [summary, *self.failures()[:MOST_FAILURES_SHOWN]] if summary else []
         return lines + [f"- {count} skipped: {why}" for why, count in skips.items()]
 
 
