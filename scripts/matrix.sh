@@ -75,7 +75,8 @@ for part in ${*:-slow oldest minimums newest extension clang venv}; do
       test_installed jax-0.10 tests/hosts/xla/test_{calls,transforms}.py tests/hosts/all/test_jax_sharding.py
       prepare nvcc-12.2 "cuda-nvcc=12.2 cuda-cudart-dev cuda-cudart-static cuda-version=12.2"
       cmake -B build/nvcc-12.2 -G Ninja -DCMAKE_BUILD_TYPE=Release -DOPWRIGHT_CUDA=ON \
-        -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.2/bin/nvcc" -DOPWRIGHT_TESTS=OFF
+        -DCMAKE_CUDA_COMPILER="$matrix_dir/nvcc-12.2/bin/nvcc" -DOPWRIGHT_TESTS=OFF \
+        -DCMAKE_CUDA_FLAGS=-Werror=all-warnings
       cmake --build build/nvcc-12.2 --target examples_portable
       ;;
     newest)
@@ -91,7 +92,9 @@ for part in ${*:-slow oldest minimums newest extension clang venv}; do
     clang)
       prepare clang "clangxx compiler-rt"
       "$matrix_dir/clang/bin/clang++" --version
-      test_in build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
+      # Inductor cannot precompile a header with the linker's options that this clang adds.
+      TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS=0 \
+        test_in build/clang -DCMAKE_CXX_COMPILER="$matrix_dir/clang/bin/clang++"
       ;;
     venv) test_without_conda ;;
     *) echo "./dev matrix has no part $part" >&2 && exit 2 ;;

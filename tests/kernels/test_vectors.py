@@ -71,36 +71,36 @@ def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
             for name, code in functions.items()
             if clone in name and re.search(own, name) and "run_pieces" not in name
         ]
-        assert (
-            sum(bool(re.search(rf"v(mul|sqrt|fmadd\d+)ps .*%{register}", code)) for code in loops)
-            >= copies
-        )
+        # Beside doubles, as in `sin`, floats may fill only half of the widest vector.
+        wide = [code for code in loops if f"%{register}" in code]
+        arithmetic = r"v(mul|sqrt|fmadd\d+)ps .*%[yz]mm"
+        assert sum(bool(re.search(arithmetic, code)) for code in wide) >= copies
 
 
 @pytest.mark.parametrize(("op", "count"), [("rms_norm", 2), ("layer_norm", 4), ("softmax", 4)])
 def test_each_pass_of_a_rowwise_formula_is_in_vectors(built_library, op, count):
-    """A reduction has a pass for its value and one for its gradient. These are for float."""
-    own = rf"6ClonesI\w*CpuPasses\w*\dopwright_formula_{op}Ef\w*6reduceI\w*4avx2E"
-    passes = [
-        code
-        for name, code in functions_of(built_library("examples_portable")).items()
-        if re.search(own, name)
-    ]
-    # A loop adds to four vectors of lanes, and three more additions fold them.
-    assert (
-        sum(len(re.findall(r"v(add|max|fmadd\d+)ps .*%ymm", code)) >= 7 for code in passes) == count
-    )
-    assert not [code for code in passes if re.search(r"\bcall ", code)]
+    """A reduction has a pass for its value and one for its gradient. Two give the results."""
+    functions = functions_of(built_library("examples_portable"))
+
+    def in_vectors(kind):
+        own = rf"6ClonesI\w*CpuPasses\w*\dopwright_formula_{op}Ef\w*6{kind}\w*4avx2E"
+        passes = [code for name, code in functions.items() if re.search(own, name)]
+        assert not [code for code in passes if re.search(r"\bcall ", code)]
+        # A block is four vectors. To fold its lanes takes at most three instructions on such.
+        arithmetic = r"v(add|max|mul|div|fmadd\d+)ps .*%ymm"
+        return sum(len(re.findall(arithmetic, code)) >= 4 for code in passes)
+
+    assert (in_vectors("reduce"), in_vectors("finish")) == (count, 2)
 
 
 @pytest.mark.parametrize(
     ("op", "instruction"),
     [
         ("heat", "vmaskmovps"),
-        ("squared_norm", r"vfmadd\d+ps"),
+        ("squared_norm", r"v(fmadd\d+|mul)ps"),
         ("column_sums", "vaddps"),
         ("column_spans", "vpaddq"),
-        ("moments", r"vfmadd\d+ps"),
+        ("moments", r"v(fmadd\d+|mul)ps"),
         ("arg_extremes", "vpcmpgtq"),
     ],
 )
@@ -108,6 +108,16 @@ def test_stencils_sums_and_structs_are_in_vectors(built_library, op, instruction
     functions = functions_of(built_library("formula_ops"))
     own = [code for name, code in functions.items() if re.search(f"tag_{op}T.*4avx2E", name)]
     assert re.search(rf"{instruction} .*%ymm", "".join(own))
+
+
+def test_no_loop_leaves_its_clone_for_a_lambda(built_library):
+    """The lambda would be compiled without the wide instructions."""
+    for library in ("formula_ops", "examples_portable"):
+        clones = [
+            code for name, code in functions_of(built_library(library)).items() if "4avx2E" in name
+        ]
+        assert clones
+        assert not re.findall(r"call .*<(_ZZNK?8opwright\w+)>", "".join(clones))
 
 
 def test_no_wide_instruction_lies_outside_the_clones(built_library):

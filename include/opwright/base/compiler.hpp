@@ -116,13 +116,14 @@
 #define OPWRIGHT_OUT_OF_LINE __attribute__((cold, noinline))
 #endif
 
-// For a function between a flattened one and the user's code. Clang flattens one level at a time,
-// and GCC stops at a function that is always inlined.
+// For a lambda (THIN) or a function (FLAT) between a flattened one and the user's code. Clang
+// flattens one level at a time, and GCC stops at a function that is always inlined.
 #ifdef __clang__
-#define OPWRIGHT_DETAIL_FLAT __attribute__((always_inline, flatten)) inline
+#define OPWRIGHT_DETAIL_THIN __attribute__((always_inline, flatten))
 #else
-#define OPWRIGHT_DETAIL_FLAT inline
+#define OPWRIGHT_DETAIL_THIN
 #endif
+#define OPWRIGHT_DETAIL_FLAT OPWRIGHT_DETAIL_THIN inline
 
 // Loops.
 

@@ -119,7 +119,7 @@ class CpuPasses<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<I
     OPWRIGHT_DETAIL_FLAT bool is_reached() const { return wanted_ < reductions_; }
     OPWRIGHT_DETAIL_FLAT Reducer reducer() const { return reducer_; }
 
-    OPWRIGHT_DETAIL_FLAT Total term(int64_t j, int storing) const {
+    OPWRIGHT_DETAIL_FLAT RowTerm term(int64_t j, int storing) const {
       return Step::term(formula_, elements(j), pass(j, storing));
     }
 
@@ -138,7 +138,11 @@ class CpuPasses<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<I
     }
 
     Formula formula_;
-    const KnownRow& known_;
+#ifdef __clang__
+    KnownRow known_;  // Through a reference, it would be read again inside the loops.
+#else
+    const KnownRow& known_;  // A copy would be made whole, for each row.
+#endif
     Tuple<const Staged<Ins>*...> inputs_;
     Acc* kept_;
     int64_t width_;
@@ -158,10 +162,8 @@ class CpuPasses<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<I
       if (!row.is_reached()) continue;
       const Reducer reducer = row.reducer();
       const Acc empty = Total::empty(kGoal, reducer).value;
-      const auto join = [&](Acc a, Acc b) {
-        return Total{a, 0}.joined({b, 0}, kGoal, reducer).value;
-      };
-      const bool counts_ties = kGoal != Goal::value && reducer >= Reducer::amax;
+      const auto join = [&](Acc a, Acc b) { return Total::join(a, b, kGoal, reducer); };
+      const bool has_ties = counts_ties(kGoal, reducer);
       LaneArray<Acc, kBlock> values;
       LaneArray<Acc, kBlock> ties;
       for (int64_t lane = 0; lane < kBlock; ++lane) {
@@ -170,19 +172,19 @@ class CpuPasses<Step, TypeList<Ins...>, TypeList<Outs...>, std::index_sequence<I
         ties.set(lane, -Acc(0));
       }
       const auto add = [&](int64_t j, int64_t lane) {
-        const Total term = row.term(j, kStoring);
-        values.set(lane, join(values[lane], term.value));
-        if (counts_ties) ties.set(lane, ties[lane] + term.ties);
+        const RowTerm term = row.term(j, kStoring);
+        values.set(lane, join(values[lane], static_cast<Acc>(term.value)));
+        if (has_ties) ties.set(lane, ties[lane] + static_cast<Acc>(term.ties));
       };
       visit_segment(segment, add, [&](int32_t count) {
         for (int32_t lane = 0; lane < kBlock; ++lane) {
           values.set(lane, select(lane < count, values[lane], empty));
-          if (counts_ties) ties.set(lane, select(lane < count, ties[lane], Acc(0)));
+          if (has_ties) ties.set(lane, select(lane < count, ties[lane], Acc(0)));
         }
       });
       fold_lanes<kBlock / 2, 1>(values, join);
-      if (counts_ties) fold_lanes<kBlock / 2, 1>(ties, Plus());
-      findings[r] = {{values[0], counts_ties ? ties[0] : 0}, reducer, true};
+      if (has_ties) fold_lanes<kBlock / 2, 1>(ties, Plus());
+      findings[r] = {{values[0], has_ties ? ties[0] : 0}, reducer, true};
     }
   }
 

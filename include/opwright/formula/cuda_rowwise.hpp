@@ -158,9 +158,10 @@ class CudaRows {
 #pragma unroll
         for (int e = 0; e < kWidth; ++e) {
           // It is computed in any case, so that later passes can reuse its parts.
-          const Total term = PassStep::term(formula_, held_[p].elements(e),
-                                            Formula::start(known, kGoal, reduction));
-          if (e < count) total = join(total, term);
+          const RowTerm term = PassStep::term(formula_, held_[p].elements(e),
+                                              Formula::start(known, kGoal, reduction));
+          if (e < count)
+            total = join(total, {static_cast<Acc>(term.value), static_cast<Acc>(term.ties)});
         }
       }
       return total;
@@ -181,9 +182,9 @@ class CudaRows {
         total = join(total, block);
       }
     }
-    const auto join_values = [&](Acc a, Acc b) { return join({a, 0}, {b, 0}).value; };
+    const auto join_values = [&](Acc a, Acc b) { return Total::join(a, b, kGoal, reducer); };
     total.value = lanes_.combined(total.value, lanes_.count(), join_values);
-    if (kGoal != Goal::value && reducer >= Reducer::amax) {
+    if (counts_ties(kGoal, reducer)) {
       total.ties = lanes_.combined(total.ties, lanes_.count(), Plus());
     }
     return total;

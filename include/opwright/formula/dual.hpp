@@ -55,7 +55,9 @@ struct Dual {
   /// `compute(value)`, which a rowwise formula need not repeat in each pass.
   template <class Compute>
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Acc costly(const Compute& compute) const {
-    const auto result = [&] { return trail.rounded(Dual(compute(value)).value); };
+    const auto result = [&]() OPWRIGHT_DETAIL_THIN {
+      return trail.rounded(Dual(compute(value)).value);
+    };
     if constexpr (Kind == Family::rowwise) {
       if (trail.varies) return trail.pass->template kept<Acc>(result);
     }

@@ -45,10 +45,6 @@ struct Formula<Source, T, TypeList<Ps...>, ResultKinds<IsPerRow...>,
   static constexpr bool kIsRowwise = Source::kIsRowwise;
   static constexpr Coverage kCoverage = kIsRowwise ? Coverage::element_of_row : Coverage::element;
 
-  static_assert(!kIsRowwise || std::is_floating_point_v<acc_t<T>>,
-                "opwright: a rowwise formula computes with real numbers. List only floating-point "
-                "types in .dtypes<>(), and take integers as ow::Of");
-
   using Stored = T;
   using Acc = acc_t<T>;
   using Element = ElementOf<Source, Acc>;
@@ -91,7 +87,7 @@ struct Formula<Source, T, TypeList<Ps...>, ResultKinds<IsPerRow...>,
   OPWRIGHT_DETAIL_FLATTEN OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD Pass survey(const KnownRow& row,
                                                                        int wanted) const {
     Pass pass = start(row, Goal::value, wanted);
-    const Slope<Acc> none[kSloped];  // NOLINT(modernize-avoid-c-arrays)
+    const Slope<Acc> none[kSloped]{};  // NOLINT(modernize-avoid-c-arrays)
     (*this)(unknown(Tensors()), none, pass);
     return pass;
   }

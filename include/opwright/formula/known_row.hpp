@@ -19,6 +19,10 @@ enum class Goal : uint8_t {
   tangent,
 };
 
+OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD bool counts_ties(Goal goal, Reducer reducer) {
+  return goal != Goal::value && reducer >= Reducer::amax;
+}
+
 /// The terms of a pass, combined.
 template <class Acc>
 struct RowTotal {
@@ -28,16 +32,24 @@ struct RowTotal {
     return {reducer == Reducer::amax ? Larger::kNeutral<Acc> : Smaller::kNeutral<Acc>, 0};
   }
 
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD static Acc join(Acc a, Acc b, Goal goal, Reducer reducer) {
+    if (goal != Goal::value || reducer < Reducer::amax) return a + b;
+    return reducer == Reducer::amax ? max(a, b) : min(a, b);
+  }
+
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD RowTotal joined(RowTotal other, Goal goal,
                                                      Reducer reducer) const {
-    if (reducer < Reducer::amax) return {value + other.value, 0};
-    if (goal != Goal::value) return {value + other.value, ties + other.ties};
-    return {reducer == Reducer::amax ? max(value, other.value) : min(value, other.value), 0};
+    return {join(value, other.value, goal, reducer),
+            counts_ties(goal, reducer) ? ties + other.ties : 0};
   }
 
   Acc value;
   Acc ties;  // How many elements share the derivative of an `amax` or `amin`.
 };
+
+/// What one element adds to a pass. Clang would return two floats as a small vector, and then not
+/// vectorise the loop.
+using RowTerm = RowTotal<double>;
 
 /// Its numbers are doubles, so that one type serves every formula. A float passes through them
 /// unchanged, and the compiler drops both conversions.
@@ -52,7 +64,7 @@ struct KnownRow {
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD void learn(Goal goal, int reduction, Reducer reducer,
                                                 RowTotal<Acc> total, int64_t length) {
     if (reducer == Reducer::mean) total.value /= static_cast<Acc>(length);
-    if (reducer >= Reducer::amax && goal != Goal::value) total.value /= total.ties;
+    if (counts_ties(goal, reducer)) total.value /= total.ties;
     (goal == Goal::value ? values : rates)[reduction] = total.value;
   }
 

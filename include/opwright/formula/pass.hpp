@@ -47,8 +47,8 @@ class Pass {
 
   template <class Acc>
   struct Reduced {
+    Slope<Acc> slope;  // First, as in a Dual.
     Acc value;
-    Slope<Acc> slope;
   };
 
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Pass(const KnownRow& row, bool is_single, Goal goal,
@@ -78,13 +78,13 @@ class Pass {
     }
     if (goal_ == Goal::tangent) {
       if (k == wanted_) slope_ = (slope * Slope<Acc>::unless_zero(part)).template as<double>();
-      return {value, Slope<Acc>::unless_zero(rate)};
+      return {Slope<Acc>::unless_zero(rate), value};
     }
     if (goal_ == Goal::gradient && k > wanted_) {
       slope_ =
           (slope_.as<Acc>() + slope * Slope<Acc>::unless_zero(rate * part)).template as<double>();
     }
-    return {value, either(goal_ == Goal::gradient && k == wanted_, Slope<Acc>{1, 1}, {})};
+    return {either(goal_ == Goal::gradient && k == wanted_, Slope<Acc>{1, 1}, {}), value};
   }
 
   /// `product`, which no compiler can fuse with a later addition, since it cannot know what this
@@ -115,10 +115,7 @@ class Pass {
   OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD double share() const { return row_->share; }
 
   /// The wanted reduction's term, and whether it takes part in the derivative.
-  template <class Acc>
-  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD RowTotal<Acc> term() const {
-    return {static_cast<Acc>(term_.value), static_cast<Acc>(term_.ties)};
-  }
+  OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD RowTerm term() const { return term_; }
 
   /// The tangent of that term, or for a gradient the slope of the loss through later reductions.
   template <class Acc>
@@ -129,7 +126,7 @@ class Pass {
  private:
   const KnownRow* row_;
   KeptValues kept_;
-  RowTotal<double> term_{};
+  RowTerm term_{};
   Slope<double> slope_;
   int wanted_;
   int count_ = 0;

@@ -19,8 +19,8 @@ OPWRIGHT_DETAIL_INLINE OPWRIGHT_HD Dual<Acc, Kind> reduced(Reducer reducer, Dual
                        "a reduction needs OPWRIGHT_ROWWISE, and a term that is made of a tensor. "
                        "Use ow::where in place of an `if` or `?:` that chooses a constant");
     // A tensor of a fixed dtype is reduced in the formula's precision too.
-    const auto reduced_in = [&]<class Real>(Real term) -> Dual<Acc, Kind> {
-      const auto [value, slope] = pass->reduce(reducer, term, x.slope.template as<Real>());
+    const auto reduced_in = [&]<class Real>(Real term) OPWRIGHT_DETAIL_THIN -> Dual<Acc, Kind> {
+      const auto [slope, value] = pass->reduce(reducer, term, x.slope.template as<Real>());
       return {static_cast<Acc>(value), slope.template as<Acc>(), {pass, /*varies=*/false}};
     };
     if constexpr (Kind == Family::fixed) {

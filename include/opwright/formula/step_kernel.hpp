@@ -44,12 +44,16 @@ struct StepCall<Step, TypeList<Ps...>, TypeList<Further...>, TypeList<Results...
           tensors[k].data != nullptr && nest.count_of(tensors[k].strides) < nest.count;
     }
     const Formula formula(own...);
-    if constexpr (Formula::kIsRowwise) {
+    if constexpr (!Formula::kIsRowwise) {
+      run_elementwise<Step>(ctx, formula, tensors, typename Step::Inputs(), TypeList<Results...>());
+    } else if constexpr (std::is_floating_point_v<typename Formula::Acc>) {
       // A GPU could only assert. This raises for all misuse that does not depend on the data.
       formula.survey(KnownRow(nest.sizes[0]), Pass::kLast);
       run_rowwise<Step>(ctx, formula, tensors, typename Step::Inputs(), TypeList<Results...>());
     } else {
-      run_elementwise<Step>(ctx, formula, tensors, typename Step::Inputs(), TypeList<Results...>());
+      static_assert(!Formula::kIsRowwise,
+                    "opwright: a rowwise formula computes with real numbers. List only "
+                    "floating-point types in .dtypes<>(), and take integers as ow::Of");
     }
   }
 

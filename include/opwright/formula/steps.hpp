@@ -38,16 +38,16 @@ struct ValueStep<Formula, std::index_sequence<Result...>>
 
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const Formula& formula, const auto& in,
                                                    auto pass, Acc* out) {
-    const Slope<Acc> none[Formula::kSloped];
+    const Slope<Acc> none[Formula::kSloped]{};
     const auto outcome = formula(in, none, pass);
     ((out[Result] = outcome.items[Result].value), ...);
   }
 
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTotal<Acc> term(const Formula& formula, const auto& in,
-                                                             Pass pass) {
-    const Slope<Acc> none[Formula::kSloped];
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTerm term(const Formula& formula, const auto& in,
+                                                       Pass pass) {
+    const Slope<Acc> none[Formula::kSloped]{};
     formula(in, none, pass);
-    return pass.term<Acc>();
+    return pass.term();
   }
 };
 
@@ -65,27 +65,26 @@ struct BackwardStep<Formula, TypeList<Views...>, std::index_sequence<Result...>,
 
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static void run(const Formula& formula, const auto& in,
                                                    const auto& pass, Acc* out) {
-    ((out[Input] = slope_of_loss<Input>(formula, in, pass).value), ...);
+    ((out[Input] = static_cast<Acc>(slope_of_loss<Input>(formula, in, pass).value)), ...);
   }
 
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTotal<Acc> term(const Formula& formula, const auto& in,
-                                                             const Pass& pass) {
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTerm term(const Formula& formula, const auto& in,
+                                                       const Pass& pass) {
     return slope_of_loss<Formula::kSloped>(formula, in, pass);
   }
 
  private:
   /// Along the input `Moving`, or if there is none along the reduction that the pass wants.
   template <size_t Moving, class AnyPass>
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTotal<Acc> slope_of_loss(const Formula& formula,
-                                                                      const auto& in,
-                                                                      AnyPass pass) {
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTerm slope_of_loss(const Formula& formula,
+                                                                const auto& in, AnyPass pass) {
     const Slope<Acc> slopes[] = {(Input == Moving ? Slope<Acc>{1, 1} : Slope<Acc>())...};
     const auto outcome = formula(in, slopes, pass);
     const Slope<Acc> direct =
         (... + (outcome.items[Result].slope *
                 gradient<Views>(static_cast<Acc>(item<Formula::kTensors + Result>(in)), pass)));
     if constexpr (Formula::kIsRowwise) {
-      return {(direct + pass.template slope<Acc>()).value, pass.template term<Acc>().ties};
+      return {(direct + pass.template slope<Acc>()).value, pass.term().ties};
     } else {
       return {direct.value, 0};
     }
@@ -116,10 +115,10 @@ struct JvpStep<Formula, std::index_sequence<Result...>, std::index_sequence<Inpu
     ((out[Result] = outcome.items[Result].slope.value), ...);
   }
 
-  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTotal<Acc> term(const Formula& formula, const auto& in,
-                                                             Pass pass) {
+  OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD static RowTerm term(const Formula& formula, const auto& in,
+                                                       Pass pass) {
     with_tangents(formula, in, pass);
-    return {pass.slope<Acc>().value, pass.term<Acc>().ties};
+    return {pass.slope<Acc>().value, pass.term().ties};
   }
 
  private:

@@ -63,8 +63,9 @@ struct CpuGrid {
       const int64_t bottom = min(top + tiling.height, tiling.sizes.y);
       const int64_t right = min(left + tiling.width, tiling.sizes.x);
       for (int64_t y = top; y < bottom; ++y) {
-        each_in_lanes(left, right,
-                      [&](int64_t x) { Grid{tile.w, tile.z, y, x}.pass_to<Rank>(body); });
+        each_in_lanes(left, right, [&](int64_t x) OPWRIGHT_DETAIL_THIN {
+          Grid{tile.w, tile.z, y, x}.pass_to<Rank>(body);
+        });
       }
     }
   }

@@ -29,7 +29,7 @@ OPWRIGHT_DETAIL_FLAT void visit_blocks(int64_t& j, int64_t end, const Visit& vis
 
 template <class Function>
 OPWRIGHT_DETAIL_FLAT void each_in_lanes(int64_t j, int64_t end, const Function& f) {
-  const auto visit = [&](int64_t at, int64_t /*lane*/) { f(at); };
+  const auto visit = [&](int64_t at, int64_t /*lane*/) OPWRIGHT_DETAIL_THIN { f(at); };
   visit_blocks<kBlock>(j, end, visit);
   visit_blocks<kShortBlock>(j, end, visit);
   visit_blocks<1>(j, end, visit);
@@ -47,16 +47,19 @@ OPWRIGHT_DETAIL_FLAT void fold_lanes(Lanes& lanes, const Combine& combine) {
 template <class Value, class Function, class Combine>
 OPWRIGHT_DETAIL_FLAT Value reduce_in_lanes(int64_t j, int64_t end, const Function& f,
                                            const Combine& combine) {
-  const auto term = [&](int64_t at) { return static_cast<Value>(f(at)); };
+  const auto term = [&](int64_t at) OPWRIGHT_DETAIL_THIN { return static_cast<Value>(f(at)); };
   Value total;
   if (HasNeutral<Combine, Value> || end - j >= kBlock) {
     LaneValues<Value, kBlock> lanes;
     if constexpr (HasNeutral<Combine, Value>) {
       for (int64_t k = 0; k < kBlock; ++k) lanes.set(k, Combine::template kNeutral<Value>);
     } else {
-      visit_blocks<kBlock>(j, j + kBlock, [&](int64_t at, int64_t k) { lanes.set(k, term(at)); });
+      visit_blocks<kBlock>(j, j + kBlock, [&](int64_t at, int64_t k) OPWRIGHT_DETAIL_THIN {
+        lanes.set(k, term(at));
+      });
     }
-    const auto add = [&](int64_t at, int64_t k) { lanes.set(k, combine(lanes[k], term(at))); };
+    const auto add = [&](int64_t at, int64_t k)
+                         OPWRIGHT_DETAIL_THIN { lanes.set(k, combine(lanes[k], term(at))); };
     visit_blocks<kBlock>(j, end, add);
     fold_lanes<kBlock / 2, kShortBlock>(lanes, combine);
     visit_blocks<kShortBlock>(j, end, add);
@@ -65,7 +68,9 @@ OPWRIGHT_DETAIL_FLAT Value reduce_in_lanes(int64_t j, int64_t end, const Functio
   } else {
     total = term(j++);
   }
-  visit_blocks<1>(j, end, [&](int64_t at, int64_t /*lane*/) { total = combine(total, term(at)); });
+  visit_blocks<1>(j, end, [&](int64_t at, int64_t /*lane*/) OPWRIGHT_DETAIL_THIN {
+    total = combine(total, term(at));
+  });
   return total;
 }
 

@@ -70,18 +70,22 @@ class CpuReduction {
   OPWRIGHT_DETAIL_FLAT static void leaf_down(const Reduction& shared, Part part, Totals& totals) {
     LocalCopy<Reduction> reduction = shared;
     for (int64_t k = 0; k < part.width; ++k) {
-      const auto term = [&](int64_t i) { return reduction.term(i, part.column + k); };
+      const auto term = [&](int64_t i)
+                            OPWRIGHT_DETAIL_THIN { return reduction.term(i, part.column + k); };
       totals.set(k, reduce_in_lanes<Value>(part.first, part.last, term, reduction.combine));
     }
   }
 
   OPWRIGHT_DETAIL_FLAT static void leaf_across(const Reduction& shared, Part part, Totals& totals) {
     LocalCopy<Reduction> reduction = shared;
-    const auto term = [&](int64_t i, int64_t k) { return reduction.term(i, part.column + k); };
-    each_in_lanes(0, part.width, [&](int64_t k) { totals.set(k, term(part.first, k)); });
+    const auto term = [&](int64_t i, int64_t k)
+                          OPWRIGHT_DETAIL_THIN { return reduction.term(i, part.column + k); };
+    each_in_lanes(0, part.width,
+                  [&](int64_t k) OPWRIGHT_DETAIL_THIN { totals.set(k, term(part.first, k)); });
     for (int64_t i = part.first + 1; i < part.last; ++i) {
-      each_in_lanes(0, part.width,
-                    [&](int64_t k) { totals.set(k, reduction.combine(totals[k], term(i, k))); });
+      each_in_lanes(0, part.width, [&](int64_t k) OPWRIGHT_DETAIL_THIN {
+        totals.set(k, reduction.combine(totals[k], term(i, k)));
+      });
     }
   }
 

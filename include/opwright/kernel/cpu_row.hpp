@@ -63,7 +63,7 @@ class CpuRow {
   OPWRIGHT_DETAIL_FLAT Value reduce(int64_t n, Value total, const Function& f,
                                     const Combine& combine) const {
     const RowPieces pieces(n);
-    const auto of_piece = [&](int64_t piece) {
+    const auto of_piece = [&](int64_t piece) OPWRIGHT_DETAIL_THIN {
       const auto of_block = [&](int64_t first, int64_t last) {
         return reduce_in_lanes<Value>(first, last, f, combine);
       };

@@ -105,7 +105,8 @@ OPWRIGHT_END_NAMESPACE
   struct opwright_tag_##id {};                                                                    \
   OPWRIGHT_DETAIL_BEGIN_UNUSED                                                                    \
   namespace {                                                                                     \
-  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {                      \
+  struct OPWRIGHT_DETAIL_HIDDEN opwright_op_##id                                                  \
+      : ::opwright::detail::Callable<opwright_op_##id> {                                          \
     OPWRIGHT_DETAIL_DESCRIBE(id, parameters)                                                      \
     using Devices = ::opwright::detail::devices;                                                  \
     [[maybe_unused]] static constexpr bool kIsForEveryDevice =                                    \

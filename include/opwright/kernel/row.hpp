@@ -120,7 +120,7 @@ class OPWRIGHT_VISIBLE Row {
   template <class Order, class Function>
   OPWRIGHT_DETAIL_FLAT OPWRIGHT_HD auto first_best(int64_t n, const Function& f) const {
     using Value = detail::Common<Term<Function>>;
-    const auto indexed = [&](int64_t j) { return Indexed<Value>{f(j), j}; };
+    const auto indexed = [&](int64_t j) OPWRIGHT_DETAIL_THIN { return Indexed<Value>{f(j), j}; };
     return reduce(n, Indexed<Value>{Order::template kNeutral<Value>, 0}, indexed,
                   detail::FirstBest<Order>());
   }

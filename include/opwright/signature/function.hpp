@@ -63,7 +63,8 @@ OPWRIGHT_END_NAMESPACE
   struct opwright_tag_##id {};                                                 \
   OPWRIGHT_DETAIL_BEGIN_UNUSED                                                 \
   namespace {                                                                  \
-  struct opwright_op_##id : ::opwright::detail::Callable<opwright_op_##id> {   \
+  struct OPWRIGHT_DETAIL_HIDDEN opwright_op_##id                               \
+      : ::opwright::detail::Callable<opwright_op_##id> {                       \
     OPWRIGHT_DETAIL_DESCRIBE(id, __VA_ARGS__)                                  \
     template <class>                                                           \
     [[maybe_unused]] static auto signature __VA_ARGS__;                        \

@@ -32,7 +32,7 @@ enum class State : uint8_t { ready, at_warp_barrier, at_block_barrier, done };
 
 /// A GPU thread. It keeps its stack from block to block.
 struct Fiber {
-  static constexpr size_t kStackBytes = size_t{48} << 10U;
+  static constexpr size_t kStackBytes = size_t{96} << 10U;
 
   std::vector<char> stack = std::vector<char>(kStackBytes);
   ucontext_t context{};

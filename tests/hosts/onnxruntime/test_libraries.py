@@ -80,7 +80,7 @@ def test_bad_arguments(probe):
 
 def test_running_needs_no_compiler_and_no_other_package(built_library, tmp_path):
     code = f"""if True:
-        import sys, onnxruntime, opwright
+        import sys, opwright, onnxruntime
         lib = opwright.load({str(built_library("probe"))!r})
         onnxruntime.SessionOptions().register_custom_ops_library(opwright.onnx.runtime_library(lib))
         assert not {{"torch", "onnx", "onnxscript"}} & set(sys.modules)"""

@@ -57,6 +57,10 @@ def test_cmake(python, folder, tmp_path):
     subprocess.check_call(["cmake", "--build", tmp_path])
     code = "import sys, opwright, torch\nlib = opwright.load(sys.argv[1])"
     assert python(code + USE, tmp_path / "libtoken_shift.so") == PRINTED
+    without_cuda = """import sys, opwright, pytest, torch
+torch.version.cuda = None
+print(pytest.raises(RuntimeError, opwright.load, sys.argv[1]).value)"""
+    assert "it needs a PyTorch for CUDA" in python(without_cuda, tmp_path / "libtoken_shift.so")
 
 
 def test_a_wheel_is_right_to_upload(python, folder, tmp_path):
