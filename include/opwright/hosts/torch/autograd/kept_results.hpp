@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include <opwright/hosts/torch/compat/tensor.hpp>
 #include <opwright/hosts/torch/run/torch_op.hpp>
 
 OPWRIGHT_BEGIN_DETAIL
