@@ -125,12 +125,17 @@ def forget_compiled_code() -> None:
     if (dynamo := sys.modules.get("torch._dynamo")) is None:
         return
     _retired.clear()
+    failing_guards = dynamo.guards.DeletedGuardManagerWrapper
     for code in filter(None, (reference() for reference in dynamo.convert_frame.input_codes.seen)):
         for entry in dynamo.eval_frame._debug_get_cache_entry_list(code):
             guards = entry.guard_manager
-            if guards.extra_state is not None:
-                _retired.append((guards, entry.code))
-                failing = dynamo.guards.DeletedGuardManagerWrapper("opwright has replaced an op")
+            if isinstance(guards, failing_guards):
+                continue
+            _retired.append((guards, entry.code))
+            failing = failing_guards("opwright has replaced an op")
+            if not hasattr(guards, "extra_state"):  # As in PyTorch 2.16.
+                dynamo.guards._invalidate_cache_entry(guards, failing)
+            elif guards.extra_state is not None:
                 guards.extra_state.invalidate(entry, failing)
 
 
