@@ -166,6 +166,7 @@ def test_an_op_cannot_hide_what_a_library_needs(load):
     assert not hasattr(lib, "other")
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_the_first_call_may_be_traced(load):
     op, x = load("a", 2).times, torch.ones(1)

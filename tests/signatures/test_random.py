@@ -138,7 +138,12 @@ def frozen_inductor(model, z):
 @pytest.mark.parametrize(
     "trace",
     [
-        frozen_script,
+        pytest.param(
+            frozen_script,
+            marks=pytest.mark.skipif(
+                not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript"
+            ),
+        ),
         folded_graph,
         folded_program,
         pytest.param(frozen_inductor, marks=pytest.mark.slow),
