@@ -5,6 +5,7 @@ import platform
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,10 @@ def test_a_wrong_setting_is_refused(built_library):
     assert "OPWRIGHT_VECTORS is sse, not" in run_with("sse", built_library("formula_ops")).stderr
 
 
+def is_from_clang(library):
+    return b"clang version" in Path(library).read_bytes()
+
+
 def functions_of(library):
     """The instructions of each function, by its mangled name."""
     text = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", library], text=True)
@@ -71,41 +76,48 @@ def test_float_arithmetic_is_in_vectors(built_library, library, op, copies):
             for name, code in functions.items()
             if clone in name and re.search(own, name) and "run_pieces" not in name
         ]
-        # Beside doubles, as in `sin`, floats may fill only half of the widest vector.
         wide = [code for code in loops if f"%{register}" in code]
-        arithmetic = r"v(mul|sqrt|fmadd\d+)ps .*%[yz]mm"
+        # Beside the doubles of `sin`, Clang fills only half of the widest vector with floats.
+        floats = "ymm" if op == "waves" and is_from_clang(built_library(library)) else register
+        arithmetic = rf"v(mul|sqrt|fmadd\d+)ps .*%({floats}|{register})"
         assert sum(bool(re.search(arithmetic, code)) for code in wide) >= copies
 
 
 @pytest.mark.parametrize(("op", "count"), [("rms_norm", 2), ("layer_norm", 4), ("softmax", 4)])
 def test_each_pass_of_a_rowwise_formula_is_in_vectors(built_library, op, count):
     """A reduction has a pass for its value and one for its gradient. Two give the results."""
-    functions = functions_of(built_library("examples_portable"))
+    library = built_library("examples_portable")
+    functions = functions_of(library)
 
-    def in_vectors(kind):
+    def in_vectors(kind, instruction, least):
         own = rf"6ClonesI\w*CpuPasses\w*\dopwright_formula_{op}Ef\w*6{kind}\w*4avx2E"
         passes = [code for name, code in functions.items() if re.search(own, name)]
         assert not [code for code in passes if re.search(r"\bcall ", code)]
-        # A block is four vectors. To fold its lanes takes at most three instructions on such.
-        arithmetic = r"v(add|max|mul|div|fmadd\d+)ps .*%ymm"
-        return sum(len(re.findall(arithmetic, code)) >= 4 for code in passes)
+        return sum(len(re.findall(rf"{instruction} .*%ymm", code)) >= least for code in passes)
 
-    assert (in_vectors("reduce"), in_vectors("finish")) == (count, 2)
+    # A loop adds to four vectors of lanes. GCC folds them with three more additions.
+    assert (
+        in_vectors("reduceI", r"v(add|max|fmadd\d+)ps", 4 if is_from_clang(library) else 7) == count
+    )
+    assert in_vectors("finish", r"v(add|mul|div|fmadd\d+)ps", 4) == 2
 
 
 @pytest.mark.parametrize(
     ("op", "instruction"),
     [
         ("heat", "vmaskmovps"),
-        ("squared_norm", r"v(fmadd\d+|mul)ps"),
+        ("squared_norm", r"vfmadd\d+ps"),
         ("column_sums", "vaddps"),
         ("column_spans", "vpaddq"),
-        ("moments", r"v(fmadd\d+|mul)ps"),
+        ("moments", r"vfmadd\d+ps"),
         ("arg_extremes", "vpcmpgtq"),
     ],
 )
 def test_stencils_sums_and_structs_are_in_vectors(built_library, op, instruction):
-    functions = functions_of(built_library("formula_ops"))
+    library = built_library("formula_ops")
+    if "fmadd" in instruction and is_from_clang(library):
+        instruction = f"({instruction}|vmulps)"  # Clang fuses only within one expression.
+    functions = functions_of(library)
     own = [code for name, code in functions.items() if re.search(f"tag_{op}T.*4avx2E", name)]
     assert re.search(rf"{instruction} .*%ymm", "".join(own))
 
