@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
+#include <c10/core/impl/FakeGuardImpl.h>
 #include <gmock/gmock.h>
 
 #include <cstdint>
@@ -414,6 +415,13 @@ TEST(DeviceInfo, AMissingBackEndHasNothingEvenWithAPlaceholder) {
   EXPECT_FALSE(missing.supports(at::kFloat));
   EXPECT_THROW(missing.current(), ow::Error);
   EXPECT_THROW(missing.synchronize(), ow::Error);
+}
+
+TEST(DeviceInfo, CountsNoDeviceOfTheStandInThatFakeTensorsInstall) {
+  static const c10::impl::FakeGuardImpl<at::kIPU> stand_in;
+  const c10::impl::DeviceGuardImplRegistrar install(at::kIPU, &stand_in);
+  ASSERT_GT(stand_in.deviceCount(), 0);
+  EXPECT_EQ(ow::DeviceInfo(at::kIPU).count(), 0);
 }
 
 }  // namespace

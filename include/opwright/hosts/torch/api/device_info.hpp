@@ -21,12 +21,7 @@ class OPWRIGHT_VISIBLE DeviceInfo {
   bool available() const { return count() > 0; }
 
   /// How many there are. The CPU counts as one.
-  int count() const {
-    if (is_host()) return 1;
-    if (!detail::has_backend(type_) || backend().deviceCount() <= 0) return 0;
-    // Fake tensors install a placeholder for a missing back end. It has no current device.
-    return backend().getDevice().has_index() ? backend().deviceCount() : 0;
-  }
+  int count() const { return is_host() ? 1 : detail::device_count(type_); }
 
   /// The index of this thread's current device. Throws if none is available.
   int current() const {

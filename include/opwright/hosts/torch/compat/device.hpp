@@ -8,6 +8,8 @@
 #endif
 
 #include <cstdint>
+#include <string_view>
+#include <typeinfo>
 
 #include <opwright/base/platform.hpp>
 
@@ -15,10 +17,20 @@ OPWRIGHT_BEGIN_DETAIL
 
 using DeviceBackend = c10::impl::DeviceGuardImplInterface;
 
-inline bool has_backend(c10::DeviceType type) { return c10::impl::hasDeviceGuardImpl(type); }
-
 inline const DeviceBackend& backend_of(c10::DeviceType type) {
   return *c10::impl::getDeviceGuardImpl(type);
+}
+
+/// How many such devices there are, not counting those of a stand-in.
+inline int device_count(c10::DeviceType type) {
+  if (!c10::impl::hasDeviceGuardImpl(type)) return 0;
+  const DeviceBackend& backend = backend_of(type);
+  // Where a build for GPUs finds none, fake tensors install a back end that claims eight. A
+  // dynamic_cast to a type of another library can fail, so its name must tell.
+  const std::string_view name = typeid(backend).name();
+  if (name.find("FakeGuardImpl") != std::string_view::npos) return 0;
+  // One that does nothing claims a device, but has no current one.
+  return backend.deviceCount() > 0 && backend.getDevice().has_index() ? backend.deviceCount() : 0;
 }
 
 inline bool mps_has_bfloat16() {
