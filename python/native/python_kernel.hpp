@@ -75,13 +75,17 @@ class Lease {
 class PythonKernel {
  public:
   PythonKernel(Instance instance, nb::object runner)
-      : instance_(std::move(instance)), runner_(std::move(runner)), direct_(runner_.attr("run")) {}
+      : instance_(std::move(instance)),
+        runner_(std::move(runner)),
+        prepare_(runner_.attr("prepare")),
+        direct_(runner_.attr("run")) {}
 
   void run(const opwright_value* values, const opwright_host& host) const {
     const Admission admission;
     const nb::gil_scoped_acquire acquired;
     const Lease lease(host);
     try {
+      prepare_();
       nb::list arguments;
       for (const Instance::Parameter& parameter : instance_.parameters) {
         arguments.append(object_for(parameter, parameter.type, *values++, host, lease));
@@ -124,6 +128,7 @@ class PythonKernel {
 
   Instance instance_;
   nb::object runner_;
+  nb::object prepare_;
   nb::object direct_;
 };
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from ._description import Op, Param
 from .hosts import arrays
 from .hosts.torch import libraries as torch_libraries
+from .hosts.torch.private import keep_from_dynamo
 
 if TYPE_CHECKING:
     from ._library import Library
@@ -49,7 +50,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         index, keyword = self._first_tensor
         first = args[index] if len(args) > index else kwargs.get(keyword)
-        if (keyword or not _is_number(first)) and hasattr(first, "__torch_function__"):
+        if hasattr(type(first), "__torch_function__"):  # `arrays.is_torch`, without the call.
             is_for_torch = True
         elif self._call_numpy is None:
             is_for_torch = self._is_for_torch((*args, *kwargs.values()))
@@ -63,6 +64,7 @@ class Function:
             return self._route.call(args, kwargs)
         if not self._portable:
             raise TypeError(f"{self._name}: it is an ATen op, so it takes only PyTorch tensors")
+        keep_from_dynamo(arrays.call)
         return arrays.call(self._library._binary, self._portable, args, kwargs)
 
     @property

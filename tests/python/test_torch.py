@@ -27,6 +27,13 @@ def test_tensors_give_tensors(lib):
         lib.affine(x.numpy(), x)
 
 
+def test_numpy_arrays_give_numpy_arrays_under_compile_too(lib):
+    def spread(x):
+        return lib.affine(x, x).std()  # A tensor's divides by one less.
+
+    assert torch.compile(spread, backend="eager")(np.array([1.0, 3])) == 4
+
+
 def test_compiles_as_one_graph(lib):
     def model(x, weight):
         return lib.shift(lib.affine(x, weight=weight, scale=2), 1.0) + lib.echo(7)[0]

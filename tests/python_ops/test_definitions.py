@@ -121,6 +121,16 @@ def test_calls_with_side_effects_are_not_merged(space):
     assert jax.jit(distance)(np.ones(1, np.float32)) == 1
 
 
+@pytest.mark.parametrize("x", [torch.ones(2), np.ones(2, np.float32)[::-1]], ids=["torch", "numpy"])
+def test_torch_compile_leaves_the_body_alone_after_a_graph_break(space, x):
+    @opwright.op(f"{space}::probe", dtypes=["float32"], side_effects=True)
+    def probe(x: Vector, out: Result):
+        out[...] = np.sin(x - 1) + torch.compiler.is_compiling()
+
+    compiled = torch.compile(lambda other: (probe(x), other + 1), backend="eager")
+    assert compiled(torch.ones(1))[0].tolist() == [0, 0]
+
+
 def test_an_op_is_pickled_by_its_name(space):
     op = opwright.op(f"{space}::copy", dtypes=torch.float64)(copy)
     assert pickle.loads(pickle.dumps(op))(np.ones(1)) == 1

@@ -156,6 +156,14 @@ def test_no_tracer_takes_a_draw_for_a_constant(draw, trace):
         assert distinct(torch.cat([traced(z) for _ in range(4)])) == 8
 
 
+def test_numpy_arrays_get_new_draws_under_torch_compile(lib):
+    compiled, x = torch.compile(lambda x: lib.dropout(x), backend="eager"), np.ones(64, np.float32)
+    first, second = compiled(x), compiled(x)
+    assert type(first) is np.ndarray
+    assert set(first) == {0, 2}
+    assert (first != second).any()
+
+
 def test_jax_transforms(lib):
     x, keys = jnp.ones(99), jax.random.split(jax.random.key(0))
     drop = jax.checkpoint(lambda x, key: lib.dropout(x, 0.5, key))

@@ -37,7 +37,8 @@ class DLPackArray:
 
 
 def is_torch(value: object) -> bool:
-    return hasattr(value, "__torch_function__")
+    """Asks the type, since torch.compile answers for a NumPy array as for a tensor."""
+    return hasattr(type(value), "__torch_function__")
 
 
 def is_foreign(value: object) -> bool:

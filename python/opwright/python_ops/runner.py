@@ -11,6 +11,7 @@ from types import SimpleNamespace, TracebackType
 from typing import Any
 
 from .. import _lost_errors, _native
+from ..hosts.torch.private import keep_from_dynamo
 from .declarations import Flag, Kind, Parameter
 from .names import NameWatch
 
@@ -34,6 +35,12 @@ class Runner:
             for place, each in enumerate(parameters)
             if Flag.RESULT in each.flags and Flag.ZEROED not in each.flags and not has_side_effects
         )
+
+    @staticmethod
+    def prepare() -> None:
+        """Comes before each run. It takes no array, so torch.compile passes over it."""
+        for method in (Runner.run, Runner.run_on_copies, Runner.run_on_gpu):
+            keep_from_dynamo(method)
 
     def run(self, values: Sequence[Any]) -> None:
         self._call(values)

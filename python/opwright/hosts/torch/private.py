@@ -28,6 +28,27 @@ def runs_while_tracing(function: _Function) -> _Function:
     return function
 
 
+def never_compiled(function: _Function) -> _Function:
+    """torch.compiler.disable, without a wrapper to pay for."""
+    frames = torch()._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+_never_compiled_once = functools.cache(never_compiled)
+
+
+@runs_while_tracing
+def keep_from_dynamo(function: Callable[..., Any]) -> None:
+    """`never_compiled`, for code that also runs without PyTorch. Say it before each call.
+
+    After a graph break, Dynamo takes on every function that is called with an array.
+    """
+    if "torch._dynamo" in sys.modules:
+        _never_compiled_once(function)
+
+
 def lookup(name: str) -> Any:
     """The packet for a name such as "demo::add", or the overload for "demo::add.out"."""
     return functools.reduce(getattr, name.replace("::", ".").split("."), torch().ops)

@@ -8,12 +8,11 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _OLDEST, _NEWEST = "2.10", "2.16"
 
 
@@ -55,9 +54,10 @@ _mode, _Mode = _private("_C._get_dispatch_mode"), _private("_C._TorchDispatchMod
 _use_count = _private("_C._storage_Use_Count")
 _will_execute = _private("_C._will_engine_execute_node")
 _SingleLevelFunction = _private("autograd.function._SingleLevelFunction")
-_functorch, _frames = _private("_C._functorch"), _private("_C._dynamo.eval_frame")
+_functorch = _private("_C._functorch")
 _add_legacy_batch, _remove_legacy_batch = _private("_add_batch_dim"), _private("_remove_batch_dim")
 _private("autograd.forward_ad._current_level")
+_private("_C._dynamo.eval_frame.set_code_exec_strategy")  # For `private.never_compiled`.
 
 AFTER_AUTOGRAD = _keys_after(_key("AutogradOther"))
 AFTER_MUTATION = _keys_after(_key("ADInplaceOrView"))
@@ -87,13 +87,6 @@ class Registrations:
 
     def end(self) -> None:
         self._library.reset()
-
-
-def never_compiled(function: _Function) -> _Function:
-    """torch.compiler.disable, without a wrapper to pay for."""
-    skip = _frames._FrameAction.SKIP
-    _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, skip))
-    return function
 
 
 def in_dual_level() -> bool:

@@ -9,6 +9,7 @@ from torch import is_grad_enabled
 
 from ...._description import Param, as_returned, grouped
 from .. import private_dispatch
+from ..private import never_compiled
 from ..private_dispatch import (
     AFTER_AUTOGRAD,
     after_autograd,
@@ -16,7 +17,6 @@ from ..private_dispatch import (
     are_transforms_active,
     below_autograd,
     in_dual_level,
-    never_compiled,
 )
 from . import wrappers, writes
 from .backward import missing_gradient, needed_places, run_backward

@@ -8,7 +8,7 @@ import torch
 
 from .... import _lost_errors, _native
 from .. import private
-from ..private_dispatch import Registrations, never_compiled
+from ..private_dispatch import Registrations
 
 # Takes the keys, the positional arguments and the keyword ones.
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -70,7 +70,7 @@ name_called = functools.cache(Name)
 
 
 def _kernel(handlers: dict[str, Handler], key: str) -> Callable[..., Any]:
-    @never_compiled
+    @private.never_compiled
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return handlers[key](keys, args, kwargs)
