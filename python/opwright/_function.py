@@ -50,7 +50,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         index, keyword = self._first_tensor
         first = args[index] if len(args) > index else kwargs.get(keyword)
-        if hasattr(type(first), "__torch_function__"):  # `arrays.is_torch`, without the call.
+        if (keyword or not _is_number(first)) and arrays.is_torch(first):
             is_for_torch = True
         elif self._call_numpy is None:
             is_for_torch = self._is_for_torch((*args, *kwargs.values()))

@@ -37,8 +37,8 @@ class DLPackArray:
 
 
 def is_torch(value: object) -> bool:
-    """Asks the type, since torch.compile answers for a NumPy array as for a tensor."""
-    return hasattr(type(value), "__torch_function__")
+    """Under torch.compile, a NumPy array seems to have the attributes of a tensor."""
+    return hasattr(value, "__torch_function__") and type(value).__module__ != "numpy"
 
 
 def is_foreign(value: object) -> bool:
