@@ -39,8 +39,7 @@ class Runner:
     @staticmethod
     def prepare() -> None:
         """Comes before each run. It takes no array, so torch.compile passes over it."""
-        for method in (Runner.run, Runner.run_on_copies, Runner.run_on_gpu):
-            keep_from_dynamo(method)
+        keep_from_dynamo(Runner.run, Runner.run_on_copies, Runner.run_on_gpu)
 
     def run(self, values: Sequence[Any]) -> None:
         self._call(values)

@@ -36,17 +36,20 @@ def never_compiled(function: _Function) -> _Function:
     return function
 
 
-_never_compiled_once = functools.cache(never_compiled)
+@functools.cache
+def _mark_once(*functions: Callable[..., Any]) -> None:
+    for function in functions:
+        never_compiled(function)
 
 
 @runs_while_tracing
-def keep_from_dynamo(function: Callable[..., Any]) -> None:
+def keep_from_dynamo(*functions: Callable[..., Any]) -> None:
     """`never_compiled`, for code that also runs without PyTorch. Say it before each call.
 
     After a graph break, Dynamo takes on every function that is called with an array.
     """
     if "torch._dynamo" in sys.modules:
-        _never_compiled_once(function)
+        _mark_once(*functions)
 
 
 def lookup(name: str) -> Any:
