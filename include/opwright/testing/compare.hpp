@@ -60,6 +60,17 @@ std::vector<T> elements_of(const at::Tensor& tensor) {
   return {first, first + flat.numel()};
 }
 
+/// With the elements of each real tensor in ascending order.
+inline Outcome sorted(Outcome outcome) {
+  for (Output& output : outcome) {
+    const at::Tensor values = values_of(output.tensor).flatten();
+    if (values.is_complex()) continue;
+    const at::Tensor wide = values.to(values.is_floating_point() ? at::kDouble : at::kLong);
+    output.tensor = std::get<0>(wide.sort()).to(values.scalar_type());
+  }
+  return outcome;
+}
+
 /// As in `x[2, 0]`.
 inline std::string element_name(const std::string& name, c10::IntArrayRef sizes, int64_t flat) {
   std::vector<int64_t> index(sizes.size());

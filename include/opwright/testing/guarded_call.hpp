@@ -1,5 +1,7 @@
-// Runs a portable CPU kernel with guard zones around all its memory.
+// Runs a portable kernel with guard zones around all its memory, on the CPU or a GPU.
 #pragma once
+
+#include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -32,21 +34,28 @@ struct Marks {
   std::string between_loops{};  // This tensor, whenever no loop runs.
 };
 
-/// A host of its own. It runs the pieces of a loop one after the other, so no race changes what
-/// it sees.
+/// A host of its own, on the device of its arguments. On the CPU it runs the pieces of a loop one
+/// after the other, so no race changes what it sees.
 class GuardedCall final : public Services {
  public:
-  GuardedCall(const Subject& subject, Marks marks, bool checks_rows = false)
-      : Services(kCpu), subject_(subject), marks_(std::move(marks)), checks_rows_(checks_rows) {}
+  GuardedCall(const Subject& subject, const Stack& arguments, Marks marks = {},
+              bool checks_rows = false)
+      : Services(subject.device_of(arguments).is_cpu() ? kCpu : kCuda),
+        subject_(subject),
+        arguments_(arguments),
+        device_(subject.device_of(arguments)),
+        marks_(std::move(marks)),
+        checks_rows_(checks_rows) {}
 
-  /// Throws a Fault if the kernel writes to a guard. It does not change `given`.
-  Outcome run(const Stack& given) {
+  /// Throws a Fault if the kernel writes to a guard. It does not change the arguments.
+  Outcome run() {
+    const c10::DeviceGuard current(device_);
     const Op& op = subject_.op;
-    Stack arguments = given;
+    Stack arguments = arguments_;
     for (const size_t i : subject_.self.tensors) {
       const Param& param = op.arguments[i];
       size_t item = 0;
-      arguments[i] = map_tensors(given[i], [&](const at::Tensor& tensor) {
+      arguments[i] = map_tensors(arguments_[i], [&](const at::Tensor& tensor) {
         const Slot slot{param, param.is_tensor_list() ? item++ : kNone};
         return tensor.defined() ? guarded_copy(slot, tensor) : tensor;
       });
@@ -60,6 +69,7 @@ class GuardedCall final : public Services {
     subject_.reseed(arguments);
     start_results(op, results_);
     Call(op, operands, *this).run();
+    wait_for(device_);
     for (const Zone& zone : zones_) zone.check();
     return subject_.outcome(arguments, Stack(results_.begin(), results_.end()));
   }
@@ -76,6 +86,7 @@ class GuardedCall final : public Services {
 
  private:
   static constexpr int64_t kThreads = 3;
+  static constexpr int64_t kGpuAlignment = 512;  // A kernel may rely on what PyTorch gives.
 
   struct Zone {
     std::byte* data() const {
@@ -91,7 +102,9 @@ class GuardedCall final : public Services {
       const int64_t span = buffer.numel() - 2 * untouched.numel();
       const auto* expected = static_cast<const std::byte*>(untouched.const_data_ptr());
       for (const int64_t first : {span, -untouched.numel()}) {
-        const std::byte* guard = data() + first * item;
+        const at::Tensor values =
+            values_of(buffer.narrow(0, untouched.numel() + first, untouched.numel()));
+        const auto* guard = static_cast<const std::byte*>(values.const_data_ptr());
         if (std::memcmp(guard, expected, untouched.nbytes()) == 0) continue;
         const std::byte* found = std::mismatch(guard, guard + untouched.nbytes(), expected).first;
         throw Fault{
@@ -102,7 +115,7 @@ class GuardedCall final : public Services {
 
     std::string name;
     at::Tensor buffer;
-    at::Tensor untouched;  // What each of the two guards holds.
+    at::Tensor untouched;  // What each of the two guards holds, on the CPU.
     at::Tensor tensor;
   };
 
@@ -120,26 +133,29 @@ class GuardedCall final : public Services {
                : std::numeric_limits<double>::quiet_NaN();
   }
 
-  /// Contiguous if there are no strides.
+  /// Contiguous if there are no strides. It is aligned as a tensor with that storage offset.
   Zone add_zone(const std::string& name, at::ScalarType dtype, c10::IntArrayRef sizes,
-                const int64_t* strides) {
+                const int64_t* strides, int64_t offset = 0) {
     const c10::IntArrayRef steps(strides, strides != nullptr ? sizes.size() : 0);
     const int64_t span = strides != nullptr ? span_of(sizes, steps) : element_count(sizes);
-    const int64_t guard = std::clamp<int64_t>(span, 1024, 1U << 20U) / 64 * 64;
+    const int64_t guard =
+        std::clamp<int64_t>(span, 1024, 1U << 20U) / kGpuAlignment * kGpuAlignment;
     const bool is_marked = marks_.guards || marks_.guards_of == name;
+    const int64_t shift = offset % kGpuAlignment;
     const at::Tensor buffer =
-        new_tensor({span + 2 * guard}, dtype, at::kCPU).fill_(filling(is_marked, dtype));
+        new_tensor({shift + span + 2 * guard}, dtype, device_).slice(0, shift);
+    buffer.fill_(filling(is_marked, dtype));
     const at::Tensor inside = buffer.narrow(0, guard, span).fill_(filling(marks_.contents, dtype));
     const std::lock_guard lock(mutex_);
-    zones_.push_back({name, buffer, buffer.narrow(0, 0, guard).clone(),
+    zones_.push_back({name, buffer, copy_to(buffer.narrow(0, 0, guard), at::kCPU),
                       strides != nullptr ? inside.as_strided(sizes, steps) : inside.view(sizes)});
     return zones_.back();
   }
 
   at::Tensor guarded_copy(Slot slot, const at::Tensor& tensor) {
     if (!is_dense(tensor)) fail({slot.name(), " is no dense tensor"});
-    const Zone zone =
-        add_zone(slot.name(), tensor.scalar_type(), tensor.sizes(), tensor.strides().data());
+    const Zone zone = add_zone(slot.name(), tensor.scalar_type(), tensor.sizes(),
+                               tensor.strides().data(), tensor.storage_offset());
     const int64_t span = span_of(tensor.sizes(), tensor.strides());
     zone.tensor.as_strided({span}, {1}).copy_(tensor.as_strided({span}, {1}));
     return (given_[slot.name()] = zone).tensor;
@@ -151,7 +167,7 @@ class GuardedCall final : public Services {
 
   /// Each fault has one check that finds it, in a debug build as in any other.
   Watches watches(const Op& /*op*/) const override {
-    return {.rows = checks_rows_, .writes = false, .loops = true};
+    return {.rows = checks_rows_, .writes = false, .loops = device_.is_cpu()};
   }
 
   void launch(const Frame& frame) override {
@@ -213,6 +229,8 @@ class GuardedCall final : public Services {
 
   void warn(const std::string& /*text*/) override {}
 
+  Stream stream() override { return {current_cuda_stream(device_), device_.index()}; }
+
   int64_t thread_count() override { return kThreads; }
 
   void parallel_for(int64_t count, int64_t grain, opwright_task task, void* data) override {
@@ -223,13 +241,16 @@ class GuardedCall final : public Services {
   /// Its mark is a NaN as any float, and -1 as any signed integer.
   void* scratch(size_t bytes) override {
     const Zone zone = add_zone("scratch memory", at::kByte, {static_cast<int64_t>(bytes)}, nullptr);
-    return std::memset(zone.data(), marks_.contents ? 0xFF : 0, bytes);
+    zone.tensor.fill_(marks_.contents ? 0xFF : 0);
+    return zone.data();
   }
 
   bool can_hold() const override { return true; }
   std::shared_ptr<void> hold() override { return std::make_shared<std::vector<Zone>>(zones_); }
 
   const Subject& subject_;
+  const Stack& arguments_;
+  c10::Device device_;
   Marks marks_;
   bool checks_rows_;
   std::mutex mutex_;
@@ -245,23 +266,25 @@ class GuardedCall final : public Services {
 };
 
 inline Outcome run_guarded(const Subject& subject, const Stack& arguments, Marks marks = {}) {
-  return GuardedCall(subject, std::move(marks)).run(arguments);
+  return GuardedCall(subject, arguments, std::move(marks)).run();
 }
 
 /// Makes a call, under guard if it can. Gives the op's reason if it refuses the call, and throws
 /// if that shows a fault.
 inline std::optional<std::string> refusal(const Subject& subject, const Stack& arguments) {
-  const c10::Device device = subject.device_of(arguments);
   try {
-    if (subject.can_guard(arguments)) run_guarded(subject, arguments);
-    if (!subject.can_guard(arguments) || !device.is_cpu()) subject.run(arguments);
+    if (subject.falls_back_to_portable_kernel(arguments)) {
+      run_guarded(subject, subject.moved_to(arguments, at::kCPU));
+    }
+    subject.can_guard(arguments) ? run_guarded(subject, arguments) : subject.run(arguments);
     return std::nullopt;
   } catch (const Fault&) {
     throw;
   } catch (const KernelFault& fault) {
     throw Fault{fault.what()};
   } catch (const std::exception& error) {
-    if (is_lost(device)) throw Fault{"the device fails: " + message_of(error)};
+    if (is_lost(subject.device_of(arguments)))
+      throw Fault{"the device fails: " + message_of(error)};
     return message_of(error);
   }
 }

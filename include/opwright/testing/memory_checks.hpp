@@ -15,11 +15,21 @@
 OPWRIGHT_BEGIN_DETAIL
 namespace harness {
 
+/// How a call with these marks differs from one without, or nothing.
+inline std::string effect_of(const Marks& marks, const Subject& subject, const Stack& arguments,
+                             const Outcome& expected) {
+  const Outcome got = run_guarded(subject, arguments, marks);
+  std::string text = difference(got, expected, subject.tolerance);
+  if (text.empty() || subject.device_of(arguments).is_cpu()) return text;
+  // On a GPU, atomics may hand out slots in another order each time.
+  return difference(sorted(got), sorted(expected), subject.tolerance).empty() ? "" : text;
+}
+
 inline void check_bounds(const Subject& subject, const Stack& arguments) {
-  GuardedCall plain(subject, {});
-  const Outcome expected = plain.run(arguments);
+  GuardedCall plain(subject, arguments);
+  const Outcome expected = plain.run();
   const auto difference_with = [&](const Marks& marks) {
-    return difference(run_guarded(subject, arguments, marks), expected, subject.tolerance);
+    return effect_of(marks, subject, arguments, expected);
   };
   // If two equal calls differ too, the guards are not the cause.
   if (difference_with({.guards = true}).empty() || !difference_with({}).empty()) return;
@@ -33,18 +43,17 @@ inline void check_bounds(const Subject& subject, const Stack& arguments) {
 
 inline void check_unwritten(const Subject& subject, const Stack& arguments) {
   const Outcome expected = run_guarded(subject, arguments);
-  const std::string text =
-      difference(run_guarded(subject, arguments, {.contents = true}), expected, subject.tolerance);
+  const std::string text = effect_of({.contents = true}, subject, arguments, expected);
   if (text.empty()) return;
-  subject.expect_equal(run_guarded(subject, arguments), expected,
-                       {"in the second of two equal calls"});
+  const std::string by_chance = effect_of({}, subject, arguments, expected);
+  if (!by_chance.empty()) throw Fault{"in the second of two equal calls, " + by_chance};
   throw Fault{"an output depends on what its memory or scratch memory held before the call, " +
               text};
 }
 
 inline void check_rows(const Subject& subject, const Stack& arguments) {
   try {
-    GuardedCall(subject, {}, /*checks_rows=*/true).run(arguments);
+    GuardedCall(subject, arguments, {}, /*checks_rows=*/true).run();
   } catch (const KernelFault& fault) {
     throw Fault{fault.what()};
   }
@@ -54,16 +63,15 @@ inline void check_rows(const Subject& subject, const Stack& arguments) {
 inline void check_loops(const Subject& subject, const Stack& arguments) {
   const Kernel* kernel = subject.kernel_for(arguments, kCpu.name);
   if (!kernel->has(OPWRIGHT_KERNEL_EVERY_DEVICE)) return;
-  GuardedCall plain(subject, {});
-  const Outcome expected = plain.run(arguments);
+  GuardedCall plain(subject, arguments);
+  const Outcome expected = plain.run();
   const bool is_for_gpu = kernel->has(OPWRIGHT_KERNEL_IN_GPU_FILE);
   if (is_for_gpu && plain.has_captured_an_object()) throw Fault{kCapturesObject};
   if (!is_for_gpu && !plain.has_looped()) return;
   for (const std::string& name : plain.names()) {
     bool differs = true;
     try {
-      const Outcome got = run_guarded(subject, arguments, {.between_loops = name});
-      differs = !difference(got, expected, subject.tolerance).empty();
+      differs = !effect_of({.between_loops = name}, subject, arguments, expected).empty();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a `ctx.check` has seen the marks.
     }
     if (differs) throw Fault{concat({"the body reads an element of ", name, kOutsideLoopAdvice})};

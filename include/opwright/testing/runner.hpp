@@ -46,7 +46,7 @@ class Runner {
                                 "or in Python as args"
                               : "it has no kernel for the dtypes that were asked for"});
     }
-    std::erase_if(calls_, [&](const Trial& call) { return !stays_in_bounds(call); });
+    std::erase_if(calls_, [&](Trial& call) { return !stays_in_bounds(call); });
     // A kernel that leaves its bounds must not get at unguarded memory.
     if (overruns_) return report_;
     for (const Trial& call : calls_) check_all(call);
@@ -66,9 +66,11 @@ class Runner {
 
     Stack arguments;
     Kind kind = Kind::small;
+    std::vector<Stack> guarded{};  // The call on each device where it has run under guard.
   };
 
   using Kind = Trial::Kind;
+  using CheckFunction = void (*)(const Subject&, const Stack&);
 
   static constexpr int kMostStreamChecks = 3;
 
@@ -88,11 +90,15 @@ class Runner {
     }
   }
 
+  static std::optional<c10::Device> current_gpu() {
+    const DeviceInfo gpu(at::kCUDA);
+    if (!gpu.available()) return std::nullopt;
+    return c10::Device(at::kCUDA, static_cast<c10::DeviceIndex>(gpu.current()));
+  }
+
   /// Where inputs are drawn: on the CPU, unless the op has kernels only for a GPU that is there.
   c10::Device home() const {
-    const DeviceInfo gpu(at::kCUDA);
-    if (subject_.has_portable_cpu_kernel() || !gpu.available()) return at::kCPU;
-    return {at::kCUDA, static_cast<c10::DeviceIndex>(gpu.current())};
+    return subject_.has_portable_kernel(kCpu) ? at::kCPU : current_gpu().value_or(at::kCPU);
   }
 
   /// One kernel for each set of dtypes that it takes there.
@@ -233,10 +239,33 @@ class Runner {
     return false;
   }
 
-  bool stays_in_bounds(const Trial& call) {
-    if (!subject_.can_guard(call.arguments) || is_turned_off("bounds") || call.kind == Kind::slow)
-      return true;
-    return guards(call, [&] { check_bounds(subject_, call.arguments); });
+  /// The call on the device that it will be compared with, if a portable kernel would run there.
+  std::optional<Stack> counterpart_of(const Stack& arguments) const {
+    const bool is_on_cpu = subject_.device_of(arguments).is_cpu();
+    if (is_on_cpu && is_skipped("device")) return std::nullopt;
+    const std::optional<c10::Device> other = is_on_cpu ? current_gpu() : at::kCPU;
+    if (!other || !subject_.has_portable_kernel(is_on_cpu ? kCuda : kCpu)) return std::nullopt;
+    Stack moved = subject_.moved_to(arguments, *other);
+    // A call without tensors has no device.
+    if (subject_.device_of(moved) != *other) return std::nullopt;
+    return moved;
+  }
+
+  /// Checks each portable kernel that the call will reach, and fills in `call.guarded`.
+  bool stays_in_bounds(Trial& call) {
+    if (call.kind == Kind::slow || is_device_lost_) return true;
+    if (subject_.can_guard(call.arguments)) call.guarded.push_back(call.arguments);
+    if (const std::optional<Stack> other = counterpart_of(call.arguments)) {
+      // If that kernel refuses the call, the device check says so.
+      const auto admit = [&] {
+        if (!refusal(subject_, *other)) call.guarded.push_back(*other);
+      };
+      if (!guards({*other, call.kind}, admit)) return false;
+    }
+    return std::ranges::all_of(call.guarded, [&](const Stack& arguments) {
+      return is_turned_off("bounds") ||
+             guards({arguments, call.kind}, [&] { check_bounds(subject_, arguments); });
+    });
   }
 
   /// Runs a step that may find an overrun. Returns whether the call can be checked further.
@@ -255,14 +284,24 @@ class Runner {
     return false;
   }
 
+  /// If not, other checks would fail by chance, or a debug build would repeat itself in each.
+  bool gives_defined_results(const Trial& call) {
+    const auto run = [&](std::string_view name, CheckFunction check) {
+      return attempt(name, call.arguments, [&] { check(subject_, call.arguments); });
+    };
+    if (!run("unwritten", check_unwritten)) return false;
+    // These two show on the CPU what would go wrong on a GPU.
+    if (!subject_.device_of(call.arguments).is_cpu()) return true;
+    return run("rows", check_rows) && (call.kind != Kind::small || run("loops", check_loops));
+  }
+
   void check_all(const Trial& call) {
     const Op& op = subject_.op;
     const Stack& arguments = call.arguments;
-    using Function = void (*)(const Subject&, const Stack&);
-    const auto run = [&](std::string_view name, Function check) {
+    const auto run = [&](std::string_view name, CheckFunction check) {
       return attempt(name, arguments, [&] { check(subject_, arguments); });
     };
-    const auto compare = [&](std::string_view name, Function check) {
+    const auto compare = [&](std::string_view name, CheckFunction check) {
       attempt(name, arguments,
               [&] { unless_random(arguments, [&] { check(subject_, arguments); }); });
     };
@@ -271,10 +310,8 @@ class Runner {
       if (!has_failed("unwritten") && !has_failed("rows")) compare("threads", check_threads);
       return;
     }
-    if (subject_.can_guard(arguments)) {
-      // A debug build would report a broken rule again in each of the other checks.
-      if (!run("unwritten", check_unwritten) || !run("rows", check_rows)) return;
-      if (call.kind == Kind::small && !run("loops", check_loops)) return;
+    for (const Stack& each : call.guarded) {
+      if (!gives_defined_results({each, call.kind})) return;
     }
     const bool follows_schema = run("schema", check_schema);
     if (op.mutates()) run("version", check_version);
@@ -382,19 +419,21 @@ class Runner {
 
   /// A call on the CPU may have been moved to the current GPU.
   bool has_lost_a_gpu(const Stack& arguments) const {
-    const DeviceInfo gpu(at::kCUDA);
     const c10::Device own = subject_.device_of(arguments);
-    if (!own.is_cpu() || !gpu.available()) return is_lost(own);
-    return is_lost({at::kCUDA, static_cast<c10::DeviceIndex>(gpu.current())});
+    return is_lost(own.is_cpu() ? current_gpu().value_or(own) : own);
   }
 
   bool has_failed(std::string_view check) const {
     return std::ranges::count(report_.failures, check, &testing::Failure::check) > 0;
   }
 
+  bool is_skipped(std::string_view check) const {
+    return std::ranges::count(settings_.skipped, check) > 0;
+  }
+
   /// If so, the report says it.
   bool is_turned_off(std::string_view check) {
-    const bool is_off = std::ranges::count(settings_.skipped, check) > 0;
+    const bool is_off = is_skipped(check);
     if (is_off) note(check, "turned off");
     return is_off;
   }

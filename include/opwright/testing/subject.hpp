@@ -186,15 +186,20 @@ struct Subject {
         keys, [&](c10::DispatchKey key) { return inner.hasKernelForDispatchKey(key); });
   }
 
-  bool has_portable_cpu_kernel() const {
-    return op.portable() && op.function_for(kCpu.name) == nullptr &&
-           std::ranges::count(op.kernels, kCpu.name, &Kernel::device) > 0;
+  bool has_portable_kernel(const DeviceKind& kind) const {
+    return op.portable() && op.function_for(kind.name) == nullptr &&
+           std::ranges::count(op.kernels, kind.name, &Kernel::device) > 0;
   }
 
-  /// Whether a portable CPU kernel takes such arguments, so that it can run under guard.
+  /// Whether a portable kernel serves their device, so that it can run under guard.
   bool can_guard(const Stack& arguments) const {
-    return has_portable_cpu_kernel() &&
-           (device_of(arguments).is_cpu() || kernel_for(arguments, kCpu.name) != nullptr);
+    const c10::Device device = device_of(arguments);
+    return device.is_cuda() ? has_portable_kernel(kCuda)
+                            : device.is_cpu() && has_portable_kernel(kCpu);
+  }
+
+  bool falls_back_to_portable_kernel(const Stack& arguments) const {
+    return op.cpu_fallback && !can_guard(arguments) && has_portable_kernel(kCpu);
   }
 
   /// The name of the kernels that would run. A shader serves the dtypes of the CPU's.

@@ -104,18 +104,6 @@ class ThreadCount {
   int before_ = at::get_num_threads();
 };
 
-/// With the elements of each real tensor in ascending order.
-inline Outcome sorted(Outcome outcome) {
-  for (Output& output : outcome) {
-    const at::Tensor values = values_of(output.tensor).flatten();
-    if (values.is_floating_point()) output.tensor = std::get<0>(values.to(at::kDouble).sort());
-    if (c10::isIntegralType(values.scalar_type(), /*includeBool=*/true)) {
-      output.tensor = std::get<0>(values.to(at::kLong).sort());
-    }
-  }
-  return outcome;
-}
-
 inline void check_threads(const Subject& subject, const Stack& arguments) {
   const auto run_on = [&](int threads) {
     const ThreadCount count(threads);

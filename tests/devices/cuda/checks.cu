@@ -61,8 +61,9 @@ __global__ void triple_each(const float* x, float* out, bool reads_pairs) {
 // It has no CPU kernel, and the mistake that is named.
 OPWRIGHT_CUDA_KERNEL(triple, (In<float, "n"> x, Out<float, "n"> out, std::string mistake)) {
   if (x.numel() == 0) return;
-  triple_each<<<x.numel(), 1, 0, mistake == "stream" ? nullptr : ctx.stream()>>>(
-      x.data(), out.data(), mistake == "pairs");
+  const int64_t blocks = x.numel() + (mistake == "more") - (mistake == "fewer");
+  triple_each<<<blocks, 1, 0, mistake == "stream" ? nullptr : ctx.stream()>>>(x.data(), out.data(),
+                                                                              mistake == "pairs");
 }
 
 OPWRIGHT_LIBRARY(cuda_checks, m) { m.def(triple); }

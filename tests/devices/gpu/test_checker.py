@@ -25,6 +25,12 @@ def test_it_finds_a_launch_that_ignores_the_stream(check, checks, cuda):
         check(checks.triple, (torch.randn(64, device=cuda), "stream"))
 
 
+@pytest.mark.parametrize(("mistake", "name"), [("more", "bounds"), ("fewer", "unwritten")])
+def test_it_guards_the_memory_of_a_cuda_kernel(check, checks, cuda, mistake, name):
+    with pytest.raises(AssertionError, match=f"fails the {name} check"):
+        check(checks.triple, (torch.randn(64, device=cuda), mistake))
+
+
 def test_it_blames_the_check_that_has_spoilt_the_gpu(opwright, cuda, python, built_library):
     code = """
         import sys, opwright, torch

@@ -107,6 +107,31 @@ OPWRIGHT_CUDA_KERNEL(twice_backward, (In<double, "m n"> grad_out, Out<double, "m
     grad_x[i] = (mistake == "gradient" ? 3 : 2) * grad_out[i];
 }
 
+// Right on the CPU. Its CUDA kernel has the mistake that is named.
+OPWRIGHT_CPU_KERNEL(same, (In<float, "n"> x, Out<float, "n"> out,
+                           [[maybe_unused]] const std::string& mistake)) {
+  for (int64_t i = 0; i < x.numel(); ++i) out[i] = x[i];
+}
+
+OPWRIGHT_CUDA_KERNEL(same_cuda,
+                     (In<float, "n"> x, Out<float, "n"> out, const std::string& mistake)) {
+  simulated::run_earlier_work(ctx.stream());
+  const int64_t n = x.numel();
+  ctx.check(mistake != "picky" || reinterpret_cast<uintptr_t>(x.data()) % 16 == 0, "unaligned");
+  for (int64_t i = mistake == "unwritten" ? 1 : 0; i < n; ++i) out[i] = x[i];
+  if (n == 0) return;
+  if (mistake == "write") out.data()[n] = 1;
+  if (mistake == "read") out[0] += x.data()[-1];
+  if (mistake == "scratch") out[0] += *ctx.template scratch<float>(1);
+}
+
+// As if atomics had handed out its slots.
+OPWRIGHT_CUDA_KERNEL(in_any_order, (In<float, "n"> x, Out<float, "n"> out)) {
+  static int64_t first = 0;
+  ++first;
+  for (int64_t i = 0; i < x.numel(); ++i) out[(first + i) % x.numel()] = x[i];
+}
+
 OPWRIGHT_CPU_KERNEL(shaded, (In<T, "..."> x, Out<T, "..."> out)) { multiply<T>(x, x, out); }
 
 OPWRIGHT_CPU_KERNEL(square_and_keep, (InOut<float, "..."> x, Out<float, "..."> before)) {
@@ -138,6 +163,8 @@ OPWRIGHT_LIBRARY(devices, m) {
   m.def(total);
   m.def(twice).backward(twice_backward);
   m.def(square).cuda(square_cuda);
+  m.def(same).cuda(same_cuda);
+  m.def(in_any_order);
   m.def(shaded).dtypes<float, double>().mps("kernel void shaded() {}", "shaded");
   m.def(square_and_keep).cpu_fallback();
   m.def(which_kernel).cuda(+[](const at::Tensor& /*x*/) {
@@ -363,6 +390,37 @@ TEST_F(Simulated, TheHarnessChecksAnOpWithoutACpuKernelOnItsDevice) {
   simulated::set_lost(false);
   EXPECT_THAT(lost, HasSubstr("layout check: with x offset, the device fails: CUDA error"));
   EXPECT_EQ(lost.find("fails the"), lost.rfind("fails the"));
+}
+
+TEST_F(Simulated, TheHarnessGuardsTheMemoryOfACudaKernel) {
+  for (const at::Device device : {at::Device(at::kCPU), kCuda0, kCuda1}) {
+    const auto failures = [&](const char* mistake) {
+      std::string messages;
+      for (const auto& failure : ow::testing::check("devices::same")
+                                     .sample(numbers(device), mistake)
+                                     .skip("stream")
+                                     .run()
+                                     .failures) {
+        messages += failure.message;
+      }
+      return messages;
+    };
+    const auto on_gpu = HasSubstr(device == kCuda1 ? "on cuda:1" : "on cuda:0");
+    EXPECT_EQ(failures("none"), "");
+    EXPECT_EQ(failures("picky"), "") << "an op may refuse a layout";
+    EXPECT_THAT(
+        failures("write"),
+        AllOf(on_gpu, HasSubstr("bounds check: the kernel writes to out at the flat index 6")));
+    EXPECT_THAT(failures("read"),
+                AllOf(on_gpu, HasSubstr("bounds check: the kernel reads outside x")));
+    for (const char* mistake : {"unwritten", "scratch"}) {
+      EXPECT_THAT(failures(mistake), AllOf(on_gpu, HasSubstr("fails the unwritten check")));
+    }
+  }
+}
+
+TEST_F(Simulated, TheHarnessTakesNoOtherOrderOnAGpuForAFaultOfMemory) {
+  EXPECT_TRUE(ow::testing::check("devices::in_any_order").skip("layout").skip("stream"));
 }
 
 TEST_F(Simulated, TheCpuFallbackStaysOutOfCudaGraphs) {
