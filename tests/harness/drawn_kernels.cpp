@@ -1,11 +1,12 @@
 // Ordinary kernels, on which the checker's own draws are hard. Tests build them with and without
 // debug.
+#include <algorithm>
 #include <cstdint>
 
 #include <opwright/kernel.hpp>
 
 namespace ow = opwright;
-using ow::In, ow::Out;
+using ow::In, ow::InOut, ow::Out;
 
 OPWRIGHT_CPU_KERNEL(scatter, (In<float, "e"> src, In<int64_t, "e"> index,
                               Out<float, "n", ow::zeroed> out, int64_t n)) {
@@ -24,6 +25,15 @@ OPWRIGHT_CPU_KERNEL(careful_scatter, (In<float, "e"> src, In<int64_t, "e"> index
 
 OPWRIGHT_CPU_KERNEL(first_or_nothing, (In<float, "n"> x, Out<float, ""> out)) {
   if (x.numel() > 0) out() = x[0];
+}
+
+// Each goes one element too far, and writes there what a guard of zeros or NaNs already holds.
+OPWRIGHT_CPU_KERNEL(long_copy, (In<T, "n"> x, Out<T, "n"> out)) {
+  std::copy_n(x.data(), x.numel() + 1, out.data());
+}
+
+OPWRIGHT_CPU_KERNEL(long_relu, (InOut<float, "n"> x)) {
+  for (int64_t i = 0; i <= x.numel(); ++i) x.data()[i] = std::max(x.data()[i], 0.0F);
 }
 
 OPWRIGHT_KERNEL(atomic_sum, (In<T, "n"> x, Out<T, "", ow::zeroed> out)) {
@@ -73,6 +83,8 @@ OPWRIGHT_LIBRARY(drawn, m) {
   m.def(gather);
   m.def(careful_scatter);
   m.def(first_or_nothing);
+  m.def(long_copy).dtypes<float, int32_t, bool>();
+  m.def(long_relu);
   m.def(compact).trim("out", "count");
   m.def(atomic_sum).dtypes<float, double>();
   m.def(racy_sum).dtypes<float, double>();

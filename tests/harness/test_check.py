@@ -294,6 +294,13 @@ def test_an_overrun_at_a_size_of_zero_is_a_finding_with_its_sizes(drawn):
     ]
 
 
+def test_an_overrun_is_found_though_it_only_moves_what_lies_outside(drawn):
+    message = "bounds check: the kernel writes to {} at the flat index 3, but it has 3 elements"
+    for dtype in (torch.float32, torch.int32, torch.bool):
+        assert message.format("out") in findings(drawn.long_copy, (torch.ones(3, dtype=dtype),))
+    assert message.format("x") in findings(drawn.long_relu, (torch.ones(3),))
+
+
 def test_a_size_of_zero_may_be_refused(drawn):
     assert any("refuses a size of 0" in line for line in check(drawn.careful_scatter))
 

@@ -30,8 +30,9 @@ namespace harness {
 struct Marks {
   bool contents = false;  // Of the results, and of scratch memory.
   bool guards = false;
-  std::string guards_of{};      // Only those of this tensor.
-  std::string between_loops{};  // This tensor, whenever no loop runs.
+  std::string guards_of{};       // Only those of this tensor.
+  bool numbered_guards = false;  // The guards of each tensor hold another number.
+  std::string between_loops{};   // This tensor, whenever no loop runs.
 };
 
 /// A host of its own, on the device of its arguments. On the CPU it runs the pieces of a loop one
@@ -133,6 +134,14 @@ class GuardedCall final : public Services {
                : std::numeric_limits<double>::quiet_NaN();
   }
 
+  /// For the guards of the next zone.
+  double guard_filling(const std::string& name, at::ScalarType dtype) const {
+    if (!marks_.numbered_guards) return filling(marks_.guards || marks_.guards_of == name, dtype);
+    if (dtype == at::kBool) return static_cast<double>(zones_.size() % 2);
+    const auto number = static_cast<double>(2 + zones_.size() % 6);
+    return c10::isFloatingType(dtype) ? -number : number;  // A ReLU changes a negative one too.
+  }
+
   /// Contiguous if there are no strides. It is aligned as a tensor with that storage offset.
   Zone add_zone(const std::string& name, at::ScalarType dtype, c10::IntArrayRef sizes,
                 const int64_t* strides, int64_t offset = 0) {
@@ -140,13 +149,12 @@ class GuardedCall final : public Services {
     const int64_t span = strides != nullptr ? span_of(sizes, steps) : element_count(sizes);
     const int64_t guard =
         std::clamp<int64_t>(span, 1024, 1U << 20U) / kGpuAlignment * kGpuAlignment;
-    const bool is_marked = marks_.guards || marks_.guards_of == name;
     const int64_t shift = offset % kGpuAlignment;
     const at::Tensor buffer =
         new_tensor({shift + span + 2 * guard}, dtype, device_).slice(0, shift);
-    buffer.fill_(filling(is_marked, dtype));
-    const at::Tensor inside = buffer.narrow(0, guard, span).fill_(filling(marks_.contents, dtype));
     const std::lock_guard lock(mutex_);
+    buffer.fill_(guard_filling(name, dtype));
+    const at::Tensor inside = buffer.narrow(0, guard, span).fill_(filling(marks_.contents, dtype));
     zones_.push_back({name, buffer, copy_to(buffer.narrow(0, 0, guard), at::kCPU),
                       strides != nullptr ? inside.as_strided(sizes, steps) : inside.view(sizes)});
     return zones_.back();
@@ -272,6 +280,7 @@ inline Outcome run_guarded(const Subject& subject, const Stack& arguments, Marks
 /// Makes a call, under guard if it can. Gives the op's reason if it refuses the call, and throws
 /// if that shows a fault.
 inline std::optional<std::string> refusal(const Subject& subject, const Stack& arguments) {
+  const c10::Device device = subject.device_of(arguments);
   try {
     if (subject.falls_back_to_portable_kernel(arguments)) {
       run_guarded(subject, subject.moved_to(arguments, at::kCPU));
@@ -283,8 +292,7 @@ inline std::optional<std::string> refusal(const Subject& subject, const Stack& a
   } catch (const KernelFault& fault) {
     throw Fault{fault.what()};
   } catch (const std::exception& error) {
-    if (is_lost(subject.device_of(arguments)))
-      throw Fault{"the device fails: " + message_of(error)};
+    if (is_lost(device)) throw Fault{"the device fails: " + message_of(error)};
     return message_of(error);
   }
 }

@@ -25,7 +25,7 @@ inline std::string effect_of(const Marks& marks, const Subject& subject, const S
   return difference(sorted(got), sorted(expected), subject.tolerance).empty() ? "" : text;
 }
 
-inline void check_bounds(const Subject& subject, const Stack& arguments) {
+inline void check_reads(const Subject& subject, const Stack& arguments) {
   GuardedCall plain(subject, arguments);
   const Outcome expected = plain.run();
   const auto difference_with = [&](const Marks& marks) {
@@ -39,6 +39,12 @@ inline void check_bounds(const Subject& subject, const Stack& arguments) {
     throw Fault{concat({"the kernel reads outside ", name, ". With other values there, ", text})};
   }
   throw Fault{"the kernel reads outside its tensors"};
+}
+
+inline void check_bounds(const Subject& subject, const Stack& arguments) {
+  check_reads(subject, arguments);
+  // Every run looks for writes, but `out[n] = 2 * x[n]` puts a zero on a zero, and a NaN on a NaN.
+  run_guarded(subject, arguments, {.numbered_guards = true});
 }
 
 inline void check_unwritten(const Subject& subject, const Stack& arguments) {

@@ -46,7 +46,9 @@ class Runner {
                                 "or in Python as args"
                               : "it has no kernel for the dtypes that were asked for"});
     }
-    std::erase_if(calls_, [&](Trial& call) { return !stays_in_bounds(call); });
+    for (Trial& call : std::exchange(calls_, {})) {
+      if (stays_in_bounds(call)) calls_.push_back(std::move(call));
+    }
     // A kernel that leaves its bounds must not get at unguarded memory.
     if (overruns_) return report_;
     for (const Trial& call : calls_) check_all(call);
