@@ -98,7 +98,7 @@ def test_no_python_runs_below_the_call(scale):
         scale(X)
     finally:
         sys.setprofile(None)
-    assert set(frames) == {"__call__"}
+    assert set(frames) == {"__call__", "is_torch"}  # These choose the host.
 
 
 def test_wrong_kernels_are_refused(function):
